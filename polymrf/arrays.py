@@ -1,0 +1,88 @@
+"""Checking users' arrays, and index arithmetic on ragged ones."""
+
+import os
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polymrf.errors import InputError, TooLargeError
+
+
+def real_array(values: ArrayLike, name: str) -> np.ndarray:
+    """Return `values` as float64, without a copy where possible. Infinities pass; NaN does not."""
+    try:
+        given = np.asarray(values)
+        if given.dtype.kind not in "biufO":
+            raise TypeError(f"got {given.dtype} values")
+        array = given.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
+    if array.size and np.isnan(array.min()):
+        raise InputError(f"{first_entry(name, np.isnan(array))} is NaN.")
+    return array
+
+
+def finite_array(values: ArrayLike, name: str) -> np.ndarray:
+    """Return `values` as float64, all finite."""
+    array = real_array(values, name)
+    if np.isinf(array).any():
+        raise InputError(f"{first_entry(name, np.isinf(array))} is infinite, and must be finite.")
+    return array
+
+
+def integer_array(values: ArrayLike, name: str) -> np.ndarray:
+    """Return `values` as int64. Whole floats pass, as numpy's text readers produce them."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
+        return values.astype(np.int64, copy=False)
+    array = finite_array(values, name)
+    broken = (array != np.floor(array)) | (np.abs(array) > 2**53)
+    if broken.any():
+        raise InputError(f"{first_entry(name, broken)} is {array[broken][0]}, and must be a whole number below 2^53.")
+    return array.astype(np.int64)
+
+
+def broadcast(array: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
+    """Return a read-only view of `array` with this shape."""
+    try:
+        return np.broadcast_to(array, shape)
+    except ValueError:
+        raise InputError(f"{name} has shape {array.shape}, which does not fit {shape}.") from None
+
+
+def first_entry(name: str, where: np.ndarray) -> str:
+    """Name the first true entry for an error message.
+
+    >>> first_entry("costs", np.array([[False, True]]))
+    'costs[0, 1]'
+    """
+    index = np.unravel_index(np.argmax(where), where.shape)
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def starts_of(sizes: np.ndarray) -> np.ndarray:
+    """Return where each of these runs starts when laid end to end, and the total.
+
+    >>> starts_of(np.array([2, 0, 3]))
+    array([0, 2, 2, 5])
+    """
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Concatenate ``arange(start, start + size)`` over the pairs.
+
+    >>> ranges(np.array([5, 0]), np.array([2, 3]))
+    array([5, 6, 0, 1, 2])
+    """
+    packed = starts_of(sizes)
+    return np.arange(packed[-1]) + np.repeat(starts - packed[:-1], sizes)
+
+
+def require_memory(n_bytes: float, what: str, advice: str = "") -> None:
+    """Refuse a job that needs more than the machine's physical memory."""
+    limit = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**37
+    if n_bytes > limit:
+        needed = f"{what} needs about {n_bytes / 1e9:,.0f} GB of memory, and this machine has {limit / 1e9:,.0f} GB."
+        raise TooLargeError(f"{needed} {advice}".strip())
