@@ -86,3 +86,30 @@ def require_memory(n_bytes: float, what: str, advice: str = "") -> None:
     if n_bytes > limit:
         needed = f"{what} needs about {n_bytes / 1e9:,.0f} GB of memory, and this machine has {limit / 1e9:,.0f} GB."
         raise TooLargeError(f"{needed} {advice}".strip())
+
+
+def run_products(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Multiply each run of `values`, in floating point so that a huge product cannot wrap around.
+
+    >>> run_products(np.array([2, 3, 4]), np.array([2, 0, 1]))
+    array([6., 1., 4.])
+    """
+    with np.errstate(over="ignore"):
+        products = np.multiply.reduceat(np.append(values, 1.0), starts_of(sizes))[:-1]
+    return np.where(sizes > 0, products, 1.0)
+
+
+def group_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return one position of each distinct row, in sorted order, and each row's place among those.
+
+    This is ``np.unique(rows, axis=0)``'s index and inverse, many times faster.
+
+    >>> group_rows(np.array([[1, 2], [0, 5], [1, 2]]))
+    (array([1, 0]), array([1, 0, 1]))
+    """
+    order = np.lexsort(rows.T[::-1])
+    leads = np.ones(len(rows), bool)
+    leads[1:] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
+    group = np.empty(len(rows), np.int64)
+    group[order] = np.cumsum(leads) - 1
+    return order[leads], group

@@ -1,0 +1,43 @@
+"""Neighbourhoods of images and volumes."""
+
+import itertools
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polymrf.arrays import integer_array
+
+
+def grid_edges(variables: ArrayLike, diagonal: bool = False) -> np.ndarray:
+    """Pair each entry of an array of any dimension with its neighbours, once.
+
+    Parameters
+    ----------
+    variables : array_like of int
+        Variable numbers, as `Model.add_variables` returns them.
+    diagonal : bool
+        Also join entries that touch only at a corner or an edge: 8 neighbours in an image, 26 in a volume.
+
+    Returns
+    -------
+    (m, 2) ndarray
+        Ordered by the first entry's position in the array.
+
+    Examples
+    --------
+    >>> grid_edges([[0, 1], [2, 3]]).tolist()
+    [[0, 1], [0, 2], [1, 3], [2, 3]]
+    """
+    grid = integer_array(variables, "variables").squeeze()
+    if diagonal:
+        steps = [step for step in itertools.product((-1, 0, 1), repeat=grid.ndim) if step > (0,) * grid.ndim]
+    else:
+        steps = [tuple(row) for row in np.eye(grid.ndim, dtype=int)[::-1]]
+    neighbours = np.empty((*grid.shape, len(steps)), np.int64)
+    inside = np.zeros(neighbours.shape, bool)
+    part = {-1: slice(None, -1), 0: slice(None), 1: slice(1, None)}
+    for number, step in enumerate(steps):
+        here = (*(part[-move] for move in step), number)
+        neighbours[here] = grid[tuple(part[move] for move in step)]
+        inside[here] = True
+    return np.stack([np.broadcast_to(grid[..., None], inside.shape)[inside], neighbours[inside]], axis=1)

@@ -1,0 +1,323 @@
+"""The model that users build."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polymrf.arrays import broadcast, first_entry, integer_array, ranges, real_array, require_memory, starts_of
+from polymrf.errors import InputError
+from polymrf.kernels.pairwise import QUADRATIC
+from polymrf.model.checks import check_labels, check_scopes, check_table_sizes, variable_array
+from polymrf.model.costs import LARGEST_COST, StructuredCost, cost_array
+from polymrf.model.graph import FactorGraph
+from polymrf.model.merging import merge_terms
+from polymrf.model.names import Names
+from polymrf.model.terms import Factors, Pairs, Tables
+
+
+class Model:
+    """A sum of costs over discrete variables, to be minimised. A cost of +inf forbids.
+
+    Costs on the same set of variables add up. A call that raises leaves the model unchanged, and arrays
+    are copied, so changing them later changes nothing.
+
+    Examples
+    --------
+    >>> from polymrf import Potts
+    >>> model = Model()
+    >>> x = model.add_variables(2, labels=2)
+    >>> model.add_unary(x, [[0, 3], [2, 0]])
+    >>> model.add_pairwise([[0, 1]], Potts(1))
+    >>> model.energy([0, 1])
+    1.0
+    """
+
+    def __init__(self) -> None:
+        self.names = Names()
+        self.n_variables = 0
+        # These three have spare room at the end, so that adding variables one by one takes linear time.
+        self._n_labels = np.zeros(0, np.int64)
+        self._label_start = np.zeros(1, np.int64)
+        self._unary = np.zeros(0)
+        self._constant = 0.0
+        self._structured: list[Pairs] = []
+        self._blocks: list[tuple[Factors, Tables]] = []
+        self._evidence: dict[int, int] = {}
+        self._merged: tuple[Pairs, Factors, Tables] | None = None
+        self._graph: FactorGraph | None = None
+
+    @property
+    def n_labels(self) -> np.ndarray:
+        """The number of labels of each variable."""
+        counts = self._n_labels[: self.n_variables]
+        counts.flags.writeable = False
+        return counts
+
+    @property
+    def evidence(self) -> dict[int, int]:
+        """The observed label of each observed variable, by number."""
+        return dict(self._evidence)
+
+    @property
+    def graph(self) -> FactorGraph:
+        """The merged form that solvers read. Later changes to the model leave it as it is."""
+        if self._graph is None:
+            if self._merged is None:
+                self._merged = merge_terms(self.n_labels, self._structured, self._blocks)
+            label_start = self._label_start[: self.n_variables + 1]
+            unary = self._observed(self._unary[: label_start[-1]])
+            self._graph = FactorGraph(
+                self._n_labels[: self.n_variables], label_start, unary, *self._merged, self._constant
+            )
+        return self._graph
+
+    def add_variables(
+        self,
+        shape: int | tuple[int, ...],
+        labels: ArrayLike = 2,
+        *,
+        names: Iterable[Hashable] | None = None,
+        label_names: Iterable[Any] | None = None,
+    ) -> np.ndarray:
+        """Add variables, and return their numbers as an array of this shape.
+
+        Parameters
+        ----------
+        shape : int or tuple of int
+        labels : int or array_like of int
+            How many labels each variable has.
+        names : iterable, optional
+            One distinct hashable name for each variable, in row-major order.
+        label_names : iterable, optional
+            The labels' names for all these variables, or one `list` of them for each variable.
+        """
+        sides = integer_array(shape, "shape")
+        if sides.ndim > 1 or (sides < 0).any():
+            raise InputError(f"shape must be a count or a tuple of counts, not {shape!r}.")
+        shape = tuple(sides.ravel().tolist())
+        counts, count = integer_array(labels, "labels"), math.prod(shape)
+        if (counts < 1).any():
+            raise InputError(f"{first_entry('labels', counts < 1)} is {counts.min()}; a variable needs a label.")
+        require_memory(8 * count * (3 + (counts.mean() if counts.size else 0)), f"Adding {count:,} variables")
+        counts = broadcast(counts, shape, "labels").ravel()
+        first, end = self.n_variables, self.n_variables + count
+        self.names.add(first, counts, names, label_names)
+        self._release_graph()
+        self._n_labels, self._label_start = _grown(self._n_labels, end), _grown(self._label_start, end + 1)
+        self._n_labels[first:end] = counts
+        self._label_start[first : end + 1] = self._label_start[first] + starts_of(counts)
+        self._unary = _grown(self._unary, self._label_start[end])
+        self.n_variables = end
+        return np.arange(first, end).reshape(shape)
+
+    def add_constant(self, cost: float) -> None:
+        """Add a cost that every labelling pays."""
+        self.add_factor([], cost)
+
+    def add_unary(self, variables: ArrayLike, costs: ArrayLike) -> None:
+        """Add ``costs[..., label]`` to variables with the same number of labels; `costs` is broadcast."""
+        where, costs = self._unary_entries(variables, costs)
+        if isinstance(where, slice):
+            self._unary[where].reshape(costs.shape)[...] += costs
+        else:
+            np.add.at(self._unary, where, costs.ravel())
+
+    def set_unary(self, variables: ArrayLike, costs: ArrayLike) -> None:
+        """Replace these variables' unary costs. The other terms are not merged again, so a re-solve is quick."""
+        where, costs = self._unary_entries(variables, costs)
+        self._unary[where] = costs.ravel()
+
+    def add_pairwise(self, edges: ArrayLike, cost: StructuredCost | ArrayLike) -> None:
+        """Add a cost on each of the (m, 2) `edges`.
+
+        `cost` is a `Potts`, `TruncatedLinear` or `TruncatedQuadratic`, one (K, L) table that all edges
+        share, or (m, K, L) tables. A table's rows belong to the edge's first variable.
+        """
+        ends = variable_array(edges, self.n_variables, "edges")
+        if ends.shape in ((0,), (2,)):
+            ends = ends.reshape(-1, 2)
+        if ends.ndim != 2 or ends.shape[1] != 2:
+            raise InputError(f"edges must have shape (m, 2), not {ends.shape}.")
+        if isinstance(cost, StructuredCost):
+            self._add_structured(ends, cost)
+        else:
+            self._add_same_shape(ends, cost_array(cost, "cost"), "edges")
+
+    def add_factor(self, scope: ArrayLike, table: ArrayLike) -> None:
+        """Add one table of any arity, whose axes follow `scope` as given."""
+        variables = variable_array(scope, self.n_variables, "scope")
+        if variables.ndim > 1:
+            raise InputError(f"scope must be a list of variables, not of shape {variables.shape}; see add_factors.")
+        self._add_same_shape(variables.reshape(1, -1), cost_array(table, "table"), "scope")
+
+    def add_factors(self, scopes: ArrayLike, tables: ArrayLike) -> None:
+        """Add a table on each row of the (m, arity) `scopes`: one that all share, or m of them."""
+        variables = variable_array(scopes, self.n_variables, "scopes")
+        if variables.ndim != 2:
+            raise InputError(f"scopes must have shape (m, arity), not {variables.shape}.")
+        self._add_same_shape(variables, cost_array(tables, "tables"), "scopes")
+
+    def add_tables(
+        self, arities: ArrayLike, scopes: ArrayLike, costs: ArrayLike, table_numbers: ArrayLike | None = None
+    ) -> None:
+        """Add many tables of mixed arities and shapes, as files hold them.
+
+        Parameters
+        ----------
+        arities : (m,) array_like of int
+        scopes : array_like of int
+            The m scopes, end to end.
+        costs : array_like
+            The flat row-major tables, end to end.
+        table_numbers : (m,) array_like of int, optional
+            Which table each factor uses, where tables are shared. Every table must be used.
+        """
+        arity, scope = integer_array(arities, "arities").ravel(), variable_array(scopes, self.n_variables, "scopes")
+        table = np.arange(len(arity)) if table_numbers is None else integer_array(table_numbers, "table_numbers")
+        if (arity < 0).any() or arity.sum() != scope.size or table.shape != arity.shape:
+            raise InputError(f"The {len(arity)} arities do not fit {scope.size} scope entries and {table.size} tables.")
+        factors, values = Factors(scope.flatten(), starts_of(arity), table.copy()), cost_array(costs, "costs").flatten()
+        check_scopes(factors, self.n_variables, "scopes")
+        self._add_block(factors, Tables(values, starts_of(check_table_sizes(factors, self._n_labels, len(values)))))
+
+    def set_evidence(self, observed: Mapping[Any, Any] | None) -> None:
+        """Fix variables to labels, by number or by name, in place of any earlier evidence."""
+        label_names, evidence = self.names.labels_by_variable(), {}
+        for key, label in (observed or {}).items():
+            variable = self.names.number(key)
+            if label in label_names.get(variable, ()):
+                label = label_names[variable].index(label)
+            elif not isinstance(label, int | np.integer):
+                raise InputError(f"The evidence gives variable {key!r} the unknown label {label!r}.")
+            evidence[variable] = int(label)
+        variables = variable_array(list(evidence), self.n_variables, "evidence")
+        check_labels(variables, integer_array(list(evidence.values()), "evidence"), self._n_labels, "The evidence")
+        self._release_graph()
+        self._evidence = evidence
+
+    def labelling(self, labels: ArrayLike) -> np.ndarray:
+        """Return `labels` as a flat array, checked to give every variable one of its labels."""
+        flat = integer_array(labels, "labels").flatten()
+        if len(flat) != self.n_variables:
+            raise InputError(f"labels has {len(flat)} entries, and the model has {self.n_variables} variables.")
+        check_labels(np.arange(len(flat)), flat, self._n_labels, "The labelling")
+        return flat
+
+    def energy(self, labels: ArrayLike) -> float:
+        """Return the total cost of one label for each variable; inf where a cost or the evidence forbids it."""
+        return self.graph.evaluate(self.labelling(labels))[0]
+
+    def named(self, labels: ArrayLike) -> dict[Hashable, Hashable]:
+        """Return a labelling as a dictionary, with names in place of numbers where there are any."""
+        label_names = self.names.labels_by_variable()
+        return {
+            self.names.variables.get(variable, variable): label_names[variable][label]
+            if variable in label_names
+            else label
+            for variable, label in enumerate(self.labelling(labels).tolist())
+        }
+
+    def __repr__(self) -> str:
+        graph = self.graph
+        counts = "-".join(map(str, sorted({self.n_labels.min(), self.n_labels.max()}))) if self.n_variables else "0"
+        return (
+            f"<Model: {self.n_variables:,} variables, {counts} labels, {graph.n_pairs:,} pairwise "
+            f"and {graph.n_factors:,} higher-order terms, {len(self._evidence):,} observed>"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_merged": None, "_graph": None}
+
+    def _release_graph(self) -> None:
+        """Call before any change: results may still hold the graph, which shares the unary costs."""
+        if self._graph is not None:
+            self._unary, self._graph = self._unary.copy(), None
+
+    def _observed(self, unary: np.ndarray) -> np.ndarray:
+        if not self._evidence:
+            return unary
+        variables, labels = np.array(list(self._evidence.items())).T
+        starts, restricted = self._label_start[variables], unary.copy()
+        restricted[ranges(starts, self._n_labels[variables])] = np.inf
+        restricted[starts + labels] = unary[starts + labels]
+        return restricted
+
+    def _unary_entries(self, variables: ArrayLike, costs: ArrayLike) -> tuple[slice | np.ndarray, np.ndarray]:
+        """Check the arguments, get ready to write, and return where the costs go."""
+        numbers, costs = variable_array(variables, self.n_variables, "variables"), cost_array(costs, "costs")
+        if costs.ndim == 0:
+            raise InputError("costs must have one entry for each label along its last axis.")
+        width, flat = costs.shape[-1], numbers.ravel()
+        costs = broadcast(costs, (*numbers.shape, width), "costs")
+        wrong = self._n_labels[flat] != width
+        if wrong.any():
+            variable = flat[wrong][0]
+            raise InputError(f"costs has {width} labels, but variable {variable} has {self._n_labels[variable]}.")
+        self._release_graph()
+        if len(flat) and (flat[1:] - flat[:-1] == 1).all():
+            return slice(self._label_start[flat[0]], self._label_start[flat[-1] + 1]), costs
+        return (self._label_start[flat, None] + np.arange(width)).ravel(), costs
+
+    def _add_structured(self, ends: np.ndarray, cost: StructuredCost) -> None:
+        count = len(ends)
+        check_scopes(Factors(ends.ravel(), np.arange(0, 2 * count + 1, 2), np.empty(0)), self.n_variables, "edges")
+        weight, cap = broadcast(cost_array(cost.weight, "weight"), (count,), "weight"), real_array(cost.cap, "cap")
+        if (cap < 0).any():
+            raise InputError(f"{first_entry('cap', cap < 0)} is negative.")
+        low, high = np.minimum(ends[:, 0], ends[:, 1]), np.maximum(ends[:, 0], ends[:, 1])
+        farthest = np.maximum(self._n_labels[low], self._n_labels[high]) - 1.0
+        cap = np.minimum(broadcast(cap, (count,), "cap"), farthest**2 if cost.kind == QUADRATIC else farthest)
+        weight = np.where(cap > 0, weight, 0.0)
+        cap[cap == 0] = 1.0
+        overflows = (np.abs(weight) > LARGEST_COST / np.maximum(cap, 1)) & (weight < np.inf)
+        if overflows.any():
+            raise InputError(f"{first_entry('weight', overflows)} makes a cost larger than {LARGEST_COST}.")
+        self._release_graph()
+        kind = np.full(count, cost.kind, np.uint8)
+        self._structured.append(Pairs(np.stack([low, high], axis=1), kind, weight, cap, np.full(count, -1)))
+        self._merged = None
+
+    def _add_same_shape(self, scopes: np.ndarray, costs: np.ndarray, name: str) -> None:
+        count, arity = scopes.shape
+        shared = costs.ndim == arity
+        if not shared and costs.shape[: max(costs.ndim - arity, 0)] != (count,):
+            raise InputError(
+                f"The costs have shape {costs.shape}, but {name} needs one table with {arity} axes or {count} of them."
+            )
+        shape = costs.shape[costs.ndim - arity :]
+        table = np.zeros(count, np.int64) if shared else np.arange(count)
+        factors = Factors(scopes.flatten(), arity * np.arange(count + 1), table)
+        check_scopes(factors, self.n_variables, name)
+        wrong = self._n_labels[scopes] != shape
+        if wrong.any():
+            scope = scopes[wrong.any(axis=1)][0]
+            counts = tuple(self._n_labels[scope].tolist())
+            raise InputError(
+                f"The table has shape {shape}, but variables {tuple(scope.tolist())} have {counts} labels."
+            )
+        if count:
+            self._add_block(factors, Tables(costs.flatten(), math.prod(shape) * np.arange(table[-1] + 2)))
+
+    def _add_block(self, factors: Factors, tables: Tables) -> None:
+        self._release_graph()
+        arity = factors.arity
+        if (arity < 2).any():
+            self._constant += math.fsum(tables.gathered(factors.table[arity == 0]))
+            unaries = factors.subset(arity == 1)
+            where = ranges(self._label_start[unaries.scope], self._n_labels[unaries.scope])
+            np.add.at(self._unary, where, tables.gathered(unaries.table))
+            factors = factors.subset(arity > 1)
+        if len(factors.table):
+            self._blocks.append((factors, tables))
+            self._merged = None
+
+
+def _grown(array: np.ndarray, size: int) -> np.ndarray:
+    if size <= len(array):
+        return array
+    larger = np.zeros(max(size, len(array) * 3 // 2), array.dtype)
+    larger[: len(array)] = array
+    return larger

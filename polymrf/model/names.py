@@ -1,0 +1,66 @@
+"""Users' own names for variables and labels."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from polymrf.errors import InputError
+
+
+@dataclass
+class Names:
+    """Optional names. Whatever has none goes by its number."""
+
+    variables: dict[int, Hashable] = field(default_factory=dict)
+    numbers: dict[Hashable, int] = field(default_factory=dict)
+    labels: list[tuple[range, Sequence[Hashable]]] = field(default_factory=list)
+
+    def add(self, first: int, n_labels: np.ndarray, names: Iterable[Hashable] | None, label_names: Any) -> None:
+        """Name the variables from `first` on, or change nothing and raise."""
+        block = range(first, first + len(n_labels))
+        label_sets = [] if label_names is None else _label_sets(block, n_labels, list(label_names))
+        if names is not None:
+            given = _distinct(names.ravel().tolist() if isinstance(names, np.ndarray) else names, len(block), "names")
+            for name in given:
+                if name in self.numbers:
+                    raise InputError(f"Variable {self.numbers[name]} already has the name {name!r}.")
+            self.variables.update(zip(block, given, strict=True))
+            self.numbers.update(zip(given, block, strict=True))
+        self.labels += label_sets
+
+    def labels_by_variable(self) -> dict[int, Sequence[Hashable]]:
+        return {variable: names for block, names in self.labels for variable in block}
+
+    def number(self, variable: Any) -> int:
+        """Return the number of the variable with this name; a number that is no name stands for itself."""
+        if variable not in self.numbers and not isinstance(variable, int | np.integer):
+            raise InputError(f"No variable has the name {variable!r}.")
+        return int(self.numbers.get(variable, variable))
+
+
+def _label_sets(block: range, n_labels: np.ndarray, label_names: list[Any]) -> list[tuple[range, Sequence[Hashable]]]:
+    if label_names and isinstance(label_names[0], list):
+        if len(label_names) != len(block):
+            raise InputError(f"label_names has {len(label_names)} lists for {len(block)} variables.")
+        return [
+            (block[place : place + 1], _distinct(names, n_labels[place], f"label_names[{place}]"))
+            for place, names in enumerate(label_names)
+        ]
+    for count in np.unique(n_labels):
+        _distinct(label_names, count, "label_names")
+    return [(block, label_names)]
+
+
+def _distinct(names: Iterable[Hashable], count: int, argument: str) -> list[Hashable]:
+    given, seen = list(names), set()
+    if len(given) != count:
+        raise InputError(f"{argument} has {len(given)} entries, and needs {count}.")
+    for name in given:
+        if not isinstance(name, Hashable):
+            raise InputError(f"{argument} holds {name!r}; a name must be hashable, such as a string or a tuple.")
+        if name in seen:
+            raise InputError(f"{argument} holds {name!r} twice.")
+        seen.add(name)
+    return given

@@ -1,0 +1,79 @@
+"""The arrays that hold a model's pairwise and higher-order terms."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polymrf.arrays import ranges, require_memory, starts_of
+from polymrf.kernels import kernel
+from polymrf.kernels.pairwise import TABLE, pair_cost
+
+
+class Tables(NamedTuple):
+    """A pool of flat row-major tables; table t is ``values[start[t]:start[t + 1]]``."""
+
+    values: np.ndarray
+    start: np.ndarray
+
+    def extended(self, values: np.ndarray, sizes: np.ndarray) -> tuple["Tables", np.ndarray]:
+        """Return the pool with more tables at its end, and their numbers."""
+        start = np.concatenate([self.start[:-1], self.start[-1] + starts_of(sizes)])
+        return Tables(np.concatenate([self.values, values]), start), len(self.start) - 1 + np.arange(len(sizes))
+
+    def gathered(self, numbers: np.ndarray) -> np.ndarray:
+        """Return these tables end to end."""
+        return self.values[ranges(self.start[numbers], self.start[numbers + 1] - self.start[numbers])]
+
+
+class Pairs(NamedTuple):
+    """Pairwise terms, lower variable first. `polymrf.kernels.pairwise` defines each kind's cost."""
+
+    ends: np.ndarray  # (m, 2)
+    kind: np.ndarray
+    weight: np.ndarray
+    cap: np.ndarray  # positive, and at most the edge's largest distance unless that is 0
+    table: np.ndarray  # number in the pool, or -1
+
+    def subset(self, which: np.ndarray) -> "Pairs":
+        return Pairs(*(column[which] for column in self))
+
+
+class Factors(NamedTuple):
+    """Tables over any number of variables; factor f is on ``scope[start[f]:start[f + 1]]``."""
+
+    scope: np.ndarray
+    start: np.ndarray
+    table: np.ndarray
+
+    @property
+    def arity(self) -> np.ndarray:
+        return self.start[1:] - self.start[:-1]
+
+    def subset(self, which: np.ndarray) -> "Factors":
+        arity = self.arity[which]
+        return Factors(self.scope[ranges(self.start[:-1][which], arity)], starts_of(arity), self.table[which])
+
+
+def table_pairs(ends: np.ndarray, table: np.ndarray) -> Pairs:
+    return Pairs(ends, np.full(len(ends), TABLE, np.uint8), np.zeros(len(ends)), np.ones(len(ends)), table)
+
+
+def expand_pairs(pairs: Pairs, tables: Tables, shapes: np.ndarray) -> np.ndarray:
+    """Write out each pair's costs for the given (rows, columns), end to end."""
+    size = int((shapes[:, 0] * shapes[:, 1]).sum())
+    require_memory(8 * size, f"Writing out {size:,} pairwise costs")
+    costs = np.empty(size)
+    _expand_pairs(pairs, tables, shapes, costs)
+    return costs
+
+
+@kernel(allocates=False)
+def _expand_pairs(pairs: Pairs, tables: Tables, shapes: np.ndarray, costs: np.ndarray) -> None:
+    position = 0
+    for edge in range(len(shapes)):
+        kind, weight, cap = pairs.kind[edge], pairs.weight[edge], pairs.cap[edge]
+        start, width = tables.start[pairs.table[edge]], shapes[edge, 1]
+        for a in range(shapes[edge, 0]):
+            for b in range(width):
+                costs[position] = pair_cost(kind, weight, cap, tables.values, start, width, a, b)
+                position += 1
