@@ -1,0 +1,24 @@
+"""The `polymrf` command. Commands import the library inside their bodies, so that `--help` is instant."""
+
+import click
+
+from polymrf.cli.export import export
+from polymrf.cli.report import BadInput
+from polymrf.cli.solving import relax, solve
+from polymrf.errors import InputError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise BadInput(str(error)) from None
+        except MemoryError:
+            raise BadInput("There is not enough memory for this model.") from None
+
+
+@click.group(cls=_Commands, commands=[solve, relax, export], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="polymrf")
+def main() -> None:
+    """Solve, bound and export Markov random fields."""

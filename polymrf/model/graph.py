@@ -8,9 +8,8 @@ import numpy as np
 
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
-from polymrf.kernels.pairwise import pair_cost
 from polymrf.kernels.sums import EPSILON, accurate_sum, all_whole, run_extremes
-from polymrf.model.terms import Factors, Pairs, Tables, expand_pairs
+from polymrf.model.terms import Factors, Pairs, Tables, expand_pairs, term_cost
 
 
 class Extremes(NamedTuple):
@@ -125,15 +124,8 @@ def _term_costs(
     labels: np.ndarray,
     costs: np.ndarray,
 ) -> None:
-    n, m = len(labels), len(pairs.table)
+    n = len(labels)
     for variable in range(n):
         costs[variable] = unary[label_start[variable] + labels[variable]]
-    for edge in range(m):
-        u, v, start = pairs.ends[edge, 0], pairs.ends[edge, 1], tables.start[pairs.table[edge]]
-        kind, weight, cap = pairs.kind[edge], pairs.weight[edge], pairs.cap[edge]
-        costs[n + edge] = pair_cost(kind, weight, cap, tables.values, start, n_labels[v], labels[u], labels[v])
-    for factor in range(len(factors.table)):
-        entry = 0
-        for variable in factors.scope[factors.start[factor] : factors.start[factor + 1]]:
-            entry = entry * n_labels[variable] + labels[variable]
-        costs[n + m + factor] = tables.values[tables.start[factors.table[factor]] + entry]
+    for term in range(len(pairs.table) + len(factors.table)):
+        costs[n + term] = term_cost(n_labels, pairs, factors, tables, term, labels)

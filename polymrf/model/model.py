@@ -212,13 +212,7 @@ class Model:
 
     def named(self, labels: ArrayLike) -> dict[Hashable, Hashable]:
         """Return a labelling as a dictionary, with names in place of numbers where there are any."""
-        label_names = self.names.labels_by_variable()
-        return {
-            self.names.variables.get(variable, variable): label_names[variable][label]
-            if variable in label_names
-            else label
-            for variable, label in enumerate(self.labelling(labels).tolist())
-        }
+        return self.names.spelled(range(self.n_variables), self.labelling(labels).tolist())
 
     def __repr__(self) -> str:
         graph = self.graph

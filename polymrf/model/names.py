@@ -33,6 +33,14 @@ class Names:
     def labels_by_variable(self) -> dict[int, Sequence[Hashable]]:
         return {variable: names for block, names in self.labels for variable in block}
 
+    def spelled(self, variables: Iterable[int], labels: Iterable[int]) -> dict[Hashable, Hashable]:
+        """Return {variable: label}, with names in place of numbers where there are any."""
+        label_names = self.labels_by_variable()
+        return {
+            self.variables.get(variable, variable): label_names[variable][label] if variable in label_names else label
+            for variable, label in zip(variables, labels, strict=True)
+        }
+
     def number(self, variable: Any) -> int:
         """Return the number of the variable with this name; a number that is no name stands for itself."""
         if variable not in self.numbers and not isinstance(variable, int | np.integer):

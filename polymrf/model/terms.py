@@ -77,3 +77,18 @@ def _expand_pairs(pairs: Pairs, tables: Tables, shapes: np.ndarray, costs: np.nd
             for b in range(width):
                 costs[position] = pair_cost(kind, weight, cap, tables.values, start, width, a, b)
                 position += 1
+
+
+@kernel(allocates=False, inline=True)
+def term_cost(
+    n_labels: np.ndarray, pairs: Pairs, factors: Factors, tables: Tables, term: int, labels: np.ndarray
+) -> float:
+    """Return the cost under `labels` of a term, counting the pairs and then the factors."""
+    if term < len(pairs.table):
+        u, v, start = pairs.ends[term, 0], pairs.ends[term, 1], tables.start[pairs.table[term]]
+        kind, weight, cap = pairs.kind[term], pairs.weight[term], pairs.cap[term]
+        return pair_cost(kind, weight, cap, tables.values, start, n_labels[v], labels[u], labels[v])
+    factor, entry = term - len(pairs.table), 0
+    for slot in range(factors.start[factor], factors.start[factor + 1]):
+        entry = entry * n_labels[factors.scope[slot]] + labels[factors.scope[slot]]
+    return tables.values[tables.start[factors.table[factor]] + entry]

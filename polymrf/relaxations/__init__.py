@@ -1,0 +1,1 @@
+"""Models turned into linear programs over pseudomarginals."""

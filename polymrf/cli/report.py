@@ -1,0 +1,40 @@
+"""Printing answers and errors."""
+
+import json
+import math
+from typing import Any
+
+import click
+
+_MOST_ITEMS_SHOWN = 20
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+def report(fields: dict[str, Any], as_json: bool) -> None:
+    """Print one JSON object with infinities as null, or one line for each field that has a value."""
+    plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in fields.items()}
+    if as_json:
+        click.echo(json.dumps(_finite(plain)))
+        return
+    width = max(map(len, plain))
+    for name, value in plain.items():
+        if value is not None:
+            click.echo(f"{name:{width}}  {_text(value)}")
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _finite(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        more = f" ... ({len(value):,} in all; see --json)" if len(value) > _MOST_ITEMS_SHOWN else ""
+        return (" ".join(map(_text, value[:_MOST_ITEMS_SHOWN])) or "none") + more
+    return f"{value:.12g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,196 @@
+"""The bridge to HiGHS: a loaded program that can be changed and solved again from its last basis."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import highspy
+import numpy as np
+
+from polymrf.budget import Budget
+from polymrf.errors import InputError, TooLargeError
+from polymrf.kernels.sums import EPSILON, accurate_sum
+from polymrf.polyhedra.duality import dual_bound
+
+if TYPE_CHECKING:
+    from polymrf.polyhedra.program import LinearProgram
+
+_Status = highspy.HighsModelStatus
+_DEFAULT_OPTIONS = {
+    "output_flag": False,
+    "mip_rel_gap": 0.0,
+    "mip_abs_gap": 0.0,
+    "small_matrix_value": 1e-12,
+    "infinite_bound": np.inf,
+    "infinite_cost": np.inf,
+}
+# HiGHS's tolerances are absolute, so costs are scaled by a power of two until the largest lies between these.
+_SMALLEST_TOP, _LARGEST_TOP = 2.0**6, 2.0**24
+_BRACKET = 1e-9
+_CLIP_ABOVE_VALUE = 1e4
+_CLIPPING_ROUNDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """What is known about a linear program.
+
+    Attributes
+    ----------
+    status : {"optimal", "infeasible", "unbounded", "unproved"}
+        HiGHS's verdict.
+    stopped_by : str
+    objective : float
+        The value at `x`; infinite where there is no feasible point or no finite optimum.
+    bound : float
+        A limit that the optimum cannot pass, evaluated from `duals` with rounding counted against it.
+        It is infinite on the useless side where an unbounded column prevents that. With integer columns
+        it is the bound of HiGHS's search.
+    x, duals : ndarray or None
+        A value for each column, and a multiplier for each row, so that ``c - duals @ A`` are the reduced
+        costs. For an infeasible program the duals are a Farkas ray.
+    """
+
+    status: str
+    stopped_by: str
+    objective: float
+    bound: float
+    x: np.ndarray | None = field(default=None, repr=False)
+    duals: np.ndarray | None = field(default=None, repr=False)
+
+
+def load(program: "LinearProgram", costs: np.ndarray, **options: Any) -> highspy.Highs:
+    """Return a HiGHS that holds the program's constraints, to be minimised with these costs."""
+    matrix, highs = program.A, highspy.Highs()
+    for name, value in (_DEFAULT_OPTIONS | options).items():
+        if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
+            raise InputError(f"HiGHS does not accept the option {name}={value!r}.")
+    if max(*matrix.shape, matrix.nnz) >= 2**31:
+        raise TooLargeError(f"HiGHS takes fewer than 2^31 rows, columns and nonzeros, and this is {program}.")
+    sizes = np.abs(matrix.data[matrix.data != 0])
+    if sizes.min(initial=1.0) <= 1e-12 or sizes.max(initial=1.0) >= 1e15:
+        raise InputError(
+            f"HiGHS needs coefficients between 1e-12 and 1e15 in size, not {sizes.min()} to {sizes.max()}."
+        )
+    shape = (program.n_columns, program.n_rows, matrix.nnz, highspy.MatrixFormat.kRowwise, highspy.ObjSense.kMinimize)
+    limits = (program.lower, program.upper, program.row_lower, program.row_upper)
+    rows = (matrix.indptr, matrix.indices, matrix.data)
+    highs.passModel(*map(int, shape), 0.0, costs, *limits, *rows, program.integer.astype(np.int32))
+    return highs
+
+
+class Session:
+    """A program loaded into HiGHS. Whoever changes `highs` keeps `program` in step, as bounds come from it."""
+
+    def __init__(self, program: "LinearProgram", **options: Any) -> None:
+        self.program = program
+        self.highs = load(program, np.zeros(program.n_columns), **options)
+        self._loaded_costs = np.zeros(0)
+        self._budget = Budget()
+        for event in self.highs.cbSimplexInterrupt, self.highs.cbIpmInterrupt, self.highs.cbMipInterrupt:
+            event.subscribe(_poll, self.__dict__)
+
+    def solve(self, budget: Budget, start: np.ndarray | None = None) -> Solution:
+        """Solve within the budget. `start` is a feasible point from which a search may begin."""
+        program, sign = self.program, -1.0 if self.program.maximize else 1.0
+        costs, covered = sign * program.c, program.simplex_start[-1]
+        # A constant on a run that sums to one moves to the offset, so that it cannot drown the differences.
+        allowed = program.upper[:covered] > 0
+        least = np.minimum.reduceat(np.where(allowed, costs[:covered], np.inf), program.simplex_start[:-1])
+        if np.isinf(least).any():
+            return Solution("infeasible", "converged", sign * np.inf, sign * np.inf)
+        shifts = np.repeat(least, np.diff(program.simplex_start))
+        costs[:covered] = np.where(allowed, costs[:covered] - shifts, 0.0)
+        self._budget = budget
+        found = self._refined(costs, self._run(costs, _SMALLEST_TOP, start))
+        constants = np.append(least, sign * program.offset)
+        constant, size = accurate_sum(constants), float(np.abs(constants).sum())
+        allowance = 2 * EPSILON * (size + abs(found.bound)) if size and math.isfinite(found.bound) else 0.0
+        duals = found.duals
+        if duals is not None and found.status != "infeasible":
+            duals = sign * duals
+        return replace(
+            found,
+            objective=sign * (found.objective + constant),
+            bound=sign * (found.bound + constant - allowance),
+            duals=duals,
+        )
+
+    def _refined(self, costs: np.ndarray, best: Solution) -> Solution:
+        """Where huge costs hid the ones that matter, lower them, which keeps bounds valid, and solve again."""
+        covered, ceiling, latest = self.program.simplex_start[-1], np.inf, best
+        clipped = costs.copy()
+        for _ in range(_CLIPPING_ROUNDS):
+            if latest.status != "optimal" or latest.x is None or self.program.integer.any():
+                break
+            if best.objective - best.bound <= _BRACKET * abs(best.objective):
+                break
+            ceiling = _CLIP_ABOVE_VALUE * float(np.abs(clipped * latest.x)[np.abs(latest.x) > 1e-12].sum())
+            if not 0 < 2 * ceiling < clipped[:covered].max(initial=0.0):
+                break
+            np.minimum(clipped[:covered], ceiling, out=clipped[:covered])
+            latest = self._run(clipped, _LARGEST_TOP, None)
+            if latest.bound > best.bound and latest.status != "infeasible":
+                best = replace(best, bound=latest.bound, duals=latest.duals)
+            if latest.x is not None and costs @ latest.x < best.objective:
+                best = replace(best, objective=float(costs @ latest.x), x=latest.x)
+        return best
+
+    def _run(self, costs: np.ndarray, smallest_top: float, start: np.ndarray | None) -> Solution:
+        program, highs, searching = self.program, self.highs, self.program.integer.any()
+        if program.n_columns == 0:
+            value = np.inf if program.violation(0.0) else 0.0
+            return Solution(
+                "infeasible" if value else "optimal", "converged", value, value, np.zeros(0), np.zeros(program.n_rows)
+            )
+        top = float(np.abs(costs).max()) or 1.0
+        exponent = round(math.log2(min(max(top, smallest_top), _LARGEST_TOP)) - math.log2(top))
+        scaled = np.ldexp(costs, exponent)
+        if not np.array_equal(scaled, self._loaded_costs):
+            highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), scaled)
+            self._loaded_costs = scaled
+        if start is not None:
+            highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
+        # The LP solvers' clock runs on from earlier solves; the search starts its own.
+        highs.setOptionValue("time_limit", self._budget.remaining + (0.0 if searching else highs.getRunTime()))
+        highs.run()
+        status = highs.getModelStatus()
+        if status == _Status.kUnboundedOrInfeasible:
+            return self._unbounded_or_infeasible()
+        if status == _Status.kUnbounded:
+            return Solution("unbounded", "converged", -np.inf, -np.inf)
+        if status == _Status.kInfeasible:
+            return Solution("infeasible", "converged", np.inf, np.inf) if searching else self._infeasible()
+
+        found, info = highs.getSolution(), highs.getInfo()
+        feasible = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
+        x = np.clip(found.col_value, program.lower, program.upper) + 0.0 if feasible else None
+        duals = None if searching else np.zeros(program.n_rows)
+        bound = math.ldexp(info.mip_dual_bound, -exponent) if duals is None else dual_bound(program, costs, duals)
+        if duals is not None and len(given := np.ldexp(found.row_dual, -exponent)) == program.n_rows:
+            given_bound = dual_bound(program, costs, given)
+            if given_bound >= bound or status == _Status.kOptimal:
+                duals, bound = given, max(bound, given_bound)
+        objective = np.inf if x is None else float(costs @ x)
+        if status == _Status.kOptimal and x is not None:
+            return Solution("optimal", "converged", objective, min(bound, objective), x, duals)
+        if status == _Status.kTimeLimit:
+            self._budget.stop("time_limit")
+        return Solution("unproved", self._budget.stopped_by or "stalled", objective, min(bound, objective), x, duals)
+
+    def _unbounded_or_infeasible(self) -> Solution:
+        found = self._run(np.zeros(self.program.n_columns), _SMALLEST_TOP, None)
+        if found.x is not None:
+            return Solution("unbounded", "converged", -np.inf, -np.inf)
+        return found if found.status == "infeasible" else replace(found, bound=-np.inf)
+
+    def _infeasible(self) -> Solution:
+        """Report infeasibility, with an infinite bound only if HiGHS's ray proves it."""
+        _, found, ray = self.highs.getDualRay()
+        proved = found and dual_bound(self.program, np.zeros(self.program.n_columns), ray) > 0
+        return Solution("infeasible", "converged", np.inf, np.inf if proved else -np.inf, None, ray if found else None)
+
+
+def _poll(event: Any) -> None:
+    # Running Python here also gives a pending Ctrl-C the chance to reach the budget.
+    event.interrupt(event.user_data["_budget"].exhausted())

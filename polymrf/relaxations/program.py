@@ -1,0 +1,216 @@
+"""A linear program whose columns are tables of pseudomarginals."""
+
+import itertools
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from polymrf.arrays import integer_array, ranges, require_memory, run_products, starts_of
+from polymrf.errors import InputError
+from polymrf.files import PathLike
+from polymrf.model import FactorGraph
+from polymrf.model.names import Names
+from polymrf.polyhedra import LinearProgram, Solution
+from polymrf.relaxations.agreement import agreement_rows
+
+# Wider tables go by number in names, which solvers cut off at 255 characters.
+_WIDEST_SPELLED_OUT = 8
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MarginalProgram(LinearProgram):
+    """A relaxation of a model as a `LinearProgram`.
+
+    Table t is over ``variables[scope_start[t]:scope_start[t + 1]]``, row-major from column ``simplex_start[t]``;
+    table v is variable v's. A forbidden entry has upper bound 0. Row v makes variable v's table sum to one.
+    Then each of the `links` (parent, child) has a row for each entry of the child.
+    """
+
+    n_labels: np.ndarray
+    variables: np.ndarray
+    scope_start: np.ndarray
+    links: np.ndarray
+    names: Names = field(default_factory=Names)
+
+    def solve(self, time_limit: float | None = None, **options: Any) -> "MarginalSolution":
+        found = super().solve(time_limit, **options)
+        if found.duals is not None and found.status == "optimal":
+            self._absorb_constants(found.duals)
+        return MarginalSolution(**vars(found), program=self)
+
+    def read_solution(self, path: PathLike, tolerance: float = 1e-6) -> "MarginalSolution":
+        return MarginalSolution(**vars(super().read_solution(path, tolerance)), program=self)
+
+    def columns(self, scope: ArrayLike) -> np.ndarray:
+        """Return the column numbers of one variable's or one term's table, with axes as in `scope`."""
+        given = integer_array(scope, "scope").ravel()
+        table = self._table_number(given)
+        columns = np.arange(self.simplex_start[table], self.simplex_start[table + 1])
+        return columns.reshape(self.n_labels[np.sort(given)]).transpose(np.argsort(np.argsort(given)))
+
+    def variable_columns(self, variables: ArrayLike) -> np.ndarray:
+        """Return column numbers of shape ``variables.shape + (labels,)``, for variables with equal label counts."""
+        numbers = integer_array(variables, "variables")
+        if ((numbers < 0) | (numbers >= len(self.n_labels))).any() or len(
+            counts := np.unique(self.n_labels[numbers])
+        ) != 1:
+            raise InputError(f"variables must be numbers below {len(self.n_labels)} with the same number of labels.")
+        return self.simplex_start[numbers][..., None] + np.arange(counts[0])
+
+    def rows(self, scope: ArrayLike, variable: ArrayLike) -> np.ndarray:
+        """Return the rows that make the table on `scope` agree with that of `variable`, or of a smaller scope."""
+        link = [self._table_number(integer_array(part, "scope").ravel()) for part in (scope, variable)]
+        found = np.flatnonzero((self.links == link).all(axis=1))
+        if not len(found):
+            raise InputError(f"No rows tie {scope} to {variable}.")
+        return np.arange(self.link_start[found[0]], self.link_start[found[0] + 1])
+
+    @cached_property
+    def link_start(self) -> np.ndarray:
+        """Where each link's rows start."""
+        return len(self.n_labels) + starts_of(np.diff(self.simplex_start)[self.links[:, 1]])
+
+    def describe(self, column: int | str) -> dict[Hashable, Hashable]:
+        """Return the {variable: label} that a column, given by number or exported name, is the probability of."""
+        number = self._column_numbers.get(column, -1) if isinstance(column, str) else column
+        if not 0 <= number < self.simplex_start[-1]:
+            raise InputError(f"No pseudomarginal has the column {column!r}.")
+        table = np.searchsorted(self.simplex_start, number, side="right") - 1
+        scope = self.variables[self.scope_start[table] : self.scope_start[table + 1]]
+        labels = np.unravel_index(number - self.simplex_start[table], self.n_labels[scope])
+        return self.names.spelled(scope.tolist(), list(map(int, labels)))
+
+    def column_names(self) -> list[str]:
+        """Such as ``x3(1)``, ``x3.rain(1)`` for a named variable, and ``x3_7(0,1)`` for a pair."""
+        titles, entries = self._titles_and_entries()
+        for variable, name in self.names.variables.items():
+            if variable < len(self.n_labels):
+                titles[variable] += "." + re.sub("[^A-Za-z0-9]+", "_", str(name))[:24]
+        own = [f"x{title}{entry}" for title, names in zip(titles, entries, strict=True) for entry in names]
+        return own + [f"v{column}" for column in range(len(own), self.n_columns)]
+
+    def row_names(self) -> list[str]:
+        """Such as ``one3`` for a variable's sum, and ``m3_7@7(1)`` for a pair's agreement with label 1 of 7."""
+        titles, entries = self._titles_and_entries()
+        own = [f"one{variable}" for variable in range(len(self.n_labels))]
+        own += [
+            f"m{titles[parent]}@{titles[child]}{entry}"
+            for parent, child in self.links.tolist()
+            for entry in entries[child]
+        ]
+        return own + [f"r{row}" for row in range(len(own), self.n_rows)]
+
+    def _absorb_constants(self, duals: np.ndarray) -> None:
+        """Move each table's least reduced cost down its links into a variable's row, leaving a plain dual solution."""
+        sign, covered = -1.0 if self.maximize else 1.0, self.simplex_start[-1]
+        reduced = np.where(self.upper > 0, sign * (self.c - duals @ self.A), np.inf)[:covered]
+        least = sign * np.minimum.reduceat(reduced, self.simplex_start[:-1])
+        parents, links = np.unique(self.links[:, 0], return_index=True)
+        arity, sizes = np.diff(self.scope_start)[parents], np.diff(self.link_start)
+        for count in np.unique(arity)[::-1]:
+            down, moved = links[arity == count], least[parents[arity == count]]
+            duals[ranges(self.link_start[down], sizes[down])] += np.repeat(moved, sizes[down])
+            np.add.at(least, self.links[down, 1], moved)
+        duals[: len(self.n_labels)] += least[: len(self.n_labels)]
+
+    def _scopes(self) -> Iterator[tuple[int, ...]]:
+        variables = tuple(self.variables.tolist())
+        return (variables[start:end] for start, end in itertools.pairwise(self.scope_start.tolist()))
+
+    def _titles_and_entries(self) -> tuple[list[str], list[list[str]]]:
+        counts, entry_names, titles, entries = self.n_labels.tolist(), cache(_entry_names), [], []
+        for table, scope in enumerate(self._scopes()):
+            titles.append("_".join(map(str, scope)) if len(scope) <= _WIDEST_SPELLED_OUT else f"t{table}")
+            entries.append(entry_names(*map(counts.__getitem__, scope)))
+        return titles, entries
+
+    @cached_property
+    def _column_numbers(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.column_names())}
+
+    @cached_property
+    def _table_numbers(self) -> dict[tuple[int, ...], int]:
+        return {scope: table for table, scope in enumerate(self._scopes())}
+
+    def _table_number(self, scope: np.ndarray) -> int:
+        if (key := tuple(sorted(scope.tolist()))) not in self._table_numbers:
+            raise InputError(f"This relaxation has no table on the variables {key}.")
+        return self._table_numbers[key]
+
+
+def _entry_names(*shape: int) -> list[str]:
+    if len(shape) > _WIDEST_SPELLED_OUT:
+        shape = (int(np.prod(shape)),)
+    return [f"({','.join(map(str, labels))})" for labels in itertools.product(*map(range, shape))]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MarginalSolution(Solution):
+    """A `Solution` that can be read by variable and by term."""
+
+    program: MarginalProgram = field(repr=False)
+
+    def marginal(self, scope: ArrayLike) -> np.ndarray:
+        """Return the pseudomarginal of one variable or one term, with axes as in `scope`."""
+        return self._known(self.x)[self.program.columns(scope)]
+
+    @property
+    def marginals(self) -> np.ndarray:
+        """Every variable's pseudomarginal, as (n, most labels) with zeros for labels that a variable lacks."""
+        return padded_rows(self._known(self.x), self.program.n_labels)
+
+    def dual(self, scope: ArrayLike, variable: ArrayLike) -> np.ndarray:
+        """Return, by label, the cost that the dual solution moves from the term on `scope` to `variable`."""
+        return self._known(self.duals)[self.program.rows(scope, variable)]
+
+    def _known(self, values: np.ndarray | None) -> np.ndarray:
+        if values is None:
+            raise InputError(f"This solution has no such values; its status is {self.status!r}.")
+        return values
+
+
+def padded_rows(values: np.ndarray, n_labels: np.ndarray) -> np.ndarray:
+    """Lay the variables' leading runs of `values` out as the rows of a matrix, padded with zeros."""
+    present = np.arange(n_labels.max(initial=0)) < n_labels[:, None]
+    rows = np.zeros(present.shape)
+    rows[present] = values[: n_labels.sum()]
+    return rows
+
+
+def marginal_program(
+    graph: FactorGraph, variables: np.ndarray, scope_start: np.ndarray, links: np.ndarray, integer: bool = False
+) -> MarginalProgram:
+    """Build the LP over these tables and links. The graph's own terms come first, and the rest cost nothing."""
+    sizes, n = run_products(graph.n_labels[variables], np.diff(scope_start)), graph.n_variables
+    n_columns, nonzeros = sizes.sum(), sizes[links].sum()
+    require_memory(
+        64 * n_columns + 40 * nonzeros,
+        f"An explicit LP with {n_columns:,.0f} columns and {nonzeros:,.0f} nonzeros",
+        "relax(model) bounds the model without writing the LP out.",
+    )
+    column_start, n_unary = starts_of(sizes.astype(np.int64)), len(graph.unary)
+    agreement = agreement_rows(graph.n_labels, variables, scope_start, column_start, links)
+    index = agreement.indices.dtype
+    sums = (np.ones(n_unary), np.arange(n_unary, dtype=index), graph.label_start.astype(index))
+    matrix = sparse.vstack([sparse.csr_array(sums, shape=(n, column_start[-1])), agreement], format="csr")
+    costs = graph.entries()
+    costs.resize(column_start[-1], refcheck=False)
+    forbidden = costs == np.inf
+    costs[forbidden] = 0.0
+    right_side = np.arange(matrix.shape[0]) < n
+    whole, upper = np.zeros(len(costs), bool), np.where(forbidden, 0.0, np.inf)
+    if integer:
+        whole[:n_unary], upper[:n_unary] = True, ~forbidden[:n_unary]
+    if graph.constant == np.inf:  # becomes the row 0 = 1
+        matrix, right_side = sparse.vstack([matrix, sparse.csr_array((1, len(costs)))]), np.append(right_side, True)
+    offset = graph.constant if graph.constant < np.inf else 0.0
+    layout = {"n_labels": graph.n_labels, "variables": variables, "scope_start": scope_start, "links": links}
+    return MarginalProgram(
+        matrix, right_side, right_side, 0.0, upper, costs, offset, whole, False, column_start, **layout
+    )

@@ -1,0 +1,38 @@
+"""Solving a relaxation that is written out as an LP, with HiGHS."""
+
+import numpy as np
+
+from polymrf.kernels.sums import EPSILON
+from polymrf.model import FactorGraph
+from polymrf.polyhedra.highs import Session
+from polymrf.relaxations.local import local_program
+from polymrf.relaxations.program import MarginalProgram
+from polymrf.solvers.duals import LocalDuals
+from polymrf.solvers.local_search import rounded
+from polymrf.solvers.tracker import Tracker
+
+FEASIBLE_WITHIN = 1e-9
+
+
+def measure_excess(graph: FactorGraph, program: MarginalProgram) -> MarginalProgram:
+    """Change the program's objective from the energy to the graph's excess, which must be finite."""
+    own = slice(graph.entry_start[-1])
+    least = np.repeat(graph.extremes.least, np.diff(graph.entry_start))
+    program.c[own] = np.where(program.upper[own] > 0, program.c[own] - least, 0.0)
+    program.offset = 0.0
+    return program
+
+
+def solve_local_lp(graph: FactorGraph, tracker: Tracker) -> None:
+    """Solve the local LP, as one iteration."""
+    program = measure_excess(graph, local_program(graph))
+    found = Session(program, primal_feasibility_tolerance=FEASIBLE_WITHIN).solve(tracker)
+    duals = None if found.duals is None else LocalDuals.packed(graph, found.duals[graph.n_variables :])
+    # Taking off each term's least cost rounded the objective.
+    tracker.offer_bound(found.bound * (1 - EPSILON), "highs", duals)
+    if found.x is not None:
+        marginals = found.x[: len(graph.unary)].copy()
+        tracker.offer_labels(rounded(graph, marginals))
+        if program.violation(found.x) <= FEASIBLE_WITHIN:
+            tracker.offer_point(marginals, found.objective)
+    tracker.record()

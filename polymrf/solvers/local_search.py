@@ -1,0 +1,63 @@
+"""Rounding pseudomarginals, and improving a labelling one variable at a time."""
+
+import numpy as np
+
+from polymrf.arrays import starts_of
+from polymrf.kernels import kernel
+from polymrf.model import FactorGraph
+from polymrf.model.terms import Factors, Pairs, Tables, term_cost
+from polymrf.relaxations.local import local_links
+from polymrf.relaxations.program import padded_rows
+
+_MOST_PASSES = 50
+
+
+def rounded(graph: FactorGraph, marginals: np.ndarray) -> np.ndarray:
+    """Give each variable its likeliest label under the flat pseudomarginals, then improve the labelling."""
+    likeliest = padded_rows(marginals, graph.n_labels).argmax(axis=1) if graph.n_variables else np.zeros(0, np.int64)
+    return improved(graph, likeliest)
+
+
+def improved(graph: FactorGraph, labels: np.ndarray) -> np.ndarray:
+    """Change single labels while that breaks fewer terms, or as few at a lower cost."""
+    links, labels = local_links(graph), labels.copy()
+    terms = links[np.argsort(links[:, 1]), 0] - graph.n_variables
+    start = starts_of(np.bincount(links[:, 1], minlength=graph.n_variables))
+    _descend(
+        graph.n_labels, graph.label_start, graph.unary, graph.pairs, graph.factors, graph.tables, start, terms, labels
+    )
+    return labels
+
+
+@kernel(allocates=False)
+def _descend(
+    n_labels: np.ndarray,
+    label_start: np.ndarray,
+    unary: np.ndarray,
+    pairs: Pairs,
+    factors: Factors,
+    tables: Tables,
+    term_start: np.ndarray,
+    terms: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    for _ in range(_MOST_PASSES):
+        changed = False
+        for variable in range(len(labels)):
+            current = best = labels[variable]
+            fewest, cheapest = 2**62, np.inf
+            for label in range(n_labels[variable]):
+                labels[variable] = label
+                own = unary[label_start[variable] + label]
+                broken, total = (2**31, 0.0) if own == np.inf else (0, own)
+                for term in terms[term_start[variable] : term_start[variable + 1]]:
+                    cost = term_cost(n_labels, pairs, factors, tables, term, labels)
+                    broken, total = (broken + 1, total) if cost == np.inf else (broken, total + cost)
+                if broken < fewest or (
+                    broken == fewest and (total < cheapest or (total == cheapest and label == current))
+                ):
+                    best, fewest, cheapest = label, broken, total
+            labels[variable] = best
+            changed |= best != current
+        if not changed:
+            break

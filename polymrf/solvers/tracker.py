@@ -1,0 +1,166 @@
+"""The best labelling, bound and fractional point so far, and the rules for when to stop."""
+
+import math
+import numbers
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polymrf.budget import Budget
+from polymrf.errors import InputError
+from polymrf.model import Model
+from polymrf.solvers.result import HISTORY_ROW, Result
+
+# A relative gap that rounding alone can cause.
+_ROUNDING = 1e-12
+
+
+class Tracker(Budget):
+    """Collects what solvers find, and turns it into a `Result`.
+
+    Solvers speak in terms of the graph's excess, the energy above its floor, so that no verdict depends on
+    constants in the costs. With `searching`, the goal is a labelling, not the relaxation's optimum, and
+    a bound on whole costs is rounded up.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        tolerance: float,
+        searching: bool = False,
+        time_limit: float | None = None,
+        max_iterations: int | None = None,
+        threads: int | None = None,
+        callback: Callable[[Any], Any] | None = None,
+        progress: bool = False,
+        warm_start: Result | ArrayLike | None = None,
+    ) -> None:
+        super().__init__(time_limit)
+        if not isinstance(model, Model):
+            raise InputError(f"model must be a polymrf.Model, not {type(model).__name__}. Use polymrf.read for a file.")
+        if not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < 1):
+            raise InputError(f"tolerance must be at least 0 and below 1, not {tolerance!r}.")
+        for name, count in ("max_iterations", max_iterations), ("threads", threads):
+            if count is not None and not (isinstance(count, numbers.Integral) and count >= 1):
+                raise InputError(f"{name} must be None or a whole number of at least 1, not {count!r}.")
+        if callback is not None and not callable(callback):
+            raise InputError(f"callback must be callable, not {callback!r}.")
+        self.model, self.graph = model, model.graph
+        self.tolerance, self.searching, self.callback = tolerance, searching, callback
+        self.threads = min(threads or _usable_cores(), _usable_cores())
+        self.max_iterations = max_iterations or math.inf
+
+        self.labels: np.ndarray | None = None
+        self.energy = self.excess = math.inf
+        self.excess_bound = 0.0 if self.graph.floor < math.inf else math.inf
+        self.bound_source, self.stage = "dual", "floor"
+        self.certificate: Any = None
+        self.point: np.ndarray | None = None
+        self.point_excess = math.inf
+        self.persistent: np.ndarray | None = None
+        self.warm_certificate = warm_start.certificate if isinstance(warm_start, Result) else None
+        self._rows: list[tuple[int, float, float, float]] = []
+        self._bar = None
+        labels = warm_start.labels if isinstance(warm_start, Result) else warm_start
+        if labels is not None:
+            try:
+                self.offer_labels(model.labelling(labels))
+            except InputError as error:
+                raise InputError(f"warm_start does not fit this model: {error}") from None
+        if progress:
+            from tqdm.auto import tqdm
+
+            self._bar = tqdm(total=max_iterations, leave=False)
+
+    def offer_labels(self, labels: np.ndarray) -> bool:
+        """Keep a copy of these int64 labels if they are the best yet."""
+        energy, excess = self.graph.evaluate(labels)
+        if better := excess < self.excess:
+            self.labels, self.energy, self.excess = labels.copy(), energy, excess
+        return better
+
+    def offer_bound(self, excess: float, stage: str, certificate: Any = None, source: str = "dual") -> None:
+        """Keep this lower bound on the excess if it is the best yet; inf proves infeasibility."""
+        if self.searching and 0 < excess < math.inf and self.graph.integral:
+            excess = float(math.ceil(excess))
+        if excess > self.excess_bound or (
+            self.certificate is None and source == "dual" and excess == self.excess_bound
+        ):
+            self.excess_bound, self.stage, self.certificate, self.bound_source = excess, stage, certificate, source
+
+    def offer_point(self, marginals: np.ndarray, excess: float) -> None:
+        """Keep the variables' flat pseudomarginals, from a feasible point of the relaxation, if it is the best yet."""
+        if excess < self.point_excess:
+            self.point, self.point_excess = marginals, excess
+
+    @property
+    def iterations(self) -> int:
+        return len(self._rows)
+
+    @property
+    def bound(self) -> float:
+        return min(self.graph.bound_from_excess(self.excess_bound), self.energy)
+
+    @property
+    def proved(self) -> bool:
+        """Whether the labelling is optimal, or the model infeasible."""
+        if self.labels is None:
+            return self.excess_bound == math.inf
+        return self._meets_bound(self.excess) and (self.excess - self.excess_bound < 1 or not self.graph.integral)
+
+    @property
+    def finished(self) -> bool:
+        """Whether the goal is met: a proof, or when not searching a closed bracket on the relaxation's optimum."""
+        return self.proved or (not self.searching and self.point is not None and self._meets_bound(self.point_excess))
+
+    def should_stop(self) -> bool:
+        return self.finished or self.exhausted()
+
+    def record(self, seconds: float | None = None) -> None:
+        """End an iteration: add a row to the history, and tell the callback and the progress bar."""
+        row = (self.iterations + 1, self.elapsed if seconds is None else seconds, self.bound, self.energy)
+        self._rows.append(row)
+        if self._bar is not None:
+            self._bar.set_postfix_str(f"bound {row[2]:.10g}, energy {row[3]:.10g}", refresh=False)
+            self._bar.update()
+        try:
+            if self.callback is not None and self.callback(np.rec.array([row], HISTORY_ROW)[0]):
+                self.stop("callback")
+        except KeyboardInterrupt:
+            self.stop("interrupt")
+        if self.iterations >= self.max_iterations:
+            self.stop("max_iterations")
+
+    def result(self) -> Result:
+        status = "unproved" if not self.proved else "infeasible" if self.labels is None else "optimal"
+        point, value = self.point, None
+        if status == "optimal" and (self.searching or self.excess <= self.point_excess):
+            point, value = None, self.energy
+        elif point is not None and self._meets_bound(self.excess_bound, below=self.point_excess):
+            value = max(self.graph.floor + self.point_excess, self.bound)
+        else:
+            point = None
+        history = np.array(self._rows, HISTORY_ROW).view(np.recarray)
+        history.energy[-1:] = self.energy  # the last rounding comes after the last iteration
+        stopped_by = "converged" if self.finished else self.stopped_by or "stalled"
+        return Result(
+            *(status, self.energy, self.bound, self.bound_source, stopped_by, self.stage, value, self.elapsed),
+            *(self.labels, history, self.certificate, self.persistent, self.graph.n_labels, point),
+        )
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        if self._bar is not None:
+            self._bar.close()
+
+    def _meets_bound(self, excess: float, below: float | None = None) -> bool:
+        below = self.excess_bound if below is None else below
+        return excess < math.inf and excess - below <= max(self.tolerance, _ROUNDING) * excess
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
