@@ -206,9 +206,13 @@ class Model:
         check_labels(np.arange(len(flat)), flat, self._n_labels, "The labelling")
         return flat
 
+    def lifted(self, labels: np.ndarray) -> np.ndarray:
+        """Extend a checked labelling to all of `graph`'s variables, at the least energy."""
+        return labels
+
     def energy(self, labels: ArrayLike) -> float:
         """Return the total cost of one label for each variable; inf where a cost or the evidence forbids it."""
-        return self.graph.evaluate(self.labelling(labels))[0]
+        return self.graph.evaluate(self.lifted(self.labelling(labels)))[0]
 
     def named(self, labels: ArrayLike) -> dict[Hashable, Hashable]:
         """Return a labelling as a dictionary, with names in place of numbers where there are any."""

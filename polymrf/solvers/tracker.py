@@ -78,6 +78,7 @@ class Tracker(Budget):
 
     def offer_labels(self, labels: np.ndarray) -> bool:
         """Keep a copy of these int64 labels if they are the best yet."""
+        labels = self.model.lifted(labels[: self.model.n_variables])
         energy, excess = self.graph.evaluate(labels)
         if better := excess < self.excess:
             self.labels, self.energy, self.excess = labels.copy(), energy, excess
@@ -147,9 +148,13 @@ class Tracker(Budget):
         history = np.array(self._rows, HISTORY_ROW).view(np.recarray)
         history.energy[-1:] = self.energy  # the last rounding comes after the last iteration
         stopped_by = "converged" if self.finished else self.stopped_by or "stalled"
+        # The graph may have switch variables after the model's own.
+        labels, persistent = (
+            None if row is None else row[: self.model.n_variables] for row in (self.labels, self.persistent)
+        )
         return Result(
             *(status, self.energy, self.bound, self.bound_source, stopped_by, self.stage, value, self.elapsed),
-            *(self.labels, history, self.certificate, self.persistent, self.graph.n_labels, point),
+            *(labels, history, self.certificate, persistent, self.model.n_labels, point),
         )
 
     def __exit__(self, *_: object) -> None:
