@@ -1,0 +1,239 @@
+"""Odd-K4 and odd-K5 signed minors: a witness, or a decomposition that rules them out.
+
+"No" rests only on the splits of `splitting`, on classes that are closed under minors, and on exhaustive search.
+By Gerards' structure theorem the first two clear every graph with no odd K4. So a piece that survives them has the
+minor, and random contractions that keep it surviving lead there.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, count, product
+from typing import Any
+
+import numpy as np
+
+from polymrf.budget import Budget
+from polymrf.graphs.frustration import balance, special_vertices
+from polymrf.graphs.minor import Minor, Placement
+from polymrf.graphs.signed import SignedGraph, signed_graph
+from polymrf.graphs.splitting import Piece, Splitter, almost_balanced_piece, count_odd_faces
+from polymrf.graphs.traversal import breadth_first
+
+# While contracting at random, a split that is missed only wastes an attempt, so the slow ones are kept for small pieces.
+_QUICK_TWO_CUTS, _QUICK_THREE_CUTS = 1000, 24
+_ONE_FROM_NO_K4 = "no odd K4 without the special vertex"
+_MISSES = 12  # contractions in a row that lose the minor, before an attempt is given up
+
+
+@dataclass(frozen=True, eq=False)
+class OddMinor:
+    """Flip the signs at `flips`, and contract the `trees`, now positive: the `links` are a negative complete graph."""
+
+    branch_sets: list[np.ndarray]
+    flips: np.ndarray
+    trees: np.ndarray  #: (k, 2) edges that span each branch set
+    links: np.ndarray  #: one edge for each pair of branch sets
+
+
+@dataclass(frozen=True, eq=False)
+class MinorSearch:
+    """`found` is True with a `minor`, False with the `pieces` that rule it out, or None if time ran out."""
+
+    found: bool | None
+    minor: OddMinor | None = None
+    pieces: list[Piece] | None = None
+
+
+def odd_k4_minor(graph: Any, *, time_limit: float | None = None) -> MinorSearch:
+    """Decide whether an all-negative K4 is a signed minor. If not, level 3 is tight for all costs with these signs.
+
+    Examples
+    --------
+    >>> wheel = [(0, 1), (1, 2), (2, 3), (3, 4), (4, 0), *((5, rim) for rim in range(5))]
+    >>> len(odd_k4_minor(signed_graph(wheel, -1)).minor.links)
+    6
+    >>> odd_k4_minor(signed_graph(wheel, [1] * 5 + [-1, 1, 1, -1, 1])).pieces[0].reason
+    'almost balanced'
+    """
+    return _Search(4, Budget(time_limit)).run(signed_graph(graph))
+
+
+def odd_k5_minor(graph: Any, *, time_limit: float | None = None) -> MinorSearch:
+    """Decide whether an all-negative K5 is a signed minor, as matters for a model's `suspension`.
+
+    A piece that is not planar, and in which no vertex meets every odd K4, can take exponential time to clear.
+
+    Examples
+    --------
+    >>> odd_k5_minor(signed_graph(list(combinations(range(5), 2)), -1)).found
+    True
+    """
+    return _Search(5, Budget(time_limit)).run(signed_graph(graph))
+
+
+def nearby_odd_k4(graph: SignedGraph, budget: Budget) -> OddMinor | None:
+    """Look for an odd K4 in growing neighbourhoods of a frustrated cycle. None proves nothing."""
+    search = _Search(4, budget)
+    placement = search.look_nearby(graph)
+    return None if placement is None else _trimmed(graph, placement, 4)
+
+
+class _Search:
+    def __init__(self, size: int, budget: Budget) -> None:
+        self.size, self.budget = size, budget
+        self.random = np.random.default_rng(0)
+
+    def run(self, given: SignedGraph) -> MinorSearch:
+        graph = SignedGraph(given.n_vertices, given.edges, given.negative)
+        if whole := almost_balanced_piece(graph):
+            return MinorSearch(False, pieces=[whole.named(given)])
+        pieces: list[Piece] = []
+        try:
+            placement = self.look_nearby(graph) or self._decide(Minor.of(graph), pieces)
+        except TimeoutError:
+            return MinorSearch(None)
+        if placement is None:
+            return MinorSearch(False, pieces=[piece.named(given) for piece in pieces])
+        return MinorSearch(True, _trimmed(given, placement, self.size))
+
+    def look_nearby(self, graph: SignedGraph) -> Placement | None:
+        """Small neighbourhoods are quick to search, and give small witnesses."""
+        start = max(breadth_first(*graph.arcs, 0)[3][0], 0)
+        reach = np.argsort(breadth_first(*graph.arcs, start)[2])[graph.edges].max(axis=1)
+        size = 16
+        while 2 * size < graph.n_vertices:
+            ball = graph.subgraph(reach < size)
+            for core in () if almost_balanced_piece(ball) else self._splitter().cores(Minor.of(ball)):
+                if placement := self._descend(core):
+                    return placement
+            size *= 4
+        return None
+
+    def _splitter(self, thorough: bool = False) -> Splitter:
+        two_cuts, three_cuts = (np.inf, np.inf) if thorough else (_QUICK_TWO_CUTS, _QUICK_THREE_CUTS)
+        if self.size == 4:
+            return Splitter(self.budget, _explain_no_k4, two_cuts, three_cuts)
+        return Splitter(self.budget, self._explain_no_k5, two_cuts)
+
+    def _decide(self, minor: Minor, pieces: list[Piece]) -> Placement | None:
+        quick, thorough = self._splitter(), self._splitter(thorough=True)
+        for rough in quick.cores(minor):
+            if placement := self._descend(rough) or self._descend(rough):
+                return placement
+            for core in thorough.cores(rough):
+                if placement := self._exhaust(core):
+                    return placement
+                pieces.append(Piece(sorted(core.neighbours), "searched exhaustively"))
+        pieces[:0] = quick.pieces + thorough.pieces
+        return None
+
+    def _descend(self, core: Minor) -> Placement | None:
+        """Contract random matchings while some piece stays unexplained."""
+        share, misses = 0.5, 0
+        while len(core) > self.size and misses < _MISSES:
+            trial = core.copy()
+            edges, room, matched = trial.edges(), max(1, share * (len(core) - self.size)), set()
+            for index in self.random.permutation(len(edges)).tolist():
+                u, v, flip = edges[index]
+                if u not in matched and v not in matched and len(matched) < 2 * room:
+                    trial.contract(v, u, flip)
+                    matched |= {u, v}
+            smaller = next(self._splitter().cores(trial), None)
+            if smaller is None:
+                share, misses = share / 2, misses + 1
+            else:
+                core, share, misses = smaller, min(0.5, share * 1.5), 0
+        return self._place_on(core, list(core.neighbours)) if len(core) == self.size else None
+
+    def _exhaust(self, root: Minor) -> Placement | None:
+        """Try every sequence of contractions that could matter, and a new random descent now and then."""
+        seen: set[frozenset[tuple[int, int, int]]] = set()
+        stack = [iter([root])]
+        for step in count():
+            if not stack:
+                break
+            core = next(stack[-1], None)
+            if core is None:
+                stack.pop()
+            elif (key := frozenset(core.edges())) not in seen:
+                seen.add(key)
+                suspects = self._suspects(core)
+                placement = self._place_on(core, suspects) if len(suspects) == self.size else None
+                if placement is None and len(root) > 8 and (step < 4 or step % 32 == 0):
+                    placement = self._descend(root)
+                if placement:
+                    return placement
+                stack.append(self._contractions(core, suspects))
+        return None
+
+    def _suspects(self, core: Minor) -> list[int]:
+        """Pick vertices with few edges that cannot all be branch sets alone, unless they are the whole minor.
+
+        One of them is then unused or in a larger branch set, and contracting one of its edges keeps the minor.
+        """
+        rows = core.neighbours
+        by_degree = sorted(rows, key=lambda vertex: len(rows[vertex]))
+        if len(rows[by_degree[0]]) < self.size - 1:
+            return by_degree[:1]
+        apart = ([u, v] for u, v in combinations(by_degree, 2) if v not in rows[u])
+        return next(apart, by_degree[: self.size])
+
+    def _contractions(self, core: Minor, suspects: list[int]) -> Iterator[Minor]:
+        for u, v, flip in core.edges() if len(core) > self.size else ():
+            if u in suspects or v in suspects:
+                trial = core.copy()
+                trial.contract(v, u, flip)
+                yield from self._splitter(thorough=True).cores(trial)
+
+    def _place_on(self, core: Minor, vertices: list[int]) -> Placement | None:
+        """Make each vertex a branch set, if some flips leave a negative edge between every two."""
+        pairs = [(i, j, core.neighbours[u].get(v, 0)) for (i, u), (j, v) in combinations(enumerate(vertices), 2)]
+        for flips in product((0, 1), repeat=self.size):
+            if all(signs >> (1 ^ flips[i] ^ flips[j]) & 1 for i, j, signs in pairs):
+                return core.lift(dict(zip(vertices, enumerate(flips), strict=True)))
+        return None
+
+    def _explain_no_k5(self, piece: Minor) -> Piece | None:
+        import networkx as nx
+
+        rows, graph = piece.neighbours, piece.arrays()
+        # If two vertices meet every frustrated cycle, one of them is on this one.
+        for vertex in np.asarray(balance(graph).cycle).tolist():
+            self._splitter().check_time()
+            if len(special_vertices(graph.without(vertex))):
+                return Piece(sorted(rows), _ONE_FROM_NO_K4, vertex)
+        if sum(map(len, rows.values())) <= 6 * len(rows) - 12 and nx.is_planar(piece.networkx()):
+            return Piece(sorted(rows), "planar")
+        for vertex in sorted(rows, key=lambda vertex: -len(rows[vertex]))[: 8 if len(rows) <= 16 else 2]:
+            rest = piece.copy()
+            rest.remove([vertex])
+            if next(_Search(4, self.budget)._splitter().cores(rest), None) is None:
+                return Piece(sorted(rows), _ONE_FROM_NO_K4, vertex)
+        return None
+
+
+def _explain_no_k4(piece: Minor) -> Piece | None:
+    # An odd K4 has four odd faces, and no minor has more of them than its graph.
+    return Piece(sorted(piece.neighbours), "planar with two odd faces") if count_odd_faces(piece) <= 2 else None
+
+
+def _trimmed(graph: SignedGraph, placement: Placement, size: int) -> OddMinor:
+    """Choose a link between every two branch sets, and keep of each only the paths between its links."""
+    branch, flipped = np.full(graph.n_vertices, -1), np.zeros(graph.n_vertices, bool)
+    branch[list(placement)], flipped[list(placement)] = np.array(list(placement.values())).T
+    sets = np.sort(branch[graph.edges], axis=1)
+    negative = graph.negative ^ flipped[graph.edges[:, 0]] ^ flipped[graph.edges[:, 1]]
+    chosen = [np.flatnonzero(negative & (sets == pair).all(axis=1))[0] for pair in combinations(range(size), 2)]
+    links, inner = graph.edges[chosen], graph.subgraph(~negative & (sets[:, 0] == sets[:, 1]) & (sets[:, 0] >= 0))
+    members, trees = [], {}
+    for number in range(size):
+        root, *ends = links[branch[links] == number].tolist()
+        parent, kept = breadth_first(*inner.arcs, root)[1], {root}
+        for vertex in ends:
+            while vertex not in kept:
+                kept.add(vertex)
+                trees[vertex] = vertex = parent.item(vertex)
+        members.append(np.array(sorted(kept)))
+    used, tree_edges = np.concatenate(members), np.array(list(trees.items()), np.int64).reshape(-1, 2)
+    flips = np.sort(used[flipped[used]])
+    return OddMinor([graph.named(part) for part in members], *map(graph.named, (flips, tree_edges, links)))

@@ -1,0 +1,109 @@
+"""A binary pairwise energy as a signed network, which both the edge signs and roof duality are read from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polymrf.errors import UnsupportedModelError
+from polymrf.kernels import kernel
+from polymrf.kernels.maxflow import edge_array
+from polymrf.kernels.pairwise import pair_cost
+from polymrf.kernels.sums import EPSILON
+from polymrf.model import FactorGraph
+from polymrf.model.terms import Pairs, Tables
+
+
+class Posiform(NamedTuple):
+    """The excess of an energy as a sum of nonnegative costs, which may be infinite.
+
+    Edge e = (u, v) asks for ``x[v] == x[u] ^ flips[e]``, and pays ``penalty[e, x[u]]`` otherwise.
+    """
+
+    unary: np.ndarray  # (n, 2)
+    edges: np.ndarray
+    flips: np.ndarray
+    penalty: np.ndarray  # (m, 2)
+
+
+def is_binary_pairwise(graph: FactorGraph) -> bool:
+    return graph.n_factors == 0 and graph.n_labels.max(initial=0) <= 2
+
+
+def posiform(graph: FactorGraph, what: str, advice: str = "", moved: np.ndarray | None = None) -> Posiform:
+    """Rewrite a graph, or say why `what` cannot take it. A one-label variable gains a forbidden second label.
+
+    `moved`, if given, receives the (m, 2) costs that went from each pair to its first variable.
+    """
+    if not is_binary_pairwise(graph):
+        if graph.n_factors:
+            scope = tuple(graph.factors.scope[: graph.factors.start[1]].tolist())
+            cause = f"pairwise terms, but there is a factor on {scope}"
+        else:
+            variable = np.argmax(graph.n_labels > 2)
+            cause = f"binary variables, but variable {variable} has {graph.n_labels[variable]} labels"
+        raise UnsupportedModelError(f"{what} needs {cause}. {advice}".strip())
+    edges, m = edge_array(graph.pairs.ends, graph.n_variables), graph.n_pairs
+    form = Posiform(np.empty((graph.n_variables, 2)), edges, np.empty(m, np.bool_), np.empty((m, 2)))
+    _rewrite(
+        graph.label_start, graph.unary, graph.pairs, graph.tables, form, np.empty((0, 2)) if moved is None else moved
+    )
+    return form
+
+
+@kernel(allocates=False, inline=True)
+def _lowered(first: float, second: float) -> tuple[float, float, float]:
+    """Return the lesser of two costs, and what each has beyond it."""
+    least = min(first, second)
+    return (least, first - least, second - least) if least < np.inf else (least, 0.0, 0.0)
+
+
+@kernel(allocates=False, inline=True)
+def split_table(t00: float, t01: float, t10: float, t11: float) -> tuple[tuple, tuple, bool, tuple]:
+    """Split a table, less its least entry, into costs by row and by column, a flip and two penalties.
+
+    Every part is nonnegative, so each entry is reproduced to a few roundings of its own size.
+    """
+    noise = EPSILON * (abs(t00) + abs(t01) + abs(t10) + abs(t11))
+    row0, t00, t01 = _lowered(t00, t01)
+    row1, t10, t11 = _lowered(t10, t11)
+    _, row0, row1 = _lowered(row0, row1)
+    if row0 == np.inf:  # a forbidden row couples nothing
+        t00, t01 = t10, t11
+    elif row1 == np.inf:
+        t10, t11 = t00, t01
+    column0, t00, t10 = _lowered(t00, t10)
+    column1, t01, t11 = _lowered(t01, t11)
+    # Every row and column now has a zero, so one diagonal is zero.
+    flip = t00 + t11 > 0
+    first, second = t00 + t01, t10 + t11
+    # A sum of unary costs keeps a trace of rounding. The second test stops a large constant from hiding a coupling.
+    if first + second <= noise < np.inf and first + second < 1e-9 * (row0 + row1 + column0 + column1):
+        first = second = 0.0
+    return (row0, row1), (column0, column1), flip, (first, second)
+
+
+@kernel(allocates=False)
+def _rewrite(
+    label_start: np.ndarray, unary: np.ndarray, pairs: Pairs, tables: Tables, form: Posiform, moved: np.ndarray
+) -> None:
+    for variable in range(len(form.unary)):
+        start, last = label_start[variable], label_start[variable + 1] - 1
+        _, form.unary[variable, 0], form.unary[variable, 1] = _lowered(unary[start], unary[last])
+        if start == last:
+            form.unary[variable, 1] = np.inf
+    for edge in range(len(form.edges)):
+        u, v, start = form.edges[edge, 0], form.edges[edge, 1], tables.start[pairs.table[edge]]
+        kind, weight, cap = pairs.kind[edge], pairs.weight[edge], pairs.cap[edge]
+        a, b = label_start[u + 1] - label_start[u] - 1, label_start[v + 1] - label_start[v] - 1
+        rows, columns, form.flips[edge], penalties = split_table(
+            pair_cost(kind, weight, cap, tables.values, start, b + 1, 0, 0),
+            pair_cost(kind, weight, cap, tables.values, start, b + 1, 0, b),
+            pair_cost(kind, weight, cap, tables.values, start, b + 1, a, 0),
+            pair_cost(kind, weight, cap, tables.values, start, b + 1, a, b),
+        )
+        for label in range(2):
+            form.unary[u, label] += rows[label]
+            form.unary[v, label] += columns[label]
+            form.penalty[edge, label] = penalties[label]
+            if len(moved):
+                moved[edge, label] = rows[label]
