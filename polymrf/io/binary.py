@@ -1,0 +1,80 @@
+"""Binary pairwise models as QUBO, cut and signed-graph coefficients, and back."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from polymrf.errors import UnsupportedModelError
+from polymrf.kernels.sums import EPSILON
+from polymrf.model import FactorGraph, Model
+
+
+class Quadratic(NamedTuple):
+    """``offset + sum(linear * x) + sum(weights * f(x[u], x[v]))`` over the edges (u, v)."""
+
+    linear: np.ndarray
+    edges: np.ndarray
+    weights: np.ndarray
+    offset: float
+
+
+def add_products(model: Model, terms: Quadratic, values: tuple[int, int] = (0, 1)) -> None:
+    """Add terms where f is the product, and the two labels stand for these `values`."""
+    loops = terms.edges[:, 0] == terms.edges[:, 1]
+    model.add_unary(np.arange(len(terms.linear)), np.outer(terms.linear, values))
+    model.add_unary(terms.edges[loops, 0], np.outer(terms.weights[loops], np.square(values)))
+    model.add_pairwise(terms.edges[~loops], terms.weights[~loops, None, None] * np.outer(values, values))
+    model.add_constant(terms.offset)
+
+
+def add_signed_edges(model: Model, edges: np.ndarray, weights: np.ndarray) -> None:
+    """Charge each unsatisfied edge its absolute weight. A positive edge wants its ends to agree."""
+    loops = edges[:, 0] == edges[:, 1]
+    agree, differ = np.maximum(-weights, 0), np.maximum(weights, 0)
+    # Tables keep a satisfied edge at exactly 0, which a negative Potts weight plus a constant would not.
+    model.add_pairwise(edges[~loops], np.stack([agree, differ, differ, agree], axis=1)[~loops].reshape(-1, 2, 2))
+    model.add_constant(math.fsum(agree[loops]))
+
+
+def product_form(graph: FactorGraph, what: str) -> Quadratic:
+    """Return the energy over bits, where f is the product."""
+    unary, (both_0, second_1, first_1, both_1) = _finite_costs(graph, what)
+    linear = _by_variable(graph, unary[:, 1] - unary[:, 0], first_1 - both_0, second_1 - both_0)
+    offset = math.fsum([graph.constant, *unary[:, 0], *both_0])
+    return Quadratic(linear, graph.pairs.ends, (both_1 - first_1) - (second_1 - both_0), offset)
+
+
+def cut_form(graph: FactorGraph, what: str, signed: bool = False) -> Quadratic:
+    """Return the energy with no linear part, where f is 1 if the ends differ; with `signed`, see `add_signed_edges`."""
+    unary, (both_0, second_1, first_1, both_1) = _finite_costs(graph, what)
+    rise, tilt = (both_1 - both_0) / 2, (first_1 - second_1) / 2
+    shares = unary[:, 1] - unary[:, 0], rise + tilt, rise - tilt
+    biased = np.abs(_by_variable(graph, *shares)) > 4 * EPSILON * _by_variable(graph, *map(np.abs, shares))
+    if biased.any():
+        raise UnsupportedModelError(f"{what} has no unary costs, but variable {np.argmax(biased)} prefers one label.")
+    weights = ((first_1 - both_0) + (second_1 - both_1)) / 2
+    parts = np.concatenate([[graph.constant], unary[:, 0], both_0 + np.minimum(weights, 0) if signed else both_0])
+    offset = math.fsum(parts)
+    if abs(offset) <= EPSILON * np.abs(parts).sum():
+        offset = 0.0
+    return Quadratic(np.zeros(graph.n_variables), graph.pairs.ends, weights, offset)
+
+
+def _finite_costs(graph: FactorGraph, what: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (n, 2) unary costs and the (4, m) pairwise ones."""
+    if graph.n_factors:
+        scope = tuple(graph.factors.scope[: graph.factors.start[1]].tolist())
+        raise UnsupportedModelError(f"{what} holds only pairwise terms, but there is a factor on {scope}.")
+    if (graph.n_labels != 2).any():
+        variable = np.argmax(graph.n_labels != 2)
+        raise UnsupportedModelError(f"{what} needs 2 labels, but variable {variable} has {graph.n_labels[variable]}.")
+    costs = graph.entries()
+    if np.isinf(costs).any() or graph.constant == np.inf:
+        raise UnsupportedModelError(f"{what} needs finite costs, but the model forbids or observes a label.")
+    return graph.unary.reshape(-1, 2), costs[len(graph.unary) :].reshape(-1, 4).T
+
+
+def _by_variable(graph: FactorGraph, own: np.ndarray, as_first: np.ndarray, as_second: np.ndarray) -> np.ndarray:
+    ends, count = graph.pairs.ends, graph.n_variables
+    return own + np.bincount(ends[:, 0], as_first, count) + np.bincount(ends[:, 1], as_second, count)

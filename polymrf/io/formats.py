@@ -1,0 +1,100 @@
+"""The table of model formats, and `read` and `write`, which choose from it."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from os import PathLike as OsPath
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from polymrf.errors import InputError, UnsupportedModelError
+from polymrf.files import PathLike, plain_name, replacing
+from polymrf.io.edge_lists import read_maxcut, read_qubo, write_maxcut, write_qubo
+from polymrf.io.signed import read_signed, write_signed
+from polymrf.io.uai import read_evidence, read_uai, write_uai
+from polymrf.model import Model
+
+
+class Format(NamedTuple):
+    """A writer gets a scratch path, and raises `UnsupportedModelError` with a clause that says what does not fit."""
+
+    extensions: tuple[str, ...]
+    read: Callable[[PathLike], Model]
+    write: Callable[[Model, Path], None] | None = None
+
+
+FORMATS = {
+    "uai": Format((".uai",), read_uai, write_uai),
+    "lg": Format((".lg",), partial(read_uai, logarithms=True), partial(write_uai, logarithms=True)),
+    "csv": Format((".csv",), read_signed, write_signed),
+    "tsv": Format((".tsv",), read_signed, partial(write_signed, delimiter="\t")),
+    "maxcut": Format((), read_maxcut, write_maxcut),
+    "qubo": Format((), read_qubo, write_qubo),
+}
+
+
+def read(path: PathLike, evidence: PathLike | Mapping[Any, Any] | None = None, format: str | None = None) -> Model:
+    """Read a model from a file, which may be compressed as .gz or .xz.
+
+    Parameters
+    ----------
+    evidence : path or dict, optional
+        A UAI evidence file, or ``{variable: label}``. A file beside the model is never applied unasked.
+    format : {"uai", "lg", "wcsp", "opengm", "csv", "tsv", "maxcut", "qubo"}, optional
+        By default the extension decides, in either letter case. Max-cut and QUBO files have none.
+
+    Examples
+    --------
+    >>> path = getfixture("tmp_path") / "coin.uai"
+    >>> _ = path.write_text("MARKOV 1 2 1  1 0  2 1.0 0.5")
+    >>> round(read(path).energy([1]), 4), read(path, evidence={0: 0}).energy([1])
+    (0.6931, inf)
+    """
+    if not isinstance(evidence, str | OsPath | Mapping | None):
+        raise InputError(f"evidence must be a file name or a dictionary, not {type(evidence).__name__}.")
+    model = _choose(path, format).read(path)
+    if isinstance(evidence, str | OsPath):
+        # The file counts variables, and a number that is also a name would be taken as the name.
+        by_number = read_evidence(evidence, model.n_labels)
+        evidence = {model.names.variables.get(variable, variable): label for variable, label in by_number.items()}
+    if evidence:
+        model.set_evidence(evidence)
+    return model
+
+
+def write(model: Model, path: PathLike, format: str | None = None) -> None:
+    """Write a model so that every labelling keeps its energy, or refuse and leave `path` as it was.
+
+    Evidence is written as forbidden labels. A model with higher-order potentials is written with its
+    switch variables after its own, which leaves the optimum unchanged. `format` is as in `read`.
+
+    Examples
+    --------
+    >>> model, path = Model(), getfixture("tmp_path") / "model.LG.gz"
+    >>> model.add_unary(model.add_variables(1), [[0.1, 1e6]])
+    >>> write(model, path)
+    >>> read(path).energy([1])
+    1000000.0
+    """
+    if not isinstance(model, Model):
+        raise InputError(f"write takes a Model and then a file name, not {type(model).__name__} first.")
+    writer = _choose(path, format).write
+    try:
+        if writer is None:
+            raise UnsupportedModelError("this format can only be read.")
+        with replacing(path) as scratch:
+            writer(model, scratch)
+    except UnsupportedModelError as error:
+        raise UnsupportedModelError(f"Cannot write {path}: {error}") from None
+
+
+def _choose(path: PathLike, name: str | None) -> Format:
+    if not isinstance(path, str | OsPath):
+        raise InputError(f"path must be a file name, not {type(path).__name__}.")
+    wanted = plain_name(path).suffix.lower() if name is None else "." + str(name).lower().removeprefix(".")
+    for known, entry in FORMATS.items():
+        if wanted in entry.extensions or (name is not None and wanted == f".{known}"):
+            return entry
+    if wanted in (".mps", ".lp"):
+        raise InputError(f"{path} names a linear program, not a model. See the commands reduce and export, or read_lp.")
+    cause = f"The name {path} does not tell its format" if name is None else f"There is no format {name!r}"
+    raise InputError(f"{cause}. Give the format as one of {', '.join(FORMATS)}.")

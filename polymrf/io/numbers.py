@@ -1,0 +1,165 @@
+"""A file as a stream of numbers: taking them in bulk, saying where a bad one is, and writing them."""
+
+import codecs
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import TextIO
+
+import numpy as np
+
+from polymrf.arrays import ranges
+from polymrf.errors import FormatError, InputError
+from polymrf.files import PathLike, read_bytes
+from polymrf.io.limits import MOST_ENTRIES, MOST_VARIABLES, require_at_most
+from polymrf.io.scanning import is_decimal, scan, words
+from polymrf.kernels import kernel
+from polymrf.model import Model
+
+LARGEST_WHOLE = 2**53
+_WRITTEN_AT_ONCE = 2**16
+
+
+class Numbers:
+    """Numbers with a reading position. A *place* is an index into `values`."""
+
+    def __init__(self, source: PathLike, values: np.ndarray) -> None:
+        self.source, self.values, self.position = source, values, 0
+
+    def where(self, place: int) -> str:
+        return f"{self.source}, entry {place}"
+
+    def word(self, place: int) -> str:
+        return f"{self.values[place]:.17g}"
+
+    def unexpected(self, place: int, expected: str) -> FormatError:
+        if place >= len(self.values):
+            return FormatError(f"{self.where(place)}: the data ends early; expected {expected}.")
+        return FormatError(f"{self.where(place)}: expected {expected}, found {self.word(place)!r}.")
+
+    def take(self, count: int, expected: str) -> np.ndarray:
+        """Step over `count` numbers, and return their places."""
+        if self.position + count > len(self.values):
+            raise self.unexpected(len(self.values), expected)
+        self.position += count
+        return np.arange(self.position - count, self.position)
+
+    def count(self, expected: str) -> int:
+        """Take one whole number that is not negative."""
+        value = self.values[self.position] if self.position < len(self.values) else -1
+        if not 0 <= value <= LARGEST_WHOLE or value % 1:
+            raise self.unexpected(self.position, expected)
+        self.position += 1
+        return int(value)
+
+    def require(self, places: np.ndarray, valid: np.ndarray, expected: str) -> None:
+        if not valid.all():
+            raise self.unexpected(places[np.argmin(valid)], expected)
+
+    def whole(self, places: np.ndarray, least: int, most: int | np.ndarray, expected: str) -> np.ndarray:
+        """Return the numbers at these places, checked to be whole and in range."""
+        values = self.values[places]
+        self.require(places, (values >= least) & (values <= most) & (values == np.floor(values)), expected)
+        return values.astype(np.int64)
+
+    def lists(self, count: int, expected: str, lead: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Take lists that each give `lead` numbers, a length and their items. Return the lengths' places and values."""
+        heads = np.empty(min(count, len(self.values)), np.int64)
+        found, self.position = _walk_lists(self.values, self.position, lead, heads)
+        if found < count:
+            raise self.unexpected(self.position, expected)
+        return heads, self.values[heads].astype(np.int64)
+
+    def scopes(self, heads: np.ndarray, arity: np.ndarray, n_variables: int) -> np.ndarray:
+        """Return the variables that follow each of `heads`, end to end."""
+        return self.whole(ranges(heads + 1, arity), 0, n_variables - 1, f"a variable from 0 to {n_variables - 1}")
+
+    @contextmanager
+    def locating_repeats(self, heads: np.ndarray, arity: np.ndarray) -> Iterator[None]:
+        """If the model refuses a scope that holds a variable twice, say where that scope is."""
+        try:
+            yield
+        except InputError:
+            for head, length in zip(heads.tolist(), arity.tolist(), strict=True):
+                if len(set(self.values[head + 1 : head + 1 + length].tolist())) < length:
+                    raise FormatError(f"{self.where(head)}: this scope holds the same variable twice.") from None
+            raise
+
+    def variables(self, count: int) -> Model:
+        """Take one label count for each variable, and return a model of these variables."""
+        require_at_most(MOST_VARIABLES, count, "variables", self.source)
+        expected = f"a positive label count for each of {count:,} variables"
+        n_labels = self.whole(self.take(count, expected), 1, LARGEST_WHOLE, expected)
+        require_at_most(MOST_ENTRIES, n_labels.sum(dtype=float), "labels in all", self.source)
+        model = Model()
+        model.add_variables(count, n_labels)
+        return model
+
+    def finish(self, last: str) -> None:
+        if self.position < len(self.values):
+            raise self.unexpected(self.position, f"nothing after {last}")
+
+
+class TextNumbers(Numbers):
+    """The words of a text file, with NaN for those that are not numbers."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.content = read_bytes(path).removeprefix(codecs.BOM_UTF8)
+        if b"\0" in self.content:
+            raise FormatError(f"{path} is not UTF-8 text. Save it as UTF-8, or name it .gz or .xz if it is compressed.")
+        values, self.extreme = scan(self.content)
+        super().__init__(path, values)
+        if not len(self.values):
+            raise FormatError(f"{path} is empty.")
+
+    def where(self, place: int) -> str:
+        return f"{self.source}, line {len(self.content[: self._span(place)[1]].splitlines())}"
+
+    def word(self, place: int) -> str:
+        return self.content[slice(*self._span(place))][:60].decode(errors="replace")
+
+    def unexpected(self, place: int, expected: str) -> FormatError:
+        error = super().unexpected(place, expected)
+        if place < len(self.values) and np.isnan(self.values[place]):
+            word = self.word(place).encode()
+            if is_decimal(word):
+                return FormatError(f"{error} That is beyond the range of a float.")
+            if is_decimal(word.replace(b",", b"")):
+                return FormatError(f"{error} Write decimals with a point, and put spaces between numbers.")
+        return error
+
+    def _span(self, place: int) -> tuple[int, int]:
+        return next(islice(words(self.content), min(place, len(self.values) - 1), None)).span()
+
+
+@kernel(allocates=False)
+def _walk_lists(values: np.ndarray, position: int, lead: int, heads: np.ndarray) -> tuple[int, int]:
+    """Return how many lists are whole, and the place after them or of the fault."""
+    for found in range(len(heads)):
+        head = position + lead
+        if head >= len(values) or not 0 <= values[head] <= len(values) or values[head] % 1:
+            return found, head
+        heads[found], position = head, head + 1 + int(values[head])
+        if position > len(values):
+            return found, position
+    return len(heads), position
+
+
+def with_lengths(items: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Put each run's length in front of it. Return the numbers, and where each run now starts.
+
+    >>> with_lengths(np.array([7, 8, 9]), np.array([0, 2, 3]))
+    (array([2, 7, 8, 1, 9]), array([0, 3, 5]))
+    """
+    return np.insert(items, starts[:-1], np.diff(starts)), starts + np.arange(len(starts))
+
+
+def write_lines(file: TextIO, values: np.ndarray, line_ends: np.ndarray) -> None:
+    """Write numbers so that they read back exactly, with a line break before each place in `line_ends`."""
+    closes_line = np.zeros(len(values) + 1, bool)
+    closes_line[line_ends] = True
+    for start in range(0, len(values), _WRITTEN_AT_ONCE):
+        part = slice(start, start + _WRITTEN_AT_ONCE)
+        pattern = "".join(np.where(closes_line[1:][part], "%r\n", "%r ").tolist())
+        text = pattern % tuple((values[part] + 0).tolist())  # adding 0 drops the sign of -0.0
+        file.write(text.replace(".0 ", " ").replace(".0\n", "\n"))

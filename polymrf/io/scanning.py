@@ -1,0 +1,172 @@
+"""Turning text into correctly rounded numbers, with no Python object for each."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from polymrf.kernels import kernel
+
+_WORD_OR_COMMENT = re.compile(rb"#[^\r\n]*|(\S+)")
+_DECIMAL = re.compile(rb"[+-]?(\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?", re.IGNORECASE)
+_HASH, _PLUS, _MINUS, _POINT, _ZERO, _E, _I, _N, _F = b"#+-.0einf"
+_LOWER_CASE = 32
+_REACH = 350  # no decimal exponent beyond this gives a float
+_EXACT_REACH = 22  # powers of ten up to this one are floats
+_SMALLEST_NORMAL = float(np.finfo(float).smallest_normal)
+
+
+def scan(content: bytes) -> tuple[np.ndarray, dict[int, bytes]]:
+    """Return the value of each word, and by place the spelling of each number beyond the normal floats.
+
+    The value is NaN for a word that is no number, or would overflow or vanish. A word that starts with
+    ``#`` opens a comment, which runs to the end of the line.
+
+    >>> values, extreme = scan(b"MARKOV 2 # two\\n-inf 6.8e-005 1e-500")
+    >>> values.tolist(), extreme
+    ([nan, 2.0, -inf, 6.8e-05, nan], {4: b'1e-500'})
+    """
+    text = np.frombuffer(content, np.uint8)
+    most = _count_words(text)
+    values, left_over = np.empty(most), np.empty((most, 3), np.int64)
+    count, n_left_over = _scan(text, _powers_of_ten(), values, left_over)
+    extreme = {}
+    for place, start, end in left_over[:n_left_over].tolist():
+        word = content[start:end]
+        if word.lower() in (b"infinity", b"+infinity", b"-infinity"):
+            values[place] = float(word)
+        elif is_decimal(word):
+            value = float(word)
+            values[place] = value if 0 < abs(value) < math.inf else math.nan  # the kernel has read true zeros
+            if not _SMALLEST_NORMAL <= abs(value) < math.inf:
+                extreme[place] = word
+    return values[:count], extreme
+
+
+def words(content: bytes) -> Iterator[re.Match[bytes]]:
+    """Yield the words that `scan` sees. This is slow, and meant for headers and error messages."""
+    return (match for match in _WORD_OR_COMMENT.finditer(content) if match[1])
+
+
+def is_decimal(word: bytes) -> bool:
+    return _DECIMAL.fullmatch(word) is not None
+
+
+@cache
+def _powers_of_ten() -> np.ndarray:
+    """Row ``_REACH + k`` holds high, low and shift, where 10**k is (high + low) * 2**shift to 106 bits."""
+    rows = []
+    for exponent in range(-_REACH, _REACH + 1):
+        shift = 0 if abs(exponent) < 250 else 3 * exponent
+        above, below = 10 ** max(exponent, 0) << max(-shift, 0), 10 ** max(-exponent, 0) << max(shift, 0)
+        high = above / below
+        top, bottom = high.as_integer_ratio()
+        rows.append((high, (above * bottom - top * below) / (below * bottom), shift))
+    return np.array(rows)
+
+
+@kernel(allocates=False, inline=True)
+def _is_space(byte: int) -> bool:
+    return (byte == 32) | ((byte >= 9) & (byte <= 13))
+
+
+@kernel(allocates=False, inline=True)
+def _byte(text: np.ndarray, offset: int) -> int:
+    """Return the byte at this offset, and a space past the end."""
+    return np.int64(text[np.uint64(offset)]) if offset < len(text) else 32  # type: ignore[return-value]
+
+
+@kernel(allocates=False)
+def _count_words(text: np.ndarray) -> int:
+    """Return at least the number of words."""
+    count, following = 1, text[1:]
+    for offset in range(len(following)):
+        count += _is_space(text[offset]) > _is_space(following[offset])
+    return count
+
+
+@kernel(allocates=False)
+def _scan(text: np.ndarray, powers: np.ndarray, values: np.ndarray, left_over: np.ndarray) -> tuple[int, int]:
+    """Fill `values`, and list the place, start and end of each word that Python must convert."""
+    offset = count = n_left_over = 0
+    while offset < len(text):
+        first = _byte(text, offset)
+        if _is_space(first):
+            offset += 1
+        elif first == _HASH:
+            while offset < len(text) and text[offset] != 10 and text[offset] != 13:
+                offset += 1
+        else:
+            value, end = _magnitude(text, offset + (first in (_MINUS, _PLUS)), powers)
+            if np.isnan(value) or not _is_space(_byte(text, end)):
+                may_be_number = value == np.inf or _is_space(_byte(text, end))
+                while not _is_space(_byte(text, end)):
+                    end += 1
+                left_over[n_left_over, 0], left_over[n_left_over, 1], left_over[n_left_over, 2] = count, offset, end
+                value, n_left_over = np.nan, n_left_over + may_be_number
+            values[count] = -value if first == _MINUS else value
+            count, offset = count + 1, end + 1
+    return count, n_left_over
+
+
+@kernel(allocates=False, inline=True)
+def _magnitude(text: np.ndarray, start: int, powers: np.ndarray) -> tuple[float, int]:
+    """Return the unsigned number at `start`, or NaN if in doubt, and where it ends."""
+    head, tail, tail_unit = 0, 0.0, 1.0  # the first 18 digits, and the rest as a fraction
+    offset, exponent, points = start, 0, 0
+    while True:
+        byte = _byte(text, offset)
+        if _ZERO <= byte <= _ZERO + 9:
+            if head < 10**17:
+                head, exponent = 10 * head + (byte - _ZERO), exponent - points
+            else:
+                tail_unit *= 0.1
+                tail, exponent = tail + tail_unit * (byte - _ZERO), exponent + 1 - points
+        elif byte == _POINT and points == 0:
+            points = 1
+        else:
+            break
+        offset += 1
+    if offset == start + points:
+        spelled = byte | _LOWER_CASE, _byte(text, offset + 1) | _LOWER_CASE, _byte(text, offset + 2) | _LOWER_CASE
+        return (np.inf, offset + 3) if points == 0 and spelled == (_I, _N, _F) else (np.nan, offset)
+    if byte | _LOWER_CASE == _E:
+        sign, written = _byte(text, offset + 1), 0
+        offset = first_digit = offset + 1 + (sign in (_MINUS, _PLUS))
+        while _ZERO <= _byte(text, offset) <= _ZERO + 9 and written < 10**17:
+            written, offset = 10 * written + (_byte(text, offset) - _ZERO), offset + 1
+        if offset == first_digit:
+            return np.nan, offset
+        exponent += -written if sign == _MINUS else written
+    if head < 2**53 and abs(exponent) <= _EXACT_REACH:
+        power = powers[_REACH + abs(exponent), 0]
+        return (head / power if exponent < 0 else head * power), offset
+    return _rounded_product(head, tail, exponent, powers), offset
+
+
+@kernel(allocates=False)
+def _rounded_product(head: int, tail: float, exponent: int, powers: np.ndarray) -> float:
+    """Round (head + tail) * 10**exponent in double-double arithmetic; NaN if near a tie or not a normal float."""
+    if head == 0 or abs(exponent) > _REACH:
+        return 0.0 if head == 0 else np.nan
+    high, power = float(head), powers[_REACH + exponent, 0]
+    low = (head - int(high)) + tail
+    product = high * power
+    (a, b), (c, d) = _halves(high), _halves(power)
+    rest = (((a * c - product) + a * d + b * c) + b * d) + high * powers[_REACH + exponent, 1] + low * power
+    margin = product * 2.0**-90
+    if product + (rest - margin) != product + (rest + margin):
+        return np.nan
+    shift = int(powers[_REACH + exponent, 2])
+    value = math.ldexp(product + rest, shift) if shift else product + rest
+    return value if _SMALLEST_NORMAL < value < np.inf else np.nan
+
+
+@kernel(allocates=False, inline=True)
+def _halves(value: float) -> tuple[float, float]:
+    """Split into two floats of 26 bits, whose products are exact."""
+    scaled = value * (2.0**27 + 1)
+    upper = scaled - (scaled - value)
+    return upper, value - upper

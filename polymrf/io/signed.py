@@ -1,0 +1,162 @@
+"""Signed graphs as CSV or TSV: a row is an edge, which costs its absolute weight when unsatisfied."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Hashable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from polymrf.errors import FormatError, UnsupportedModelError
+from polymrf.files import PathLike, read_text
+from polymrf.io.binary import add_signed_edges, cut_form
+from polymrf.io.scanning import scan
+from polymrf.model import Model
+from polymrf.model.costs import LARGEST_COST
+
+_HEADINGS = (
+    ("source", "from", "src", "u", "i", "node1", "fromnodeid"),
+    ("target", "to", "dst", "v", "j", "node2", "tonodeid"),
+    ("weight", "sign", "w", "value", "rating"),
+)
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_ROWS = 50
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_FORMULA = re.compile(r"'*[=+\-@]")  # a spreadsheet would run it, unless an apostrophe comes first
+_BARE_SIGNS = {"+": "1", "-": "-1"}
+
+
+class _Layout(NamedTuple):
+    delimiter: str
+    columns: list[int]  # of the source, the target and the weight
+    width: int
+    last_header_line: int
+
+
+def read_signed(path: PathLike) -> Model:
+    text = read_text(path)
+    layout = _find_layout(text, path)
+    lines, ends, cells = [], [], []
+    for line, row in _rows(text, layout.delimiter, path):
+        if line <= layout.last_header_line:
+            continue
+        if any(row[layout.width :]):
+            raise FormatError(
+                f"{path}, line {line}: the row has more than {layout.width} cells. "
+                f"Put quotes around a name or number that holds {layout.delimiter!r}."
+            )
+        source, target, weight = [row[column] if column < len(row) else "" for column in layout.columns]
+        if not (source and target and weight):
+            if row[0].startswith("#"):
+                continue
+            raise FormatError(f"{path}, line {line}: expected a source, a target and a weight, and one is missing.")
+        lines.append(line)
+        ends += source, target
+        cells.append(weight)
+    names, numbers = _number_vertices(ends)
+    model = Model()
+    model.add_variables(len(names), names=names)
+    add_signed_edges(model, numbers.reshape(-1, 2), _weights(cells, lines, layout.delimiter, path))
+    return model
+
+
+def _rows(text: str, delimiter: str, path: PathLike) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line number and trimmed cells of each row that is not blank."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise FormatError(f"{path}, line {reader.line_num}: {error}. Is a quote left open?") from None
+
+
+def _find_layout(text: str, path: PathLike) -> _Layout:
+    """Find the header below any title; failing that, a first row that is plainly an edge."""
+    openings = {mark: list(islice(_rows(text[: 2**16], mark, path), _MOST_TITLE_ROWS)) for mark in _DELIMITERS}
+    headers = []
+    for delimiter, rows in openings.items():
+        for line, row in rows:
+            headings = [re.sub(r"[\s_#]", "", cell).lower() for cell in row]
+            found = [next((name for name in names if name in headings), "") for names in _HEADINGS]
+            if all(found):
+                if max(map(headings.count, found)) > 1 or {"weight", "sign"} <= set(headings):
+                    raise FormatError(
+                        f"{path}, line {line}: keep one column each for source, target and weight or sign."
+                    )
+                headers.append(_Layout(delimiter, [headings.index(name) for name in found], len(row), line))
+                break
+    if headers:
+        return min(headers, key=lambda layout: layout.last_header_line)
+    for delimiter, rows in reversed(openings.items()):
+        for line, row in islice((entry for entry in rows if not entry[1][0].startswith("#")), 1):
+            if len(row) == 3 and math.isfinite(_values([row[2].replace(",", ".")])[0]):
+                return _Layout(delimiter, [0, 1, 2], 3, line - 1)
+    raise FormatError(f"{path} needs a header row with the columns source, target and weight, and none was found.")
+
+
+def _number_vertices(ends: list[str]) -> tuple[list[Hashable], np.ndarray]:
+    """Whole numbers are put in increasing order, and other names in order of appearance."""
+    spellings = list(dict.fromkeys(ends))
+    names: list[Hashable]
+    if all(map(_INTEGER.fullmatch, spellings)):
+        spellings.sort(key=int)
+        names = list(map(int, spellings))
+    else:
+        names = [name[1:] if name[0] == "'" and _FORMULA.match(name) else name for name in spellings]
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+    by_spelling = {spelling: numbers[name] for spelling, name in zip(spellings, names, strict=True)}
+    return list(numbers), np.fromiter(map(by_spelling.__getitem__, ends), np.int64, len(ends))
+
+
+def _weights(cells: list[str], lines: list[int], delimiter: str, path: PathLike) -> np.ndarray:
+    """Read one decimal mark throughout: the one that some cell settles, or else the delimiter's usual one."""
+    marked = [cell for cell in cells if "," in cell or "." in cell]
+    settled = next((cell for cell in marked if not _MAYBE_THOUSANDS.fullmatch(cell)), None)
+    comma = delimiter == ";" if settled is None else "," in settled
+    weights = _values([cell.replace(".", "?").replace(",", ".") for cell in cells] if comma else cells)
+    unusable = ~(np.abs(weights) <= LARGEST_COST)
+    if unusable.any():
+        row = int(np.argmax(unusable))
+        mark = f"a decimal {'comma' if comma else 'point'} and no thousands separator"
+        raise FormatError(
+            f"{path}, line {lines[row]}: expected a finite weight with {mark}, found {cells[row][:60]!r}."
+        )
+    return weights
+
+
+def _values(cells: list[str]) -> np.ndarray:
+    """Return one number for each cell, or NaN."""
+    cells = [_BARE_SIGNS.get(cell, cell) or "?" for cell in (cell.replace("−", "-") for cell in cells)]
+    return scan(re.sub(r"[\s#]", "?", "\0".join(cell.replace("\0", "?") for cell in cells)).replace("\0", " ").encode())[0]
+
+
+def write_signed(model: Model, path: Path, delimiter: str = ",") -> None:
+    graph = model.graph
+    form = cut_form(graph, "a signed graph", signed=True)
+    if form.offset < 0 or (form.offset and not graph.n_variables):
+        raise UnsupportedModelError(
+            f"a signed graph cannot hold the constant {form.offset:.17g}. Cancel it with add_constant, or write .LG."
+        )
+    names = [_plain(model.names.variables.get(variable, variable)) for variable in range(graph.n_variables)]
+    if len(set(names) - {""}) < len(names):
+        raise UnsupportedModelError("as text, two variables have the same name, or one has a blank name.")
+    rows = [(names[u], names[v], w) for (u, v), w in zip(form.edges.tolist(), form.weights.tolist(), strict=True)]
+    # A loop of weight 0 keeps a lone vertex, and a negative loop is never satisfied.
+    rows += [(names[lone], names[lone], 0.0) for lone in np.setdiff1d(np.arange(len(names)), form.edges)]
+    rows += [(names[0], names[0], -form.offset)] if form.offset else []
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, delimiter=delimiter)
+        writer.writerow(["source", "target", "weight"])
+        writer.writerows((source, target, repr(weight).removesuffix(".0")) for source, target, weight in rows)
+
+
+def _plain(name: Hashable) -> str:
+    text = str(name).strip()
+    return f"'{text}" if _FORMULA.match(text) and not _INTEGER.fullmatch(text) else text
