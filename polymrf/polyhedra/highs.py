@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import highspy
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from polymrf.budget import Budget
 from polymrf.errors import InputError, TooLargeError
@@ -67,11 +69,7 @@ def load(program: "LinearProgram", costs: np.ndarray, **options: Any) -> highspy
             raise InputError(f"HiGHS does not accept the option {name}={value!r}.")
     if max(*matrix.shape, matrix.nnz) >= 2**31:
         raise TooLargeError(f"HiGHS takes fewer than 2^31 rows, columns and nonzeros, and this is {program}.")
-    sizes = np.abs(matrix.data[matrix.data != 0])
-    if sizes.min(initial=1.0) <= 1e-12 or sizes.max(initial=1.0) >= 1e15:
-        raise InputError(
-            f"HiGHS needs coefficients between 1e-12 and 1e15 in size, not {sizes.min()} to {sizes.max()}."
-        )
+    _check_coefficients(matrix.data)
     shape = (program.n_columns, program.n_rows, matrix.nnz, highspy.MatrixFormat.kRowwise, highspy.ObjSense.kMinimize)
     limits = (program.lower, program.upper, program.row_lower, program.row_upper)
     rows = (matrix.indptr, matrix.indices, matrix.data)
@@ -79,8 +77,16 @@ def load(program: "LinearProgram", costs: np.ndarray, **options: Any) -> highspy
     return highs
 
 
+def _check_coefficients(values: np.ndarray) -> None:
+    sizes = np.abs(values[values != 0])
+    if sizes.min(initial=1.0) <= 1e-12 or sizes.max(initial=1.0) >= 1e15:
+        raise InputError(
+            f"HiGHS needs coefficients between 1e-12 and 1e15 in size, not {sizes.min()} to {sizes.max()}."
+        )
+
+
 class Session:
-    """A program loaded into HiGHS. Whoever changes `highs` keeps `program` in step, as bounds come from it."""
+    """A program loaded into HiGHS. The methods that change it keep the basis, and change `program` in step."""
 
     def __init__(self, program: "LinearProgram", **options: Any) -> None:
         self.program = program
@@ -89,6 +95,45 @@ class Session:
         self._budget = Budget()
         for event in self.highs.cbSimplexInterrupt, self.highs.cbIpmInterrupt, self.highs.cbMipInterrupt:
             event.subscribe(_poll, self.__dict__)
+
+    def add_rows(self, matrix: sparse.csr_array, lower: np.ndarray, upper: np.ndarray) -> None:
+        """Append rows. The matrix may leave out trailing columns."""
+        program = self.program
+        _check_coefficients(matrix.data)
+        self.highs.addRows(len(lower), lower, upper, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data)
+        program.A = sparse.vstack([program.A, _widened(matrix, program.n_columns)], format="csr")
+        program.row_lower, program.row_upper = np.append(program.row_lower, lower), np.append(program.row_upper, upper)
+
+    def delete_rows(self, rows: np.ndarray) -> None:
+        """Remove rows, given in increasing order. The basis survives if they are among the `basic_rows`."""
+        program, kept = self.program, np.delete(np.arange(self.program.n_rows), rows)
+        self.highs.deleteRows(len(rows), rows.astype(np.int32))
+        program.A, program.row_lower, program.row_upper = (
+            part[kept] for part in (program.A, program.row_lower, program.row_upper)
+        )
+
+    def add_simplices(self, sizes: np.ndarray) -> None:
+        """Append runs of costless columns, which rows to come will make sum to one, to a program of such runs."""
+        program, zeros = self.program, np.zeros(sizes.sum())
+        self.highs.addVars(len(zeros), zeros, zeros + np.inf)
+        program.simplex_start = np.append(program.simplex_start, program.n_columns + np.cumsum(sizes))
+        program.A = _widened(program.A, program.n_columns + len(zeros))
+        program.lower, program.upper = np.append(program.lower, zeros), np.append(program.upper, zeros + np.inf)
+        program.c, program.integer = np.append(program.c, zeros), np.append(program.integer, zeros != 0)
+
+    def set_limits(self, columns: np.ndarray, lower: ArrayLike, upper: ArrayLike) -> None:
+        """Change the limits of distinct columns."""
+        program, ordered = self.program, np.sort(columns).astype(np.int32)
+        program.lower[columns], program.upper[columns] = lower, upper
+        self.highs.changeColsBounds(len(ordered), ordered, program.lower[ordered], program.upper[ordered])
+
+    def basic_rows(self) -> np.ndarray:
+        """Return a mask of the rows whose slack is basic, straight after a solve. None of them binds."""
+        basic = np.zeros(self.program.n_rows, bool)
+        if self.program.A.nnz and self.highs.getInfo().basis_validity:
+            variables = self.highs.getBasicVariables()[1]
+            basic[-1 - variables[variables < 0]] = True
+        return basic
 
     def solve(self, budget: Budget, start: np.ndarray | None = None) -> Solution:
         """Solve within the budget. `start` is a feasible point from which a search may begin."""
@@ -189,6 +234,10 @@ class Session:
         _, found, ray = self.highs.getDualRay()
         proved = found and dual_bound(self.program, np.zeros(self.program.n_columns), ray) > 0
         return Solution("infeasible", "converged", np.inf, np.inf if proved else -np.inf, None, ray if found else None)
+
+
+def _widened(matrix: sparse.csr_array, n_columns: int) -> sparse.csr_array:
+    return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], n_columns))
 
 
 def _poll(event: Any) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,9 @@ class TableFamily:
     @property
     def n_tables(self) -> int:
         return len(self.scope_start) - 1
+
+    def table_sizes(self, n_labels: np.ndarray) -> np.ndarray:
+        return np.multiply.reduceat(n_labels[self.variables], self.scope_start[:-1])
 
     def of_size(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the scopes that have this many variables, and their table numbers."""
@@ -77,6 +81,10 @@ class TableFamily:
         self.variables = np.concatenate([self.variables, fresh[0].ravel()])
         self.scope_start = np.append(self.scope_start, self.scope_start[-1] + size * np.arange(1, len(leaders) + 1))
         return numbers, fresh
+
+
+def is_level(k: Any) -> bool:
+    return isinstance(k, int | np.integer) and not isinstance(k, bool) and int(k) >= 1
 
 
 def scopes_by_size(variables: np.ndarray, start: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -1,7 +1,6 @@
 """The Sherali-Adams hierarchy, written out as an LP."""
 
 import math
-import numbers
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.graphs import special_vertices
 from polymrf.graphs.chordal import bag_cliques, cliques, elimination_bags, subsets
 from polymrf.model import FactorGraph, Model
-from polymrf.relaxations.family import TableFamily, scopes_by_size, stacked, term_pairs
+from polymrf.relaxations.family import TableFamily, is_level, scopes_by_size, stacked, term_pairs
 from polymrf.relaxations.program import MarginalProgram, marginal_program
 
 
@@ -84,10 +83,6 @@ def sherali_adams_size(model: Model, k: int, clusters: str | Iterable[ArrayLike]
     """
     graph, k = _graph_and_level(model, k)
     return _full_size(graph, k) if _is_full(clusters) else _family_size(graph, _family(graph, k, clusters))
-
-
-def is_level(k: Any) -> bool:
-    return isinstance(k, numbers.Integral) and not isinstance(k, bool) and int(k) >= 1
 
 
 def _graph_and_level(model: Model, k: int) -> tuple[FactorGraph, int]:

@@ -1,13 +1,15 @@
 """Bounding a model by one relaxation."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from polymrf.errors import InputError
 from polymrf.model import Model
+from polymrf.relaxations.cuts import Separator, checked
+from polymrf.relaxations.family import is_level
 from polymrf.solvers.result import Result
 from polymrf.solvers.tracker import Tracker
 
@@ -32,6 +34,7 @@ def relax(
     callback: Callable[[Any], Any] | None = None,
     progress: bool = False,
     warm_start: Result | ArrayLike | None = None,
+    separators: Iterable[Separator] = (),
 ) -> Result:
     """Bound the least energy from below by a relaxation, and round it to a labelling.
 
@@ -40,7 +43,8 @@ def relax(
     relaxation : "local", "cycles" or int
         The local polytope, the same with all cycle inequalities, or a Sherali-Adams level.
     method : {"auto", "highs", "trws", "roof"}
-        "trws" is the quickest to a good bound, but may stall below the relaxation's optimum.
+        "trws" is the quickest to a good bound, but may stall below the relaxation's optimum. Tighter
+        relaxations and separators take "auto" or "highs", and an iteration is then one round of cuts.
     time_limit : float, optional
         Seconds. The bound is valid whenever the solver stops, Ctrl-C included.
     tolerance : float
@@ -55,6 +59,9 @@ def relax(
         Show a progress bar.
     warm_start : Result or array_like, optional
         An earlier result for the same variables, or a labelling.
+    separators : list of callable
+        Each takes a `polymrf.relaxations.cuts.Point`, and returns or yields rows made by ``point.cut``,
+        which every labelling of finite energy must satisfy. The violated ones join the relaxation.
 
     Examples
     --------
@@ -64,14 +71,39 @@ def relax(
     >>> result = relax(model)
     >>> result.bound, result.energy, result.status
     (0.0, 1.0, 'unproved')
+    >>> relax(model, "cycles").status
+    'optimal'
     """
     if method not in _LOCAL_METHODS:
         raise InputError(f"method must be one of {', '.join(map(repr, _LOCAL_METHODS))}, not {method!r}.")
-    if relaxation != "local":
-        raise InputError(f"relaxation must be 'local', not {relaxation!r}.")
+    relaxation, cutters = checked_relaxation(relaxation), _checked_separators(separators)
+    if (relaxation != "local" or cutters) and method not in ("auto", "highs"):
+        raise InputError(f"method={method!r} solves only the local relaxation, without separators. Use 'auto'.")
     options = {"time_limit": time_limit, "max_iterations": max_iterations, "threads": threads, "callback": callback}
     with Tracker(model, tolerance=tolerance, progress=progress, warm_start=warm_start, **options) as tracker:
-        if not tracker.finished:
+        if tracker.finished:
+            return tracker.result()
+        # A pairwise model's second level, like any model's first, has the local polytope's value.
+        if cutters or not (relaxation in ("local", 1) or (relaxation == 2 and not tracker.graph.n_factors)):
+            from polymrf.solvers.tightening import tighten
+
+            tighten(tracker.graph, tracker, relaxation, cutters)
+        else:
             module, function = _LOCAL_METHODS[method]
             getattr(importlib.import_module(f"polymrf.solvers.{module}"), function)(tracker.graph, tracker)
         return tracker.result()
+
+
+def checked_relaxation(relaxation: Any) -> str | int:
+    if is_level(relaxation):
+        return int(relaxation)
+    if isinstance(relaxation, str) and relaxation in ("local", "cycles"):
+        return relaxation
+    raise InputError(f"relaxation must be 'local', 'cycles' or a whole level of at least 1, not {relaxation!r}.")
+
+
+def _checked_separators(separators: Any) -> list[Separator]:
+    given = list(separators) if isinstance(separators, Iterable) else [] if separators is None else [separators]
+    if not all(map(callable, given)):
+        raise InputError(f"separators must be a list of functions, not {separators!r}.")
+    return [checked(separator) for separator in given]

@@ -1,0 +1,166 @@
+"""The cutting-plane loop: one warm HiGHS session, the cuts that it holds, and the separators that find more."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from polymrf.budget import Budget
+from polymrf.kernels.paths import VIOLATED_BY
+from polymrf.polyhedra import Polyhedron
+from polymrf.polyhedra.highs import Session
+from polymrf.relaxations.clusters import Clusters
+from polymrf.relaxations.cuts import Cuts, Point, Separator, joined_cuts
+from polymrf.relaxations.cycles import Cycles, joined_cycles
+from polymrf.solvers.cut_duals import CutDuals
+from polymrf.solvers.formulations import CutForm, EntryLimits, TableForm
+
+_OWN = -1  # stands for the batch of a row that belongs to the formulation
+_IDLE_ROUNDS = 2
+OPTIONS = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """One solve of the current LP, in terms of the graph's excess."""
+
+    bound: float  # valid however the solve ended, within the columns' current limits; inf if they allow no point
+    duals: np.ndarray | None
+    values: np.ndarray | None = None  # of the formulation's columns; this and the rest only at an optimum
+    point: Point | None = None
+    excess: float = np.inf
+
+
+class CuttingPlanes:
+    """Alternate `solve` and `tighten`, until a round has no point or `tighten` adds nothing.
+
+    Cuts hold for every labelling. So a search may call ``session.set_limits`` before any `solve`, and carry on
+    with the same rows and basis. In a `TableForm` it excludes a label by an upper limit of 0.
+
+    Separators return lists of `Cuts`, `Cycles` or `Clusters`.
+    """
+
+    def __init__(self, form: TableForm | CutForm, separators: Sequence[Separator]) -> None:
+        self.form, self.separators = form, [form.own_cuts, *separators]
+        self.session = Session(form.program, primal_feasibility_tolerance=VIOLATED_BY / 2, **OPTIONS)
+        self.pivots = 0
+        self._batches: list[Any] = []
+        # For each row: its batch, its place there, and for how many rounds it has not bound.
+        self._rows = np.tile([_OWN, 0, 0], (form.program.n_rows, 1))
+        self._purged_at = -np.inf
+        self._separated: np.ndarray | None = None
+        #: Whether the last `tighten` finished and found nothing violated.
+        self.feasible = False
+
+    def solve(self, budget: Budget) -> Round:
+        found = self.session.solve(budget)
+        self.pivots += self.session.highs.getInfo().simplex_iteration_count
+        bound = self.form.safe_bound(found.bound)
+        if found.status != "optimal" or found.x is None:
+            return Round(bound, found.duals)
+        self._rows[:, 2] = (self._rows[:, 2] + 1) * self.session.basic_rows()
+        point = self.form.point(found.x, budget)
+        return Round(bound, found.duals, found.x, point, float(self.form.excess @ point.x))
+
+    def tighten(self, last: Round) -> bool:
+        """Add what the separators find against the last round's point. Return whether to solve again."""
+        assert last.point is not None and last.values is not None
+        self.feasible = False
+        found = [batch for separator in self.separators for batch in separator(last.point)]
+        violated = [self._violated(batch, last.values) for batch in found if not isinstance(batch, Clusters)]
+        clusters = [batch.scopes for batch in found if isinstance(batch, Clusters)]
+        if last.point.budget.exhausted():
+            return False
+        if not clusters and not any(rows.n_rows for _, rows in violated):
+            self.feasible = True
+            return False
+        if not clusters and np.array_equal(last.values, self._separated):  # type: ignore[arg-type]
+            return False  # HiGHS takes the rows to hold, within its tolerance
+        self._separated = last.values
+        self._purge(last)
+        for batch, rows in violated:
+            self._append(batch, rows)
+        if clusters and isinstance(self.form, TableForm):
+            self.form.add_clusters(self.session, clusters)
+            self._rows = np.vstack([self._rows, np.tile([_OWN, 0, 0], (self.form.program.n_rows - len(self._rows), 1))])
+        return True
+
+    def add(self, cuts: Cuts | Cycles) -> None:
+        """Add rows, violated or not."""
+        self._append(cuts, self.form.rows(cuts))
+
+    def cycles(self) -> Cycles:
+        """The cycle inequalities that the LP holds now."""
+        return joined_cycles(self._held(Cycles, np.ones(len(self._rows), bool))[0])
+
+    def cuts(self) -> Cuts:
+        """The rows from other separators that the LP holds now."""
+        return joined_cuts(self._held(Cuts, np.ones(len(self._rows), bool))[0], len(self.form.excess))
+
+    def certificate(self, last: Round) -> CutDuals:
+        """Describe the last round's bound, before `tighten`. It knows nothing of limits that a search has set."""
+        form, program, infeasible = self.form, self.form.program, last.bound == np.inf
+        duals = np.zeros(program.n_rows) if last.duals is None else last.duals
+        duals = np.where(np.isfinite(np.where(duals > 0, program.row_lower, program.row_upper)), duals, 0.0)
+        (cycles, on_cycles), (parts, on_cuts), (limits, on_limits) = (
+            self._held(kind, duals != 0) for kind in (Cycles, Cuts, EntryLimits)
+        )
+        cuts, entries = (joined_cuts(batches, len(form.excess)) for batches in (parts, limits))
+        charged = duals[on_cuts] @ cuts.A + 2 * duals[on_limits] @ entries.A  # the LP holds entries' rows doubled
+        moved = form.moved(duals[self._rows[:, 0] == _OWN], charged, infeasible or last.duals is None)
+        tables = form.graph.n_labels, form.family.variables, form.family.scope_start, form.family.links
+        rows = cuts.A.indptr, cuts.A.indices, cuts.A.data, np.where(duals[on_cuts] > 0, cuts.row_lower, cuts.row_upper)
+        reasons = tuple(cuts.reasons or ())
+        return CutDuals(
+            *tables, moved, joined_cycles(cycles), duals[on_cycles], *rows, duals[on_cuts], reasons, infeasible
+        )
+
+    def _violated(self, batch: Cuts | Cycles, values: np.ndarray) -> tuple[Cuts | Cycles, Polyhedron]:
+        rows = self.form.rows(batch)
+        activity = rows.A @ values[: rows.n_columns]
+        scale = np.minimum(abs(rows.A).sum(axis=1), 1.0)
+        which = np.flatnonzero(np.maximum(rows.row_lower - activity, activity - rows.row_upper) > VIOLATED_BY * scale)
+        if len(which) == rows.n_rows:
+            return batch, rows
+        return batch.subset(which), Polyhedron(rows.A[which], rows.row_lower[which], rows.row_upper[which])
+
+    def _append(self, batch: Cuts | Cycles, rows: Polyhedron) -> None:
+        if count := rows.n_rows:
+            self.session.add_rows(sparse.csr_array(rows.A), rows.row_lower, rows.row_upper)
+            labels = np.column_stack([np.full(count, len(self._batches)), np.arange(count), np.zeros(count, np.int64)])
+            self._rows = np.vstack([self._rows, labels])
+            self._batches.append(batch)
+
+    def _purge(self, last: Round) -> None:
+        """Drop idle cuts, but only when the value has moved, so that the same ones cannot come and go for ever."""
+        idle = np.flatnonzero((self._rows[:, 0] != _OWN) & (self._rows[:, 2] >= _IDLE_ROUNDS))
+        if len(idle) and abs(last.excess - self._purged_at) > 1e-9 * abs(last.excess):
+            self.session.delete_rows(idle)
+            self._rows, self._purged_at = np.delete(self._rows, idle, axis=0), last.excess
+            self._merge_batches()
+
+    def _merge_batches(self) -> None:
+        """Forget deleted rows, and keep one batch of each kind."""
+        everything, width = np.ones(len(self._rows), bool), len(self.form.excess)
+        (cycles, on_cycles), (cuts, on_cuts), (limits, on_limits) = (
+            self._held(kind, everything) for kind in (Cycles, Cuts, EntryLimits)
+        )
+        entries = joined_cuts(limits, width)
+        self._batches = [
+            joined_cycles(cycles),
+            joined_cuts(cuts, width),
+            EntryLimits(entries.A, entries.row_lower, entries.row_upper),
+        ]
+        for number, rows in enumerate([on_cycles, on_cuts, on_limits]):
+            self._rows[rows, 0], self._rows[rows, 1] = number, np.arange(len(rows))
+
+    def _held(self, kind: type, wanted: np.ndarray) -> tuple[list[Any], np.ndarray]:
+        """Return the wanted rows of exactly this kind, as batches and as row numbers."""
+        parts, numbers = [], [np.zeros(0, np.int64)]
+        for number, batch in enumerate(self._batches):
+            if type(batch) is kind:
+                numbers.append(np.flatnonzero(wanted & (self._rows[:, 0] == number)))
+                parts.append(batch.subset(self._rows[numbers[-1], 1]))
+        return parts, np.concatenate(numbers)
