@@ -1,5 +1,6 @@
 """The model that users build."""
 
+import copy
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
@@ -13,9 +14,14 @@ from polymrf.kernels.pairwise import QUADRATIC
 from polymrf.model.checks import check_labels, check_scopes, check_table_sizes, variable_array
 from polymrf.model.costs import LARGEST_COST, StructuredCost, cost_array
 from polymrf.model.graph import FactorGraph
+from polymrf.model.label_sets import Cooccurrence, LabelCosts, SetCosts, SetFunction
 from polymrf.model.merging import merge_terms
 from polymrf.model.names import Names
+from polymrf.model.potentials import Patterns, RobustPotts
+from polymrf.model.switches import Switches, joined, with_best_switches
 from polymrf.model.terms import Factors, Pairs, Tables
+
+Potential = Patterns | RobustPotts | LabelCosts | Cooccurrence
 
 
 class Model:
@@ -45,6 +51,7 @@ class Model:
         self._constant = 0.0
         self._structured: list[Pairs] = []
         self._blocks: list[tuple[Factors, Tables]] = []
+        self._potentials: list[tuple[Potential, Switches]] = []
         self._evidence: dict[int, int] = {}
         self._merged: tuple[Pairs, Factors, Tables] | None = None
         self._graph: FactorGraph | None = None
@@ -63,16 +70,27 @@ class Model:
 
     @property
     def graph(self) -> FactorGraph:
-        """The merged form that solvers read. Later changes to the model leave it as it is."""
+        """The merged form that solvers read, with switch variables after the model's own. It never changes."""
         if self._graph is None:
-            if self._merged is None:
-                self._merged = merge_terms(self.n_labels, self._structured, self._blocks)
+            n_labels, blocks = self._n_labels[: self.n_variables], self._blocks
             label_start = self._label_start[: self.n_variables + 1]
             unary = self._observed(self._unary[: label_start[-1]])
-            self._graph = FactorGraph(
-                self._n_labels[: self.n_variables], label_start, unary, *self._merged, self._constant
-            )
+            if self._potentials:
+                switches = joined([lowered for _, lowered in self._potentials])
+                n_labels, unary = np.append(n_labels, switches.n_states), np.append(unary, switches.unary)
+                label_start, blocks = starts_of(n_labels), [*blocks, switches.block(self.n_variables)]
+            if self._merged is None:
+                self._merged = merge_terms(n_labels, self._structured, blocks)
+            self._graph = FactorGraph(n_labels, label_start, unary, *self._merged, self._constant)
         return self._graph
+
+    def split_potentials(self) -> tuple[FactorGraph, list[Potential]]:
+        """Return the graph of everything but the higher-order potentials, and those potentials."""
+        if not self._potentials:
+            return self.graph, []
+        rest = copy.copy(self)  # which drops the cached graph
+        rest._potentials, rest._unary = [], self._unary.copy()
+        return rest.graph, [potential for potential, _ in self._potentials]
 
     def add_variables(
         self,
@@ -111,6 +129,8 @@ class Model:
         self._label_start[first : end + 1] = self._label_start[first] + starts_of(counts)
         self._unary = _grown(self._unary, self._label_start[end])
         self.n_variables = end
+        if self._potentials:  # their switches move up
+            self._merged = None
         return np.arange(first, end).reshape(shape)
 
     def add_constant(self, cost: float) -> None:
@@ -183,6 +203,46 @@ class Model:
         check_scopes(factors, self.n_variables, "scopes")
         self._add_block(factors, Tables(values, starts_of(check_table_sizes(factors, self._n_labels, len(values)))))
 
+    def add_patterns(self, variables: ArrayLike, patterns: ArrayLike, costs: ArrayLike, default: float) -> None:
+        """Add ``costs[p]`` if the variables' labels are ``patterns[p]``, and `default` if they match none.
+
+        A pattern is shaped as the last axes of `variables`. Any axes before those list separate scopes.
+        """
+        self._add_potential(Patterns.checked(self.n_labels, variables, patterns, costs, default))
+
+    def add_cooccurrence(
+        self, variables: ArrayLike, costs: SetFunction | SetCosts, default: float | None = None
+    ) -> None:
+        """Add a cost, monotone or not, that depends on the set of labels these variables use.
+
+        `costs` is a function of a frozenset of labels, or a mapping from sets with `default` for the others.
+        """
+        self._add_potential(Cooccurrence.checked(self.n_labels, variables, costs, default))
+
+    def add_label_costs(self, variables: ArrayLike, costs: ArrayLike | SetCosts) -> None:
+        """Add ``costs[label]``, of either sign, once for each label that these variables use.
+
+        `costs` may also map tuples of labels to a cost that is paid once if any of them is used.
+        """
+        self._add_potential(LabelCosts.checked(self.n_labels, variables, costs))
+
+    def add_robust_potts(
+        self,
+        variables: ArrayLike,
+        max_cost: ArrayLike,
+        truncation: ArrayLike = 1.0,
+        min_costs: ArrayLike = 0.0,
+        *,
+        segments: ArrayLike | None = None,
+    ) -> None:
+        """Add a robust P^n Potts cost: ``min_costs[k]`` if all variables have label k, and at most `max_cost`.
+
+        The cost rises linearly with the number of variables that differ, until `truncation` of them do.
+        `segments`, shaped as `variables`, makes one potential for each of its values. The other arguments
+        may then have a first axis that follows those values in increasing order.
+        """
+        self._add_potential(RobustPotts.checked(self.n_labels, variables, max_cost, truncation, min_costs, segments))
+
     def set_evidence(self, observed: Mapping[Any, Any] | None) -> None:
         """Fix variables to labels, by number or by name, in place of any earlier evidence."""
         label_names, evidence = self.names.labels_by_variable(), {}
@@ -208,7 +268,7 @@ class Model:
 
     def lifted(self, labels: np.ndarray) -> np.ndarray:
         """Extend a checked labelling to all of `graph`'s variables, at the least energy."""
-        return labels
+        return with_best_switches(self.graph, labels) if self._potentials else labels
 
     def energy(self, labels: ArrayLike) -> float:
         """Return the total cost of one label for each variable; inf where a cost or the evidence forbids it."""
@@ -221,9 +281,10 @@ class Model:
     def __repr__(self) -> str:
         graph = self.graph
         counts = "-".join(map(str, sorted({self.n_labels.min(), self.n_labels.max()}))) if self.n_variables else "0"
+        switches = f", {graph.n_variables - self.n_variables:,} switch variables" if self._potentials else ""
         return (
             f"<Model: {self.n_variables:,} variables, {counts} labels, {graph.n_pairs:,} pairwise "
-            f"and {graph.n_factors:,} higher-order terms, {len(self._evidence):,} observed>"
+            f"and {graph.n_factors:,} higher-order terms, {len(self._evidence):,} observed{switches}>"
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -233,6 +294,11 @@ class Model:
         """Call before any change: results may still hold the graph, which shares the unary costs."""
         if self._graph is not None:
             self._unary, self._graph = self._unary.copy(), None
+
+    def _add_potential(self, potential: Potential) -> None:
+        self._potentials.append((potential, potential.lowered()))
+        self._release_graph()
+        self._merged = None
 
     def _observed(self, unary: np.ndarray) -> np.ndarray:
         if not self._evidence:

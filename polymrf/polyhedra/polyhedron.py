@@ -1,13 +1,24 @@
 """A polyhedron given by sparse rows and bounds."""
 
-from dataclasses import dataclass
-from typing import Any
+import copy
+import math
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from polymrf.arrays import broadcast, finite_array, first_entry, real_array
+from polymrf.arrays import broadcast, finite_array, first_entry, integer_array, real_array, require_memory
 from polymrf.errors import InputError
+from polymrf.files import PathLike
+from polymrf.polyhedra.growth import Spare
+
+if TYPE_CHECKING:
+    from polymrf.polyhedra.cvxpy_problem import CvxpyProblem
+    from polymrf.polyhedra.program import LinearProgram
 
 
 @dataclass(eq=False, repr=False)
@@ -17,29 +28,42 @@ class Polyhedron:
     `A` may be dense or sparse, and is kept as a `scipy.sparse.csr_array`. The limits may be numbers or
     arrays, and are kept as arrays. A limit that is left out is infinite, so variables are free by default.
 
+    Parameters
+    ----------
+    visible : array_like of int, optional
+        The columns that are coordinates of the set, by default all. The others are auxiliary: a point
+        belongs to the set if some values of theirs complete it.
+    blocks : dict, optional
+        Named arrays of column numbers.
+
     Examples
     --------
-    >>> Polyhedron([[1, 1]], row_upper=1, lower=0).violation([0.75, 0.5])
-    0.25
+    >>> diamond = Polyhedron()
+    >>> x = diamond.add_variables(2, name="x")
+    >>> size = diamond.add_variables(2, visible=False)
+    >>> rows = diamond.add_rows(np.column_stack([size, x]), [[[1, 1]], [[1, -1]]], lower=0)
+    >>> row = diamond.add_rows(size, upper=1)
+    >>> diamond.support([3, 4]), diamond.contains([0.5, 0.6])
+    (4.0, False)
     """
 
-    A: Any
+    A: Any = None
     row_lower: Any = -np.inf
     row_upper: Any = np.inf
     lower: Any = -np.inf
     upper: Any = np.inf
+    visible: Any = field(default=None, kw_only=True)
+    blocks: dict[str, np.ndarray] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
-        matrix = self.A if sparse.issparse(self.A) else finite_array(self.A, "A")
-        if matrix.ndim != 2:
-            raise InputError(f"A must be a matrix, not of shape {matrix.shape}.")
-        self.A = sparse.csr_array(matrix, dtype=np.float64)
-        finite_array(self.A.data, "A.data")
-        self.A.sum_duplicates()
-        self.row_lower = _limits(self.row_lower, self.n_rows, "row_lower", unreachable=np.inf)
-        self.row_upper = _limits(self.row_upper, self.n_rows, "row_upper", unreachable=-np.inf)
-        self.lower = _limits(self.lower, self.n_columns, "lower", unreachable=np.inf)
-        self.upper = _limits(self.upper, self.n_columns, "upper", unreachable=-np.inf)
+        self.A = sparse_matrix(np.zeros((0, 0)) if self.A is None else self.A, "A")
+        self.row_lower = _limits(self.row_lower, (self.n_rows,), "row_lower", unreachable=np.inf)
+        self.row_upper = _limits(self.row_upper, (self.n_rows,), "row_upper", unreachable=-np.inf)
+        self.lower = _limits(self.lower, (self.n_columns,), "lower", unreachable=np.inf)
+        self.upper = _limits(self.upper, (self.n_columns,), "upper", unreachable=-np.inf)
+        if self.visible is not None:
+            self.visible = self.checked_columns(self.visible, "visible").flatten()
+        self.blocks = {name: self.checked_columns(block, f"blocks[{name!r}]") for name, block in self.blocks.items()}
 
     @property
     def n_rows(self) -> int:
@@ -49,6 +73,133 @@ class Polyhedron:
     def n_columns(self) -> int:
         return self.A.shape[1]
 
+    @property
+    def visible_columns(self) -> np.ndarray:
+        """The column of each visible coordinate."""
+        return np.arange(self.n_columns) if self.visible is None else self.visible
+
+    @property
+    def n_visible(self) -> int:
+        return self.n_columns if self.visible is None else len(self.visible)
+
+    def add_variables(
+        self,
+        shape: int | tuple[int, ...] = (),
+        lower: ArrayLike = -np.inf,
+        upper: ArrayLike = np.inf,
+        *,
+        name: str | None = None,
+        visible: bool = True,
+    ) -> np.ndarray:
+        """Add columns, and return their numbers as an array of this shape. A name files them in `blocks`."""
+        shape = checked_shape(shape)
+        if name is not None and (not isinstance(name, str) or name in self.blocks):
+            raise InputError(f"name must be a string that no other block has, not {name!r}.")
+        bounds = _limits(lower, shape, "lower", unreachable=np.inf), _limits(upper, shape, "upper", unreachable=-np.inf)
+        columns = self.n_columns + np.arange(math.prod(shape))
+        if self.visible is None and not visible:
+            self.visible = self.visible_columns
+        elif self.visible is not None and visible:
+            self._append(visible=columns)
+        self._append(lower=bounds[0], upper=bounds[1])
+        self.A = sparse.csr_array((self.A.data, self.A.indices, self.A.indptr), shape=(self.n_rows, len(self.lower)))
+        if name is not None:
+            self.blocks[name] = columns.reshape(shape).copy()
+        return columns.reshape(shape)
+
+    def add_rows(
+        self, columns: ArrayLike, coefficients: ArrayLike = 1.0, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf
+    ) -> np.ndarray:
+        """Require ``lower <= (coefficients * v[columns]).sum(axis=-1) <= upper``, and return the rows' numbers.
+
+        `columns` and `coefficients` are broadcast together. Every axis but the last lists separate rows.
+        """
+        where, values = np.atleast_1d(self.checked_columns(columns)), finite_array(coefficients, "coefficients")
+        try:
+            where, values = np.broadcast_arrays(where, values)
+        except ValueError:
+            raise InputError(f"coefficients has shape {values.shape}, which does not fit {where.shape}.") from None
+        shape, starts = where.shape[:-1], where.shape[-1] * np.arange(math.prod(where.shape[:-1]) + 1)
+        limits = _limits(lower, shape, "lower", unreachable=np.inf), _limits(upper, shape, "upper", unreachable=-np.inf)
+        return self._append_rows(values.flatten(), where.flatten(), starts, *limits).reshape(shape)
+
+    def add_matrix(
+        self, matrix: Any, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf, columns: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Require ``lower <= matrix @ v[columns] <= upper``, by default on all columns; return the rows' numbers."""
+        rows = sparse_matrix(matrix, "matrix")
+        where = np.arange(self.n_columns) if columns is None else self.checked_columns(columns).ravel()
+        if rows.shape[1] != len(where):
+            raise InputError(f"matrix has {rows.shape[1]} columns, and needs {len(where)}.")
+        shape = rows.shape[:1]
+        limits = _limits(lower, shape, "lower", unreachable=np.inf), _limits(upper, shape, "upper", unreachable=-np.inf)
+        return self._append_rows(rows.data.copy(), where[rows.indices], rows.indptr.copy(), *limits)
+
+    def constrain(self, columns: ArrayLike, within: "Polyhedron") -> np.ndarray:
+        """Require ``v[columns]`` to lie in another polyhedron, whose auxiliary columns are added here.
+
+        Every axis but the last lists separate points. Returns where each copy's columns went.
+        """
+        where, part = np.atleast_1d(self.checked_columns(columns)), continuous(within)
+        if where.shape[-1] != part.n_visible:
+            raise InputError(f"columns has shape {where.shape}, but the polyhedron has {part.n_visible} coordinates.")
+        part = part.copy() if part is self else part
+        count = math.prod(where.shape[:-1])
+        require_memory(48.0 * count * (part.A.nnz + part.n_columns), f"Adding {count:,} copies of {part}")
+        points, (own, first, coordinate) = (
+            where.reshape(count, part.n_visible),
+            np.unique(part.visible_columns, return_index=True, return_inverse=True),
+        )
+        hidden, places = np.setdiff1d(np.arange(part.n_columns), own), np.empty((count, part.n_columns), np.int64)
+        places[:, own] = points[:, first]
+        bounds = part.lower[hidden], part.upper[hidden]
+        places[:, hidden] = self.add_variables((count, len(hidden)), *bounds, visible=False)
+        np.maximum.at(self.lower, places[:, own].ravel(), np.tile(part.lower[own], count))
+        np.minimum.at(self.upper, places[:, own].ravel(), np.tile(part.upper[own], count))
+        starts = np.append(0, part.A.indptr[1:] + part.A.nnz * np.arange(count)[:, None])
+        limits = np.tile(part.row_lower, count), np.tile(part.row_upper, count)
+        self._append_rows(np.tile(part.A.data, count), places[:, part.A.indices].ravel(), starts, *limits)
+        if len(own) < part.n_visible:  # a column that is shown twice makes two coordinates equal
+            repeated = first[coordinate] != np.arange(part.n_visible)
+            self.add_rows(np.stack([points, points[:, first[coordinate]]], axis=-1)[:, repeated], [1, -1], 0, 0)
+        return places.reshape(*where.shape[:-1], part.n_columns)
+
+    def copy(self) -> Self:
+        """Return a copy that can be changed on its own."""
+        return copy.deepcopy(self)
+
+    def project(self, columns: ArrayLike) -> "Polyhedron":
+        """Return the polyhedron in which only these columns are visible. No column is eliminated."""
+        limits = self.row_lower, self.row_upper, self.lower, self.upper
+        return Polyhedron(self.A.copy(), *limits, visible=columns, blocks=self.blocks)
+
+    def program(self, costs: ArrayLike = 0.0, maximize: bool = False) -> "LinearProgram":
+        """Return the continuous LP over this polyhedron with these costs on the visible coordinates."""
+        from polymrf.polyhedra.program import LinearProgram
+
+        given = broadcast(finite_array(costs, "costs"), (self.n_visible,), "costs")
+        spread = np.bincount(self.visible_columns, given, self.n_columns)
+        limits = self.row_lower, self.row_upper, self.lower, self.upper
+        return LinearProgram(self.A, *limits, spread, maximize=maximize, visible=self.visible, blocks=self.blocks)
+
+    def support(self, direction: ArrayLike) -> Any:
+        """Return the most that ``direction @ x`` reaches over the visible points x: -inf if there are none.
+
+        Leading axes of `direction` list several, each solved from the basis of the one before.
+        """
+        from polymrf.polyhedra.queries import support
+
+        return support(self, direction)
+
+    def contains(self, point: ArrayLike, tolerance: float = 1e-9) -> Any:
+        """Whether a point in visible coordinates is in the set, or within `tolerance` of it in each coordinate.
+
+        The tolerance is relative for points with a coordinate above 1. Leading axes list several points.
+        """
+        from polymrf.polyhedra.queries import contains
+
+        return contains(self, point, tolerance)
+
     def violation(self, point: Any) -> float:
         """Return the most by which a point, given in all columns, breaks a row or a bound."""
         point = broadcast(finite_array(point, "point"), (self.n_columns,), "point")
@@ -56,20 +207,104 @@ class Polyhedron:
         breaches = self.row_lower - rows, rows - self.row_upper, self.lower - point, point - self.upper
         return max(float(breach.max(initial=0.0)) for breach in breaches)
 
+    def write(self, path: PathLike) -> None:
+        """Write an .mps or .lp file with no objective."""
+        self.program().write(path)
+
+    def to_cvxpy(self) -> "CvxpyProblem":
+        """Return a `cvxpy.Problem` with these constraints, which also offers the columns as expressions."""
+        return self.program().to_cvxpy()
+
     def column_names(self) -> list[str]:
-        """The columns' names in exported files."""
-        return [f"v{column}" for column in range(self.n_columns)]
+        """The columns' names in exported files: ``v7``, or ``v7.flow(1,2)`` for an entry of a block."""
+        names = [f"v{column}" for column in range(self.n_columns)]
+        for name, block in self.blocks.items():
+            for index, column in zip(np.ndindex(block.shape), block.ravel().tolist(), strict=True):
+                names[column] = f"v{column}.{exported(name)}" + (f"({','.join(map(str, index))})" if index else "")
+        return names
 
     def row_names(self) -> list[str]:
         """The rows' names in exported files."""
         return [f"r{row}" for row in range(self.n_rows)]
 
+    def checked_columns(self, columns: ArrayLike, name: str = "columns") -> np.ndarray:
+        """Return `columns` as int64 numbers of existing columns."""
+        if getattr(columns, "dtype", None) == np.dtype(bool):
+            raise InputError(f"{name} must hold column numbers, not a mask.")
+        numbers = integer_array(columns, name)
+        if (unknown := (numbers < 0) | (numbers >= self.n_columns)).any():
+            raise InputError(
+                f"{first_entry(name, unknown)} is {numbers[unknown][0]}, "
+                f"but there are {self.n_columns} columns, numbered from 0."
+            )
+        return numbers
+
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.n_rows:,} rows, {self.n_columns:,} columns, {self.A.nnz:,} nonzeros>"
+        shown = "" if self.visible is None else f" ({self.n_visible:,} visible)"
+        size = f"{self.n_rows:,} rows, {self.n_columns:,} columns{shown}, {self.A.nnz:,} nonzeros"
+        return f"<{type(self).__name__}: {size}>"
+
+    @cached_property
+    def _spare(self) -> Spare:
+        return Spare()
+
+    def _append(self, **extras: np.ndarray) -> None:
+        for name, extra in extras.items():
+            setattr(self, name, self._spare.appended(name, getattr(self, name), extra))
+
+    def _append_rows(
+        self, values: np.ndarray, columns: np.ndarray, starts: np.ndarray, lower: np.ndarray, upper: np.ndarray
+    ) -> np.ndarray:
+        """Add rows in compressed form. The arrays are used up."""
+        old, new = self.A, sparse.csr_array((values, columns, starts), shape=(len(lower), self.n_columns))
+        new.sum_duplicates()
+        new.eliminate_zeros()
+        index = sparse.get_index_dtype((old.indices,), maxval=max(old.nnz + new.nnz, self.n_columns))
+        self._append(row_lower=lower, row_upper=upper)
+        parts = (
+            self._spare.appended("data", old.data, new.data),
+            self._spare.appended("indices", old.indices, new.indices.astype(index, copy=False)),
+            self._spare.appended("indptr", old.indptr, new.indptr[1:].astype(index) + old.nnz),
+        )
+        self.A = sparse.csr_array(parts, shape=(len(self.row_lower), self.n_columns))
+        return np.arange(old.shape[0], self.n_rows)
 
 
-def _limits(values: Any, count: int, name: str, unreachable: float) -> np.ndarray:
+def continuous(polyhedron: Any) -> Polyhedron:
+    """Check that this is a polyhedron, with no integer columns that an operation would lose."""
+    if not isinstance(polyhedron, Polyhedron):
+        raise InputError(f"Expected a Polyhedron, not {type(polyhedron).__name__}.")
+    if np.any(getattr(polyhedron, "integer", False)):
+        raise InputError("A program with integer columns is not a polyhedron; its program() method relaxes them.")
+    return polyhedron
+
+
+def sparse_matrix(values: Any, name: str) -> sparse.csr_array:
+    matrix = values if sparse.issparse(values) else finite_array(values, name)
+    if matrix.ndim != 2:
+        raise InputError(f"{name} must be a matrix, not of shape {matrix.shape}.")
+    matrix = sparse.csr_array(matrix, dtype=np.float64)
+    finite_array(matrix.data, f"{name}.data")
+    matrix.sum_duplicates()
+    return matrix
+
+
+def checked_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
+    sides = integer_array(shape, "shape")
+    if sides.ndim > 1 or (sides < 0).any():
+        raise InputError(f"shape must be a count or a tuple of counts, not {shape!r}.")
+    shape = tuple(sides.ravel().tolist())
+    require_memory(48 * math.prod(shape), f"Adding {math.prod(shape):,} columns")
+    return shape
+
+
+def exported(name: Any) -> str:
+    """Shorten a user's name to what every solver's file reader accepts."""
+    return re.sub("[^A-Za-z0-9]+", "_", str(name))[:24]
+
+
+def _limits(values: Any, shape: tuple[int, ...], name: str, unreachable: float) -> np.ndarray:
     limits = real_array(values, name)
     if (limits == unreachable).any():
         raise InputError(f"{first_entry(name, limits == unreachable)} is {unreachable}, which no point can meet.")
-    return broadcast(limits, (count,), name).copy()
+    return broadcast(limits, shape, name).flatten()

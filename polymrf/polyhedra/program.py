@@ -1,9 +1,10 @@
 """A linear program, and what solving it gives."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polymrf.arrays import broadcast, finite_array
 from polymrf.budget import Budget
@@ -11,7 +12,10 @@ from polymrf.errors import FormatError
 from polymrf.files import PathLike
 from polymrf.polyhedra.exchange import read_solution_values, write_program
 from polymrf.polyhedra.highs import Session, Solution
-from polymrf.polyhedra.polyhedron import Polyhedron
+from polymrf.polyhedra.polyhedron import Polyhedron, checked_shape
+
+if TYPE_CHECKING:
+    from polymrf.polyhedra.cvxpy_problem import CvxpyProblem
 
 __all__ = ["LinearProgram", "Solution"]
 
@@ -47,6 +51,25 @@ class LinearProgram(Polyhedron):
         self.offset = float(finite_array(self.offset, "offset"))
         self.integer = broadcast(np.asarray(self.integer, bool), (self.n_columns,), "integer").copy()
 
+    def add_variables(
+        self,
+        shape: int | tuple[int, ...] = (),
+        lower: ArrayLike = -np.inf,
+        upper: ArrayLike = np.inf,
+        *,
+        name: str | None = None,
+        visible: bool = True,
+        cost: ArrayLike = 0.0,
+        integer: ArrayLike = False,
+    ) -> np.ndarray:
+        """Add columns with these costs, and return their numbers as an array of this shape."""
+        shape = checked_shape(shape)
+        costs = broadcast(finite_array(cost, "cost"), shape, "cost")
+        whole = broadcast(np.asarray(integer, bool), shape, "integer")
+        columns = super().add_variables(shape, lower, upper, name=name, visible=visible)
+        self._append(c=costs.ravel(), integer=whole.ravel())
+        return columns
+
     def solve(self, time_limit: float | None = None, **options: Any) -> Solution:
         """Solve with HiGHS, to a zero gap if there are integer columns. `options` are HiGHS's own."""
         with Budget(time_limit) as budget:
@@ -55,6 +78,19 @@ class LinearProgram(Polyhedron):
     def write(self, path: PathLike) -> None:
         """Write an .mps or .lp file, compressed if .gz or .xz follows. The offset is a column fixed at 1."""
         write_program(self, path)
+
+    def to_cvxpy(self) -> "CvxpyProblem":
+        """Return this program as a `cvxpy.Problem`, which also offers the columns as expressions.
+
+        Examples
+        --------
+        >>> problem = LinearProgram([[1, 2]], row_lower=2, lower=0, c=[3, 4]).to_cvxpy()
+        >>> float(problem.extended([problem.x[1] <= 0.5]).solve(solver="HIGHS"))
+        5.0
+        """
+        from polymrf.polyhedra.cvxpy_problem import cvxpy_problem
+
+        return cvxpy_problem(self)
 
     def read_solution(self, path: PathLike, tolerance: float = 1e-6) -> Solution:
         """Read what HiGHS or SCIP found for the exported program, and check that it is feasible.

@@ -1,15 +1,22 @@
-"""The local polytope."""
+"""The local polytope, and the marginal polytope that it relaxes."""
+
+import itertools
 
 import numpy as np
 
+from polymrf.errors import InputError, TooLargeError
 from polymrf.model import FactorGraph, Model
+from polymrf.polyhedra.polytope import MOST_COLUMNS, Polytope
 from polymrf.relaxations.program import MarginalProgram, marginal_program
+
+MOST_LABELLINGS = 4096
 
 
 def local_polytope(model: Model, integer: bool = False) -> MarginalProgram:
     """Write out the LP in which each term's pseudomarginal agrees with those of its single variables.
 
-    Time and memory are linear in the number of table entries, structured costs included.
+    Time and memory are linear in the number of table entries, structured costs included. Higher-order
+    potentials appear as switch variables; `compact_lp` is smaller for those.
 
     Parameters
     ----------
@@ -25,9 +32,33 @@ def local_polytope(model: Model, integer: bool = False) -> MarginalProgram:
     >>> solution.objective, solution.marginal(0).tolist()
     (0.0, [0.5, 0.5])
     """
-    program = local_program(model.graph, integer)
-    program.names = model.names
-    return program
+    return local_program(_graph_of(model), integer).named_after(model)
+
+
+def marginal_polytope(model: Model) -> Polytope:
+    """Return the exact convex hull of a small model's feasible labellings, in the columns of `local_polytope`.
+
+    Examples
+    --------
+    >>> model = Model()
+    >>> x = model.add_variables(3)
+    >>> model.add_pairwise([[0, 1], [1, 2], [0, 2]], [[1, 0], [0, 1]])
+    >>> polytope = marginal_polytope(model)
+    >>> len(polytope.vertices), polytope.dimension, len(polytope.facets)
+    (8, 6, 16)
+    """
+    graph = _graph_of(model)
+    if graph.entry_start[-1] > MOST_COLUMNS or np.log2(graph.n_labels).sum() > np.log2(MOST_LABELLINGS):
+        raise TooLargeError(
+            f"An exact marginal polytope has at most {MOST_LABELLINGS:,} labellings and {MOST_COLUMNS} table entries."
+        )
+    labellings = np.array(list(itertools.product(*map(range, graph.n_labels))), np.int64)
+    (variables, start), points = graph.scopes, np.zeros((len(labellings), graph.entry_start[-1]), int)
+    for term, scope in enumerate(variables[begin:end] for begin, end in itertools.pairwise(start)):
+        entries = np.ravel_multi_index(tuple(labellings[:, scope].T), tuple(graph.n_labels[scope]))
+        points[np.arange(len(points)), graph.entry_start[term] + entries] = 1
+    feasible = ~points[:, graph.entries() == np.inf].any(axis=1) & (graph.constant < np.inf)
+    return Polytope(points[feasible].tolist(), n_coordinates=points.shape[1], extreme=True)
 
 
 def local_program(graph: FactorGraph, integer: bool = False) -> MarginalProgram:
@@ -38,3 +69,9 @@ def local_links(graph: FactorGraph) -> np.ndarray:
     """Return (term, variable) for each variable of each term that has several."""
     (variables, start), n = graph.scopes, graph.n_variables
     return np.stack([np.repeat(np.arange(n, len(start) - 1), np.diff(start[n:])), variables[n:]], axis=1)
+
+
+def _graph_of(model: Model) -> FactorGraph:
+    if not isinstance(model, Model):
+        raise InputError(f"model must be a polymrf.Model, not {type(model).__name__}. Use polymrf.read for a file.")
+    return model.graph

@@ -1,11 +1,10 @@
 """A linear program whose columns are tables of pseudomarginals."""
 
 import itertools
-import re
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +13,10 @@ from scipy import sparse
 from polymrf.arrays import integer_array, ranges, require_memory, run_products, starts_of
 from polymrf.errors import InputError
 from polymrf.files import PathLike
-from polymrf.model import FactorGraph
+from polymrf.model import FactorGraph, Model
 from polymrf.model.names import Names
 from polymrf.polyhedra import LinearProgram, Solution
+from polymrf.polyhedra.polyhedron import exported
 from polymrf.relaxations.agreement import agreement_rows
 
 # Wider tables go by number in names, which solvers cut off at 255 characters.
@@ -29,7 +29,8 @@ class MarginalProgram(LinearProgram):
 
     Table t is over ``variables[scope_start[t]:scope_start[t + 1]]``, row-major from column ``simplex_start[t]``;
     table v is variable v's. A forbidden entry has upper bound 0. Row v makes variable v's table sum to one.
-    Then each of the `links` (parent, child) has a row for each entry of the child.
+    Then each of the `links` (parent, child) has a row for each entry of the child. Columns and rows that
+    are added later come after those. The last `n_switches` variables stand for higher-order potentials.
     """
 
     n_labels: np.ndarray
@@ -37,6 +38,15 @@ class MarginalProgram(LinearProgram):
     scope_start: np.ndarray
     links: np.ndarray
     names: Names = field(default_factory=Names)
+    n_switches: int = 0
+
+    def named_after(self, model: Model) -> Self:
+        """Take the names of the model that this relaxes, call any further variables switches, and return self."""
+        self.names, self.n_switches = model.names, len(self.n_labels) - model.n_variables
+        if self.n_switches:
+            switches = {model.n_variables + number: f"switch {number}" for number in range(self.n_switches)}
+            self.names = replace(model.names, variables=model.names.variables | switches)
+        return self
 
     def solve(self, time_limit: float | None = None, **options: Any) -> "MarginalSolution":
         found = super().solve(time_limit, **options)
@@ -91,9 +101,9 @@ class MarginalProgram(LinearProgram):
         titles, entries = self._titles_and_entries()
         for variable, name in self.names.variables.items():
             if variable < len(self.n_labels):
-                titles[variable] += "." + re.sub("[^A-Za-z0-9]+", "_", str(name))[:24]
+                titles[variable] += "." + exported(name)
         own = [f"x{title}{entry}" for title, names in zip(titles, entries, strict=True) for entry in names]
-        return own + [f"v{column}" for column in range(len(own), self.n_columns)]
+        return own + super().column_names()[len(own) :]
 
     def row_names(self) -> list[str]:
         """Such as ``one3`` for a variable's sum, and ``m3_7@7(1)`` for a pair's agreement with label 1 of 7."""
@@ -162,8 +172,9 @@ class MarginalSolution(Solution):
 
     @property
     def marginals(self) -> np.ndarray:
-        """Every variable's pseudomarginal, as (n, most labels) with zeros for labels that a variable lacks."""
-        return padded_rows(self._known(self.x), self.program.n_labels)
+        """Every variable's pseudomarginal, switches aside, as (n, most labels) with zeros for labels it lacks."""
+        n_labels = self.program.n_labels
+        return padded_rows(self._known(self.x), n_labels[: len(n_labels) - self.program.n_switches])
 
     def dual(self, scope: ArrayLike, variable: ArrayLike) -> np.ndarray:
         """Return, by label, the cost that the dual solution moves from the term on `scope` to `variable`."""

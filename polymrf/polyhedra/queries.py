@@ -1,0 +1,128 @@
+"""Questions about a polyhedron's visible points that linear programs answer."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polymrf.arrays import finite_array
+from polymrf.budget import Budget
+from polymrf.errors import InputError, TooLargeError
+from polymrf.polyhedra.highs import Session, Solution
+from polymrf.polyhedra.polyhedron import Polyhedron
+
+MOST_OUTLINE_VERTICES = 20_000
+# The least that HiGHS accepts. Its defaults would blur the finer discs.
+_TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+# The dual tolerance is absolute, so costs near 2^12 make it a relative one of 2e-14.
+_COST_EXPONENT = 12
+
+
+def support(polyhedron: Polyhedron, direction: ArrayLike) -> Any:
+    directions, session = _points(polyhedron, direction, "direction"), _maximiser(polyhedron)
+    values = np.empty(directions.shape[:-1])
+    for index in np.ndindex(values.shape):
+        values[index] = _farthest(session, directions[index])[0]
+    return values if values.ndim else float(values)
+
+
+def contains(polyhedron: Polyhedron, point: ArrayLike, tolerance: float) -> Any:
+    points, margin = _points(polyhedron, point, "point"), finite_array(tolerance, "tolerance")
+    if margin.ndim or margin < 0:
+        raise InputError(f"tolerance must be a number of at least 0, not {tolerance!r}.")
+    # Minimise the distance to the point, which is the bounds of the `target` columns.
+    program, shown = polyhedron.program(), polyhedron.visible_columns
+    distance, target = program.add_variables(lower=0, cost=1), program.add_variables(len(shown))
+    program.add_rows(np.stack(np.broadcast_arrays(distance, shown, target), axis=1), [[[1, 1, -1]], [[1, -1, 1]]], 0)
+    session, inside = Session(program, **_TIGHT), np.empty(points.shape[:-1], bool)
+    for index in np.ndindex(inside.shape):
+        program.lower[target] = program.upper[target] = points[index]
+        session.highs.changeColsBounds(len(target), target.astype(np.int32), points[index], points[index])
+        inside[index] = _solved(session).objective <= margin * np.abs(points[index]).max(initial=1.0)
+    return inside if inside.ndim else bool(inside)
+
+
+def is_empty(polyhedron: Polyhedron) -> bool:
+    return _solved(_maximiser(polyhedron)).status == "infeasible"
+
+
+def outline(polyhedron: Polyhedron, tolerance: float = 1e-9) -> np.ndarray:
+    """Return the vertices of a bounded polyhedron with two visible coordinates, anticlockwise.
+
+    It takes about two warm-started LPs a vertex, however many auxiliary columns there are. A vertex that
+    sticks out by less than `tolerance`, with each axis scaled to the polygon's extent, is left out.
+
+    Examples
+    --------
+    >>> outline(Polyhedron([[1, 1]], row_upper=1, lower=0)).tolist()
+    [[1.0, 0.0], [0.0, 1.0], [0.0, 0.0]]
+    """
+    if polyhedron.n_visible != 2:
+        raise InputError(f"An outline needs 2 visible coordinates, not {polyhedron.n_visible}; project it first.")
+    session, shown = _maximiser(polyhedron), polyhedron.visible_columns
+
+    def extreme(direction: np.ndarray) -> np.ndarray:
+        value, x = _farthest(session, direction)
+        if value == np.inf:
+            raise InputError(f"The polyhedron is unbounded in the direction {direction.tolist()}; intersect it first.")
+        return np.zeros(0) if x is None else x[shown]
+
+    corners = np.array([extreme(direction) for direction in np.array([[1.0, 0], [0, 1], [-1, 0], [0, -1]])])
+    if not corners.size:
+        return np.zeros((0, 2))
+    # An axis on which the polygon is flat must not magnify rounding into vertices.
+    extent = np.maximum(np.ptp(corners, axis=0), 1e-5 * np.abs(corners).max(axis=0))
+    extent[extent == 0] = 1.0
+    found, pending = [corners[0]], list(corners[[0, 3, 2, 1]])
+    while pending:
+        side = (pending[-1] - found[-1]) / extent
+        if (length := np.hypot(*side)) <= tolerance:
+            pending.pop()
+            continue
+        normal = np.array([side[1], -side[0]]) / length / extent
+        if normal @ ((point := extreme(normal)) - found[-1]) > tolerance:
+            pending.append(point)
+        else:
+            found.append(pending.pop())
+        if len(found) + len(pending) > MOST_OUTLINE_VERTICES:
+            raise TooLargeError(f"The outline has over {MOST_OUTLINE_VERTICES:,} vertices; raise the tolerance.")
+    ring = np.array(found[:-1] or found)
+    return ring[_turns(ring / extent, tolerance)]
+
+
+def _turns(ring: np.ndarray, tolerance: float) -> np.ndarray:
+    """Mark the vertices, since an LP's optimum may project into the middle of a side."""
+    before, after = ring - np.roll(ring, 1, axis=0), np.roll(ring, -1, axis=0) - ring
+    area = before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0]
+    return (area > tolerance / 2 * np.hypot(*(before + after).T)) | ((before * after).sum(axis=1) <= 0)
+
+
+def _points(polyhedron: Polyhedron, values: ArrayLike, name: str) -> np.ndarray:
+    points = np.ascontiguousarray(finite_array(values, name))
+    if points.shape[-1] != polyhedron.n_visible:
+        raise InputError(
+            f"{name} has shape {points.shape}, but the polyhedron has {polyhedron.n_visible} visible coordinates."
+        )
+    return points
+
+
+def _maximiser(polyhedron: Polyhedron) -> Session:
+    return Session(polyhedron.program(maximize=True), **_TIGHT)
+
+
+def _farthest(session: Session, direction: np.ndarray) -> tuple[float, np.ndarray | None]:
+    program = session.program
+    exponent = _COST_EXPONENT - int(np.frexp(np.abs(direction).max(initial=0.0))[1])
+    program.c = np.ldexp(np.bincount(program.visible_columns, direction, program.n_columns), exponent)
+    found = _solved(session)
+    return float(np.ldexp(found.objective, -exponent)) + 0.0, found.x
+
+
+def _solved(session: Session) -> Solution:
+    found = session.solve(Budget())
+    if found.status == "unproved":  # a warm basis can be too ill-conditioned to go on from
+        session.highs.clearSolver()
+        found = session.solve(Budget())
+    if found.status == "unproved":
+        raise InputError(f"HiGHS could not solve an LP over {session.program} to 1e-10. Scale its rows and columns.")
+    return found
