@@ -37,11 +37,16 @@ def add_signed_edges(model: Model, edges: np.ndarray, weights: np.ndarray) -> No
     model.add_constant(math.fsum(agree[loops]))
 
 
-def product_form(graph: FactorGraph, what: str) -> Quadratic:
-    """Return the energy over bits, where f is the product."""
+def product_form(graph: FactorGraph, what: str, spins: bool = False) -> Quadratic:
+    """Return the energy over bits, or over spins -1 and 1, where f is the product."""
     unary, (both_0, second_1, first_1, both_1) = _finite_costs(graph, what)
+    if spins:
+        rise, tilt = both_1 - both_0, first_1 - second_1
+        linear = _by_variable(graph, 2 * (unary[:, 1] - unary[:, 0]), rise + tilt, rise - tilt) / 4
+        means = np.concatenate([[graph.constant], unary.mean(axis=1), ((both_0 + first_1) + (both_1 + second_1)) / 4])
+        return Quadratic(linear, graph.pairs.ends, ((both_1 - first_1) + (both_0 - second_1)) / 4, math.fsum(means))
     linear = _by_variable(graph, unary[:, 1] - unary[:, 0], first_1 - both_0, second_1 - both_0)
-    offset = math.fsum([graph.constant, *unary[:, 0], *both_0])
+    offset = math.fsum(np.concatenate([[graph.constant], unary[:, 0], both_0]))
     return Quadratic(linear, graph.pairs.ends, (both_1 - first_1) - (second_1 - both_0), offset)
 
 

@@ -50,19 +50,19 @@ def _take_list(numbers: TextNumbers) -> tuple[Model, np.ndarray, np.ndarray]:
 
 
 def write_maxcut(model: Model, path: Path) -> None:
-    form = cut_form(model.graph, "a max-cut file")
+    form = cut_form(model.graph, "A max-cut file")
     _write_list(form._replace(weights=-form.weights), path)
 
 
 def write_qubo(model: Model, path: Path) -> None:
-    form = product_form(model.graph, "a QUBO file")
+    form = product_form(model.graph, "A QUBO file")
     _write_list(form._replace(weights=form.weights / 2), path)
 
 
 def _write_list(form: Quadratic, path: Path) -> None:
     if form.offset:
         raise UnsupportedModelError(
-            f"the format has no constant, and the model's is {form.offset:.17g}. "
+            f"The format has no constant, and the model's is {form.offset:.17g}. "
             "Cancel it with add_constant, or write .LG."
         )
     diagonal = np.flatnonzero(form.linear)

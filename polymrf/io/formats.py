@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.files import PathLike, plain_name, replacing
 from polymrf.io.edge_lists import read_maxcut, read_qubo, write_maxcut, write_qubo
+from polymrf.io.opengm import read_opengm, write_opengm
 from polymrf.io.signed import read_signed, write_signed
 from polymrf.io.uai import read_evidence, read_uai, write_uai
+from polymrf.io.wcsp import read_wcsp, write_wcsp
 from polymrf.model import Model
 
 
 class Format(NamedTuple):
-    """A writer gets a scratch path, and raises `UnsupportedModelError` with a clause that says what does not fit."""
+    """A writer gets a scratch path, and raises `UnsupportedModelError` to say what does not fit."""
 
     extensions: tuple[str, ...]
     read: Callable[[PathLike], Model]
@@ -25,6 +27,8 @@ class Format(NamedTuple):
 FORMATS = {
     "uai": Format((".uai",), read_uai, write_uai),
     "lg": Format((".lg",), partial(read_uai, logarithms=True), partial(write_uai, logarithms=True)),
+    "wcsp": Format((".wcsp",), read_wcsp, write_wcsp),
+    "opengm": Format((".h5", ".hdf5"), read_opengm, write_opengm),
     "csv": Format((".csv",), read_signed, write_signed),
     "tsv": Format((".tsv",), read_signed, partial(write_signed, delimiter="\t")),
     "maxcut": Format((), read_maxcut, write_maxcut),
@@ -51,7 +55,13 @@ def read(path: PathLike, evidence: PathLike | Mapping[Any, Any] | None = None, f
     """
     if not isinstance(evidence, str | OsPath | Mapping | None):
         raise InputError(f"evidence must be a file name or a dictionary, not {type(evidence).__name__}.")
-    model = _choose(path, format).read(path)
+    reader = _choose(path, format).read
+    try:
+        model = reader(path)
+    except InputError as error:
+        if str(path) in str(error):
+            raise
+        raise type(error)(f"{path}: {error}") from None  # the model's own checks do not know the file
     if isinstance(evidence, str | OsPath):
         # The file counts variables, and a number that is also a name would be taken as the name.
         by_number = read_evidence(evidence, model.n_labels)
@@ -80,11 +90,11 @@ def write(model: Model, path: PathLike, format: str | None = None) -> None:
     writer = _choose(path, format).write
     try:
         if writer is None:
-            raise UnsupportedModelError("this format can only be read.")
+            raise UnsupportedModelError("This format can only be read.")
         with replacing(path) as scratch:
             writer(model, scratch)
     except UnsupportedModelError as error:
-        raise UnsupportedModelError(f"Cannot write {path}: {error}") from None
+        raise UnsupportedModelError(f"Cannot write {path}. {error}") from None
 
 
 def _choose(path: PathLike, name: str | None) -> Format:

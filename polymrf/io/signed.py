@@ -14,6 +14,7 @@ import numpy as np
 from polymrf.errors import FormatError, UnsupportedModelError
 from polymrf.files import PathLike, read_text
 from polymrf.io.binary import add_signed_edges, cut_form
+from polymrf.io.extras import distinct_names
 from polymrf.io.scanning import scan
 from polymrf.model import Model
 from polymrf.model.costs import LARGEST_COST
@@ -134,19 +135,21 @@ def _weights(cells: list[str], lines: list[int], delimiter: str, path: PathLike)
 def _values(cells: list[str]) -> np.ndarray:
     """Return one number for each cell, or NaN."""
     cells = [_BARE_SIGNS.get(cell, cell) or "?" for cell in (cell.replace("−", "-") for cell in cells)]
-    return scan(re.sub(r"[\s#]", "?", "\0".join(cell.replace("\0", "?") for cell in cells)).replace("\0", " ").encode())[0]
+    return scan(
+        re.sub(r"[\s#]", "?", "\0".join(cell.replace("\0", "?") for cell in cells)).replace("\0", " ").encode()
+    )[0]
 
 
 def write_signed(model: Model, path: Path, delimiter: str = ",") -> None:
     graph = model.graph
-    form = cut_form(graph, "a signed graph", signed=True)
+    form = cut_form(graph, "A signed graph", signed=True)
     if form.offset < 0 or (form.offset and not graph.n_variables):
         raise UnsupportedModelError(
-            f"a signed graph cannot hold the constant {form.offset:.17g}. Cancel it with add_constant, or write .LG."
+            f"A signed graph cannot hold the constant {form.offset:.17g}. Cancel it with add_constant, or write .LG."
         )
-    names = [_plain(model.names.variables.get(variable, variable)) for variable in range(graph.n_variables)]
+    names = [_plain(name) for name in distinct_names(model)]
     if len(set(names) - {""}) < len(names):
-        raise UnsupportedModelError("as text, two variables have the same name, or one has a blank name.")
+        raise UnsupportedModelError("As text, two variables have the same name, or one has a blank name.")
     rows = [(names[u], names[v], w) for (u, v), w in zip(form.edges.tolist(), form.weights.tolist(), strict=True)]
     # A loop of weight 0 keeps a lone vertex, and a negative loop is never satisfied.
     rows += [(names[lone], names[lone], 0.0) for lone in np.setdiff1d(np.arange(len(names)), form.edges)]

@@ -7,14 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polymrf.arrays import integer_array, run_products, starts_of
-from polymrf.errors import FormatError, InputError, UnsupportedModelError
+from polymrf.errors import FormatError, InputError
 from polymrf.files import PathLike, replacing
 from polymrf.io.numbers import LARGEST_WHOLE, TextNumbers, with_lengths, write_lines
-from polymrf.model import FactorGraph, Model
+from polymrf.io.potentials import potentials_of
+from polymrf.model import Model
 from polymrf.model.costs import LARGEST_COST
-
-# How far a cost may move on its way through exp and log, as a share of a typical table's spread.
-_POTENTIAL_PRECISION = 1e-8
 
 
 def read_uai(path: PathLike, logarithms: bool = False) -> Model:
@@ -78,7 +76,7 @@ def write_uai(model: Model, path: Path, logarithms: bool = False) -> None:
     if graph.constant:  # as a factor on no variables
         scope_start, entry_start = np.append(scope_start, scope_start[-1]), np.append(entry_start, entry_start[-1] + 1)
         costs = np.append(costs, graph.constant)
-    entries = -costs if logarithms else _potentials(costs, graph)
+    entries = -costs if logarithms else potentials_of(costs, graph, "Write a .LG file, which holds logarithms.")
     with open(path, "w", newline="") as file:
         file.write(f"MARKOV\n{graph.n_variables}\n")
         write_lines(file, graph.n_labels, np.array([graph.n_variables]))
@@ -87,23 +85,6 @@ def write_uai(model: Model, path: Path, logarithms: bool = False) -> None:
         file.write("\n")
         tables, starts = with_lengths(entries, entry_start)
         write_lines(file, tables, np.concatenate([starts, starts[:-1] + 1]))
-
-
-def _potentials(costs: np.ndarray, graph: FactorGraph) -> np.ndarray:
-    spreads = graph.extremes.spread[graph.extremes.spread > 0]
-    typical = np.median(spreads) if len(spreads) else np.abs(costs).max(initial=0, where=costs < np.inf)
-    with np.errstate(all="ignore"):
-        potentials = np.exp(-costs)
-        potentials[potentials < np.finfo(float).smallest_normal] = 0
-        # A forbidden entry gives NaN here, and passes.
-        moved = np.abs(np.log(potentials) + costs) > _POTENTIAL_PRECISION * typical
-    if moved.any():
-        cost, potential = costs[moved][0], potentials[moved][0]
-        fate = "overflow" if potential == np.inf else "vanish" if potential == 0 else "lose its precision"
-        raise UnsupportedModelError(
-            f"as a potential, the cost {cost:g} would {fate}. Write a .LG file, which holds logarithms."
-        )
-    return potentials
 
 
 def read_evidence(path: PathLike, n_labels: np.ndarray) -> dict[int, int]:

@@ -1,0 +1,25 @@
+"""The command `convert`."""
+
+import click
+
+import polymrf
+from polymrf.cli.options import evidence_option, format_option, json_option, output_option, read_model
+from polymrf.cli.report import report
+
+
+@click.command()
+@click.argument("file")
+@output_option
+@click.option("--to", "output_format", metavar="NAME", help="The output's format, if its name does not tell.")
+@evidence_option
+@format_option
+@json_option
+def convert(
+    file: str, output: str, output_format: str | None, evidence: str | None, file_format: str | None, as_json: bool
+) -> None:
+    """Write a model in another format, with every energy unchanged."""
+    model = read_model(file, evidence, file_format)
+    polymrf.write(model, output, format=output_format)
+    graph = model.graph
+    sizes = {"variables": graph.n_variables, "pairs": graph.n_pairs, "larger_factors": graph.n_factors}
+    report({"file": file, "output": output} | sizes, as_json)

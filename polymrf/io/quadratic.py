@@ -1,0 +1,127 @@
+"""Models from QUBO and Ising coefficients, and to and from dimod's binary quadratic models."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from polymrf.arrays import broadcast, finite_array
+from polymrf.errors import InputError
+from polymrf.io.binary import Quadratic, add_products, product_form
+from polymrf.io.extras import distinct_names, optional
+from polymrf.model import Model
+
+_BITS, _SPINS = (0, 1), (-1, 1)
+
+
+def from_qubo(Q: Any, offset: float = 0.0) -> Model:
+    """Return the model with energy ``x @ Q @ x + offset`` over bits x.
+
+    `Q` is a square array, a sparse matrix or ``{(u, v): value}`` with any hashable names. Every entry counts
+    once, so a symmetric `Q` counts each pair twice.
+
+    Examples
+    --------
+    >>> from_qubo([[-1, 3], [0, -1]]).energy([1, 1])
+    1.0
+    """
+    numbers: dict[Hashable, int] = {}
+    count, edges, weights = _couplings(Q, "Q", numbers)
+    return _model(Quadratic(np.zeros(count), edges, weights, offset), _BITS, list(numbers))
+
+
+def from_ising(h: ArrayLike | Mapping[Any, float] | None, J: Any, offset: float = 0.0) -> Model:
+    """Return the model with energy ``h @ s + s @ J @ s + offset``, where labels 0 and 1 are spins -1 and +1.
+
+    `h` is an array, ``{u: value}`` or None, and `J` is like `from_qubo`'s matrix. A positive coupling repels,
+    as in dimod; a Hamiltonian written with minus signs needs ``-h`` and ``-J``.
+
+    Examples
+    --------
+    >>> model = from_ising({"a": 0.5}, {("a", "b"): -1})
+    >>> model.energy([0, 0]), model.named([0, 0])
+    (-1.5, {'a': -1, 'b': -1})
+    """
+    keyed = isinstance(h, Mapping)
+    field = finite_array(list(h.values()) if isinstance(h, Mapping) else [] if h is None else h, "h")
+    if field.ndim != 1:
+        raise InputError(f"h must have one entry for each spin, not shape {field.shape}.")
+    if keyed and len(field) and not isinstance(J, Mapping):
+        raise InputError("h is a dictionary, so J must be one too.")
+    numbers = {name: number for number, name in enumerate(h if isinstance(h, Mapping) else range(len(field)))}
+    count, edges, weights = _couplings(J, "J", numbers)
+    if len(field) not in (0, count) and not keyed:
+        raise InputError(f"h has {len(field)} entries, but h and J name {count} spins between them.")
+    terms = Quadratic(np.pad(field, (0, count - len(field))), edges, weights, offset)
+    return _model(terms, _SPINS, list(numbers))
+
+
+def _couplings(matrix: Any, name: str, numbers: dict[Hashable, int]) -> tuple[int, np.ndarray, np.ndarray]:
+    """Return the number of variables, the edges and their weights. A dictionary's names are added to `numbers`."""
+    if isinstance(matrix, Mapping):
+        for key in matrix:
+            if not isinstance(key, tuple) or len(key) != 2:
+                raise InputError(f"The keys of {name} must be pairs of variables, but one is {key!r}.")
+        ends = [numbers.setdefault(variable, len(numbers)) for pair in matrix for variable in pair]
+        weights = finite_array(list(matrix.values()), name)
+        if weights.ndim != 1:
+            raise InputError(f"The values of {name} must be single numbers.")
+        return len(numbers), np.array(ends, np.int64).reshape(-1, 2), weights
+    square = matrix if sparse.issparse(matrix) else finite_array(matrix, name)
+    if square.ndim != 2 or square.shape[0] != square.shape[1]:
+        raise InputError(f"{name} must be a square matrix or a dictionary, not of shape {square.shape}.")
+    entries = sparse.coo_array(square)
+    return square.shape[0], np.column_stack([entries.row, entries.col]), finite_array(entries.data, f"{name}.data")
+
+
+def _model(terms: Quadratic, values: tuple[int, int], names: Sequence[Hashable]) -> Model:
+    count, model = len(terms.linear), Model()
+    if set(names) == set(range(count)):  # variables that are named by number keep that number
+        order = np.array(names, np.int64)
+        terms, names = terms._replace(linear=terms.linear[np.argsort(order)], edges=order[terms.edges]), []
+    model.add_variables(count, names=names or None, label_names=None if values == _BITS else values)
+    offset = broadcast(finite_array(terms.offset, "offset"), (), "offset")
+    add_products(model, terms._replace(offset=float(offset)), values)
+    return model
+
+
+def from_dimod(bqm: Any) -> Model:
+    """Return a dimod `BinaryQuadraticModel` as a model, whose `named` gives samples in dimod's terms.
+
+    Examples
+    --------
+    >>> import dimod
+    >>> from_dimod(dimod.BQM({"a": 1}, {"ab": 2}, 0, "SPIN")).named([0, 1])
+    {'a': -1, 'b': 1}
+    """
+    if not isinstance(bqm, optional("dimod", "from_dimod").BinaryQuadraticModel):
+        raise InputError(f"from_dimod takes a BinaryQuadraticModel, not {type(bqm).__name__}.")
+    names = list(bqm.variables)
+    linear, (first, second, weights), offset = bqm.to_numpy_vectors(names)
+    edges = np.column_stack([first, second]).astype(np.int64)
+    terms = Quadratic(finite_array(linear, "linear"), edges, finite_array(weights, "quadratic"), offset)
+    return _model(terms, _SPINS if bqm.vartype.name == "SPIN" else _BITS, names)
+
+
+def to_dimod(model: Model, vartype: str | None = None) -> Any:
+    """Return a binary pairwise model with finite costs as a dimod `BinaryQuadraticModel`.
+
+    Label 0 becomes bit 0 or spin -1. `vartype` is "BINARY" or "SPIN"; by default "SPIN" only where every
+    variable's labels are named -1 and 1.
+
+    Examples
+    --------
+    >>> float(to_dimod(from_qubo({("a", "b"): 2})).energy({"a": 1, "b": 1}))
+    2.0
+    """
+    dimod, graph = optional("dimod", "to_dimod"), model.graph
+    spins = sum(len(block) for block, names in model.names.labels if tuple(names) == _SPINS)
+    wanted = getattr(vartype, "name", vartype) or ("SPIN" if spins == graph.n_variables > 0 else "BINARY")
+    if wanted not in ("BINARY", "SPIN"):
+        raise InputError(f"vartype must be 'BINARY' or 'SPIN', not {vartype!r}.")
+    form = product_form(graph, "A binary quadratic model", spins=wanted == "SPIN")
+    return dimod.BinaryQuadraticModel.from_numpy_vectors(
+        form.linear, (*form.edges.T, form.weights), form.offset, wanted, variable_order=distinct_names(model)
+    )

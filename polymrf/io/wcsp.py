@@ -1,0 +1,154 @@
+"""toulbar2's WCSP files, whose functions are tables given as a default cost and a list of exceptions."""
+
+from pathlib import Path
+
+import numpy as np
+
+from polymrf.arrays import run_products, starts_of
+from polymrf.errors import FormatError, UnsupportedModelError
+from polymrf.files import PathLike
+from polymrf.io.limits import MOST_ENTRIES, require_at_most
+from polymrf.io.numbers import LARGEST_WHOLE, TextNumbers, write_lines
+from polymrf.kernels import kernel
+from polymrf.model import Model
+from polymrf.model.costs import LARGEST_COST
+
+
+def read_wcsp(path: PathLike) -> Model:
+    numbers = TextNumbers(path)
+    numbers.position = 1  # the problem's name
+    n_variables = numbers.count("the number of variables, after a one-word name")
+    numbers.count("the largest domain size")
+    n_functions = numbers.count("the number of cost functions")
+    place = numbers.take(1, "the upper bound")
+    numbers.require(place, numbers.values[place] >= 0, "the upper bound")
+    upper_bound = numbers.values[place[0]]
+    intervals = np.flatnonzero(numbers.values[numbers.position : numbers.position + n_variables] < 0)
+    if len(intervals):
+        where = numbers.where(numbers.position + intervals[0])
+        raise UnsupportedModelError(f"{where}: a negative size declares an interval domain, which is not supported.")
+    model = numbers.variables(n_variables)
+    heads = _take_functions(numbers, n_functions)
+    arity = np.abs(numbers.values[heads]).astype(np.int64)
+    scopes = numbers.scopes(heads, arity, n_variables)
+    costs, table = _tables(numbers, heads, arity, model.n_labels[scopes])
+    costs[costs >= min(upper_bound, LARGEST_COST)] = np.inf
+    with numbers.locating_repeats(heads, arity):
+        model.add_tables(arity, scopes, costs, table)
+    if model.graph.floor >= upper_bound:
+        model.add_constant(np.inf)
+    return model
+
+
+def _take_functions(numbers: TextNumbers, count: int) -> np.ndarray:
+    """Return the place where each function starts."""
+    heads = np.empty(min(count, len(numbers.values)), np.int64)
+    found, place = _walk_functions(numbers.values, numbers.position, heads)
+    if found == count:
+        numbers.position = place
+        numbers.finish("the last cost function")
+        return heads
+    if place < len(numbers.values) and numbers.values[place - 1] == -1 and np.isnan(numbers.values[place]):
+        raise UnsupportedModelError(
+            f"{numbers.where(place)}: the global or intensional cost function {numbers.word(place)!r} is not "
+            "supported. Only tables are."
+        )
+    raise numbers.unexpected(place, f"the arity, scope, default cost, tuple count and tuples of function {found}")
+
+
+@kernel(allocates=False)
+def _walk_functions(values: np.ndarray, position: int, heads: np.ndarray) -> tuple[int, int]:
+    """Return how many functions are whole, and the place after them or of the fault."""
+    for found in range(len(heads)):
+        if position >= len(values) or not abs(values[position]) <= len(values) or values[position] % 1:
+            return found, position
+        arity = int(abs(values[position]))
+        heads[found], position = position, position + arity + 2
+        if position >= len(values) or not abs(values[position]) <= len(values) or values[position] % 1:
+            return found, position
+        position += 1 + max(int(values[position]), 0) * (arity + 1)
+        if position > len(values):
+            return found, position
+    return len(heads), position
+
+
+def _tables(
+    numbers: TextNumbers, heads: np.ndarray, arity: np.ndarray, widths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct tables end to end, and the one that each function uses."""
+    # A negative arity offers a table for sharing, and a tuple count of -k takes up the k-th offer.
+    counts = numbers.values[heads + arity + 2].astype(np.int64)
+    owns, offers = counts >= 0, numbers.values[heads] < 0
+    known = (-counts <= np.cumsum(offers) - offers) & (owns | ~offers)
+    numbers.require(heads + arity + 2, known, "a tuple count, or minus the number of an earlier shared function")
+    owner = np.arange(len(heads))
+    owner[~owns] = np.flatnonzero(offers)[-counts[~owns] - 1]
+    sizes, width_start = run_products(widths, arity), starts_of(arity)
+    unlike = (sizes != sizes[owner]) | (arity != arity[owner])
+    if unlike.any():
+        raise FormatError(f"{numbers.where(heads[unlike][0])}: this scope does not fit the shared table that it uses.")
+    require_at_most(MOST_ENTRIES, sizes[owns].sum(), "table entries", numbers.source)
+    defaults, sizes = (heads + arity + 1)[owns], sizes[owns].astype(np.int64)
+    numbers.require(defaults, numbers.values[defaults] >= 0, "a default cost of 0 or more")
+    costs = np.repeat(numbers.values[defaults], sizes)
+    fault = _fill_tuples(numbers.values, heads[owns], widths, width_start[:-1][owns], starts_of(sizes), costs)
+    if fault:
+        raise numbers.unexpected(fault, "a tuple: a value from 0 in each variable's domain, then a cost of 0 or more")
+    return costs, (np.cumsum(owns) - 1)[owner]
+
+
+@kernel(allocates=False)
+def _fill_tuples(
+    values: np.ndarray,
+    heads: np.ndarray,
+    widths: np.ndarray,
+    width_start: np.ndarray,
+    table_start: np.ndarray,
+    costs: np.ndarray,
+) -> int:
+    """Write the listed costs into the tables. Return the place of the first fault, or 0."""
+    for table in range(len(heads)):
+        arity = int(abs(values[heads[table]]))
+        place = heads[table] + arity + 3
+        for _ in range(int(values[place - 1])):
+            entry = 0
+            for axis in range(arity):
+                label, width = values[place + axis], widths[width_start[table] + axis]
+                if not 0 <= label < width or label != int(label):
+                    return place + axis
+                entry = entry * width + int(label)
+            if not values[place + arity] >= 0:
+                return place + arity
+            costs[table_start[table] + entry] = values[place + arity]
+            place += arity + 1
+    return 0
+
+
+def write_wcsp(model: Model, path: Path) -> None:
+    """Write each term less its least cost, since the format has no negative costs, and then the sum of those."""
+    graph = model.graph
+    least, floor = graph.extremes.least, graph.floor
+    costs = graph.entries() - np.repeat(np.where(least < np.inf, least, 0), np.diff(graph.entry_start))
+    broken = costs[costs != np.floor(costs)].tolist() + ([floor] if floor != np.floor(floor) else [])
+    if broken:
+        raise UnsupportedModelError(f"WCSP costs are whole numbers, but the model needs {broken[0]}. Write a .LG file.")
+    if floor < 0:
+        raise UnsupportedModelError(
+            f"WCSP has no negative costs. Call add_constant({-floor:.0f}), or write a .LG file."
+        )
+    upper_bound = graph.extremes.spread.sum() + (floor if floor < np.inf else 0) + 1
+    if upper_bound >= LARGEST_WHOLE:
+        raise UnsupportedModelError("The costs add up to 2^53 or more, where they are not exact. Write a .LG file.")
+    tables = np.split(np.minimum(costs, upper_bound).astype(np.int64), graph.entry_start[1:])
+    scopes = np.split(graph.scopes[0], graph.scopes[1][1:])
+    terms = [(scope, table) for scope, table in zip(scopes, tables, strict=True) if table.any()]
+    with open(path, "w", newline="") as file:
+        file.write(f"polymrf {graph.n_variables} {graph.n_labels.max(initial=0)} {len(terms) + 1} {upper_bound:.0f}\n")
+        write_lines(file, graph.n_labels, np.array([graph.n_variables]))
+        file.write(f"0 {min(floor, upper_bound):.0f} 0\n")
+        for scope, table in terms:
+            default = table.max() if np.count_nonzero(table == table.max()) > np.count_nonzero(table == 0) else 0
+            listed = np.flatnonzero(table != default)
+            file.write(" ".join(map(str, [len(scope), *scope.tolist(), default, len(listed)])) + "\n")
+            rows = np.column_stack([*np.unravel_index(listed, graph.n_labels[scope]), table[listed]])
+            write_lines(file, rows.ravel(), np.arange(0, rows.size + 1, rows.shape[1]))
