@@ -8,6 +8,7 @@ import numpy as np
 
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
+from polymrf.kernels.buckets import bucket_order
 from polymrf.kernels.sums import EPSILON, accurate_sum, all_whole, run_extremes
 from polymrf.model.terms import Factors, Pairs, Tables, expand_pairs, term_cost
 
@@ -57,6 +58,13 @@ class FactorGraph:
         return variables, starts_of(np.concatenate([np.full(n, 1), np.full(m, 2), self.factors.arity]))
 
     @cached_property
+    def incidence(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each variable's terms end to end, counting the pairs and then the factors from 0, and where each starts."""
+        (variables, start), n = self.scopes, self.n_variables
+        order, first = bucket_order(variables[n:], n)
+        return np.repeat(np.arange(len(start) - 1 - n), np.diff(start[n:]))[order], first
+
+    @cached_property
     def entry_start(self) -> np.ndarray:
         """Where each term's table starts in `entries`."""
         shapes, factor_sizes = self.n_labels[self.pairs.ends], np.diff(self.tables.start)[self.factors.table]
@@ -102,7 +110,7 @@ class FactorGraph:
         """Turn a lower bound on the excess into one on the energy, allowing for every rounding on the way."""
         bound, magnitude = self.floor + excess, self._magnitude + excess
         exact = magnitude < 2**53 and excess % 1 == self.constant % 1 == 0 and self.integral
-        return bound if exact or bound == np.inf else bound - 2 * EPSILON * magnitude
+        return bound if exact or bound == np.inf else bound - 4 * EPSILON * magnitude
 
     def evaluate(self, labels: np.ndarray) -> tuple[float, float]:
         """Return the energy and the excess of valid int64 `labels`."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from polymrf.kernels.sums import EPSILON
 from polymrf.model import FactorGraph
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.local import local_program
@@ -28,8 +27,7 @@ def solve_local_lp(graph: FactorGraph, tracker: Tracker) -> None:
     program = measure_excess(graph, local_program(graph))
     found = Session(program, primal_feasibility_tolerance=FEASIBLE_WITHIN).solve(tracker)
     duals = None if found.duals is None else LocalDuals.packed(graph, found.duals[graph.n_variables :])
-    # Taking off each term's least cost rounded the objective.
-    tracker.offer_bound(found.bound * (1 - EPSILON), "highs", duals)
+    tracker.offer_bound(found.bound, "highs", duals)
     if found.x is not None:
         marginals = found.x[: len(graph.unary)].copy()
         tracker.offer_labels(rounded(graph, marginals))

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.model import FactorGraph
 from polymrf.model.terms import Factors, Pairs, Tables, term_cost
-from polymrf.relaxations.local import local_links
 from polymrf.relaxations.program import padded_rows
 
 _MOST_PASSES = 50
@@ -20,12 +18,8 @@ def rounded(graph: FactorGraph, marginals: np.ndarray) -> np.ndarray:
 
 def improved(graph: FactorGraph, labels: np.ndarray) -> np.ndarray:
     """Change single labels while that breaks fewer terms, or as few at a lower cost."""
-    links, labels = local_links(graph), labels.copy()
-    terms = links[np.argsort(links[:, 1]), 0] - graph.n_variables
-    start = starts_of(np.bincount(links[:, 1], minlength=graph.n_variables))
-    _descend(
-        graph.n_labels, graph.label_start, graph.unary, graph.pairs, graph.factors, graph.tables, start, terms, labels
-    )
+    labels, terms = labels.copy(), (graph.pairs, graph.factors, graph.tables)
+    _descend(graph.n_labels, graph.label_start, graph.unary, *terms, *graph.incidence, labels)
     return labels
 
 
@@ -37,8 +31,8 @@ def _descend(
     pairs: Pairs,
     factors: Factors,
     tables: Tables,
-    term_start: np.ndarray,
     terms: np.ndarray,
+    term_start: np.ndarray,
     labels: np.ndarray,
 ) -> None:
     for _ in range(_MOST_PASSES):

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from polymrf.model import Model
-from polymrf.solvers.explicit import solve_local_lp
+from polymrf.solvers.auto import relax_local
 from polymrf.solvers.mip import search_mip
 from polymrf.solvers.result import Result
 from polymrf.solvers.tracker import Tracker
@@ -35,7 +35,7 @@ def solve(
     """
     options = {"time_limit": time_limit, "threads": threads, "callback": callback, "progress": progress}
     with Tracker(model, tolerance=tolerance, searching=True, warm_start=warm_start, **options) as tracker:
-        for stage in solve_local_lp, search_mip:
+        for stage in relax_local, search_mip:
             if not tracker.should_stop():
                 stage(tracker.graph, tracker)
         return tracker.result()

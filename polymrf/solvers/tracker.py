@@ -53,7 +53,9 @@ class Tracker(Budget):
         self.tolerance, self.searching, self.callback = tolerance, searching, callback
         self.threads = min(threads or _usable_cores(), _usable_cores())
         self.max_iterations = max_iterations or math.inf
+        self.limited = any(limit is not None for limit in (time_limit, max_iterations, callback))
 
+        self._largest_excess = float(self.graph.extremes.spread.sum()) * (1 + 1e-6)  # of any feasible point
         self.labels: np.ndarray | None = None
         self.energy = self.excess = math.inf
         self.excess_bound = 0.0 if self.graph.floor < math.inf else math.inf
@@ -86,6 +88,8 @@ class Tracker(Budget):
 
     def offer_bound(self, excess: float, stage: str, certificate: Any = None, source: str = "dual") -> None:
         """Keep this lower bound on the excess if it is the best yet; inf proves infeasibility."""
+        if excess > self._largest_excess:
+            excess = math.inf
         if self.searching and 0 < excess < math.inf and self.graph.integral:
             excess = float(math.ceil(excess))
         if excess > self.excess_bound or (
@@ -111,7 +115,8 @@ class Tracker(Budget):
         """Whether the labelling is optimal, or the model infeasible."""
         if self.labels is None:
             return self.excess_bound == math.inf
-        return self._meets_bound(self.excess) and (self.excess - self.excess_bound < 1 or not self.graph.integral)
+        counts_units = self.excess < 2**53 and self.graph.integral
+        return self._meets_bound(self.excess) and (self.excess - self.excess_bound < 1 or not counts_units)
 
     @property
     def finished(self) -> bool:

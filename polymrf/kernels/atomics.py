@@ -1,0 +1,57 @@
+"""Counters through which threads inside kernels hand work to each other."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numba.extending import intrinsic
+
+from polymrf.kernels import kernel
+
+_yield_processor = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
+_SPINS_BEFORE_YIELDING = 2000
+
+
+def _entry(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
+
+
+@intrinsic
+def take_ticket(_: Any, counters: Any, index: Any) -> Any:
+    """Add one to an int64 counter, and return its earlier value."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        one = context.get_constant(types.int64, 1)
+        return builder.atomic_rmw("add", _entry(context, builder, signature, arguments), one, "monotonic")
+
+    return types.int64(counters, types.intp), generate
+
+
+@intrinsic
+def publish(_: Any, counters: Any, index: Any, value: Any) -> Any:
+    """Set a counter. A thread that sees the value also sees everything written before it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store_atomic(arguments[2], _entry(context, builder, signature, arguments), "release", 8)
+
+    return types.none(counters, types.intp, types.int64), generate
+
+
+@intrinsic
+def _observe(_: Any, counters: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_entry(context, builder, signature, arguments), "acquire", 8)
+
+    return types.int64(counters, types.intp), generate
+
+
+@kernel(allocates=False)
+def wait_for(counters: np.ndarray, index: int, value: int) -> int:
+    """Wait until a counter is at least `value`, and return what it is."""
+    spins = 0
+    while _observe(counters, index) < value:
+        spins += 1
+        if spins > _SPINS_BEFORE_YIELDING:  # the other thread may be waiting for this processor
+            _yield_processor()
+    return _observe(counters, index)

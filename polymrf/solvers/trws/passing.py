@@ -1,0 +1,117 @@
+"""The state of message passing on one graph."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+
+from polymrf.kernels import kernel
+from polymrf.kernels.lanes import aligned_zeros
+from polymrf.model import FactorGraph
+from polymrf.solvers.duals import LocalDuals, link_variables
+from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Grid, round_costs, term_reach
+from polymrf.solvers.trws.layout import layout_of
+from polymrf.solvers.trws.rounding import round_messages
+from polymrf.solvers.trws.sweep import BOARD_GAIN, BOARD_ROW, sweep, work_size
+
+# Threads pay only with this many variables to a level, and this many numbers to a pass.
+_PARALLEL_LEVEL, _PARALLEL_PASS = 16, 100_000
+
+
+class MessagePassing:
+    """Messages on a `Grid`, which `restart` must set before anything else."""
+
+    def __init__(self, graph: FactorGraph, allowed: np.ndarray) -> None:
+        self.graph, self.layout = graph, layout_of(graph)
+        self.allowed = allowed
+        self.link_start = np.full(2 * graph.n_pairs + len(graph.factors.scope), -1)
+        self.link_start[2 * self.layout.pair] = self.layout.spans.message[:-1]
+        if self.layout.slots is not None:
+            self.link_start[2 * graph.n_pairs :] = self.layout.slots.message[:-1]
+
+    def restart(self, grid: Grid, start: LocalDuals | None) -> None:
+        """Round the costs to this grid, and take the messages from `start`."""
+        graph = self.graph
+        vars(self).pop("costs", None)  # frees the memory before more is needed
+        self.grid = grid
+        self.adopt(start)
+        pruned = graph.extremes.forbids[graph.n_variables :].any()
+        self.costs = round_costs(graph, self.layout, self.allowed if pruned else None, grid)
+
+    def adopt(self, start: LocalDuals | None) -> None:
+        """Take the messages from any multipliers. The next iteration's bound is at least theirs, to the grid's unit."""
+        graph, grid, n = self.graph, self.grid, self.graph.n_variables
+        # A new array, because the old one may be the evidence for the best bound so far.
+        self._messages = aligned_zeros(self.layout.n_message_entries, grid.number)
+        self.duals = LocalDuals(graph.n_labels, link_variables(graph), self.link_start, self._messages, grid.unit)
+        if start is not None:
+            reach, scope_start = np.floor(term_reach(graph, grid.ceiling)[n:] / grid.unit), graph.scopes[1][n:] - n
+            links = (self.duals.variables, scope_start, graph.label_start, self.allowed, reach, float(grid.span))
+            _adopt(start.values, start.start, start.unit / grid.unit, *links, self.link_start, self._messages)
+
+    def useful_threads(self, most: int) -> int:
+        level = self.layout.schedule.level
+        numbers = len(self._messages) + len(self.costs.pool)
+        return max(min(most, len(level) // (_PARALLEL_LEVEL * (level.max() + 1)), 1 + numbers // _PARALLEL_PASS), 1)
+
+    def iterate(self, iterations: int, threads: int, executor: Executor) -> list[float]:
+        """Run forward and backward passes, and return the bound on the excess after each pair."""
+        layout, (_, _, level, strip_size) = self.layout, self.layout.schedule
+        n_strips = -(-len(level) // strip_size)
+        board = aligned_zeros((2 * iterations * n_strips + 1) * BOARD_ROW, np.int64)
+        block_size = strip_size if threads == 1 else min(max(strip_size // 16, 8), 256)
+
+        def run() -> None:
+            sweep(*self._state(), level, strip_size, block_size, board, *self._scratch(), layout.lanes)
+
+        helpers = [executor.submit(run) for _ in range(threads - 1)]
+        run()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        gains = board[BOARD_ROW + BOARD_GAIN :: BOARD_ROW].reshape(iterations, 2, n_strips)
+        return (gains[:, 1].sum(axis=1) * self.grid.unit).tolist()
+
+    def labels(self) -> np.ndarray:
+        by_position = np.empty(self.graph.n_variables, np.int64)
+        round_messages(*self._state(), self.layout.earlier, *self._scratch(), self.layout.lanes, by_position)
+        return by_position[self.layout.schedule.position]
+
+    def _state(self) -> tuple[object, ...]:
+        return self.costs, self.layout.arcs, self.layout.needed_spans, self.layout.slots, self._messages
+
+    def _scratch(self) -> tuple[np.ndarray, np.ndarray]:
+        widest, arity = self.layout.widest, self.graph.factors.arity.max(initial=0)
+        return aligned_zeros(work_size(widest), self.grid.number), aligned_zeros(widest + arity + 8, np.int64)
+
+
+@kernel(allocates=False)
+def _adopt(
+    given: np.ndarray,
+    given_start: np.ndarray,
+    scale: float,
+    variables: np.ndarray,
+    scope_start: np.ndarray,
+    label_start: np.ndarray,
+    allowed: np.ndarray,
+    reach: np.ndarray,
+    span: float,
+    start: np.ndarray,
+    messages: np.ndarray,
+) -> None:
+    """Copy multipliers into the range from 0 to their term's reach, which keeps the passes from overflowing.
+
+    A label more than the reach below the best is never the term's minimum, so raising it that far loses nothing.
+    """
+    for term in range(len(reach)):
+        for link in range(scope_start[term], scope_start[term + 1]):
+            if start[link] < 0:
+                continue
+            usable = allowed[label_start[variables[link]] : label_start[variables[link] + 1]]
+            values, best = given[given_start[link] :], -np.inf
+            for label in range(len(usable)):
+                best = max(best, values[label]) if usable[label] else best
+            # The first variable's multipliers go into its belief as they are; the others' go into the term's minima.
+            unusable = 0.0 if link == scope_start[term] else (1 - FORBIDDEN_SPANS) * span
+            for label in range(len(usable)):
+                value = max(reach[term] + np.floor((values[label] - best) * scale), 0.0)
+                messages[start[link] + label] = value if usable[label] else unusable

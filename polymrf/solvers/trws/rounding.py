@@ -1,0 +1,77 @@
+"""A labelling from the messages: each variable in turn takes its best label, given the labels before it."""
+
+import numpy as np
+
+from polymrf.kernels import kernel
+from polymrf.kernels.convolution import STEP, TILES, cost_at_distance
+from polymrf.kernels.lanes import Lanes, first_lane, least, load, minimum, peek, splat, store
+from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Costs
+from polymrf.solvers.trws.layout import Arcs, Slots, Spans
+from polymrf.solvers.trws.sweep import message_start, min_marginal, unary_span
+
+
+@kernel(allocates=False)
+def round_messages(
+    costs: Costs,
+    arcs: Arcs,
+    spans: Spans | None,
+    slots: Slots | None,
+    messages: np.ndarray,
+    earlier: np.ndarray,
+    work: np.ndarray,
+    counter: np.ndarray,
+    lanes: Lanes,
+    labels: np.ndarray,
+) -> None:
+    """Fill `labels`, by position, from the messages that a backward pass left."""
+    width = len(lanes)
+    for position in range(len(labels)):
+        unary, size = unary_span(spans, position, width)
+        first, middle, end = arcs.start[2 * position], arcs.start[2 * position + 1], arcs.start[2 * position + 2]
+        for label in range(0, size, width):
+            belief = load(costs.unary, unary + label, lanes)
+            for arc in range(middle, end):
+                belief = belief + load(messages, message_start(spans, peek(arcs.edge, arc), width) + label, lanes)
+            store(work, label, belief)
+        for arc in range(first, middle):
+            edge, given = costs.edges[arcs.edge[arc]], peek(labels, earlier[arcs.edge[arc]])
+            if edge.form == TILES:
+                row = edge.table * width + (given & -width) * size + (given & (width - 1)) * width
+                for label in range(0, size, width):
+                    store(work, label, load(work, label, lanes) + load(costs.pool, row + label * width, lanes))
+            elif edge.form == STEP:  # only differences matter, so take the cost far away off every label
+                work[given] -= edge.ceiling if given < size else 0
+            else:
+                far = cost_at_distance(edge, costs.pool, edge.radius + 1, width)
+                for label in range(max(given - edge.radius, 0), min(given + edge.radius + 1, size)):
+                    work[label] += cost_at_distance(edge, costs.pool, abs(label - given), width) - far
+        if slots is not None:
+            _add_factors(costs, slots, messages, position, labels, counter, work[:size], work[size : 2 * size])
+        lowest = splat(FORBIDDEN_SPANS * costs.span, work, lanes)
+        for label in range(0, size, width):
+            lowest = minimum(lowest, load(work, label, lanes))
+        best, label = first_lane(least(lowest)), 0
+        while peek(work, label) != best:
+            label += 1
+        labels[position] = label
+
+
+@kernel(allocates=False)
+def _add_factors(
+    costs: Costs,
+    slots: Slots,
+    messages: np.ndarray,
+    position: int,
+    labels: np.ndarray,
+    counter: np.ndarray,
+    belief: np.ndarray,
+    spare: np.ndarray,
+) -> None:
+    for slot in slots.slot[slots.start[position] : slots.start[position + 1]]:
+        # Earlier variables are the leading axes, so their labels pick out one block of the table.
+        factor, block = slots.factor[slot], 0
+        for other in range(slots.scope_start[factor], slots.scope_start[factor + 1]):
+            block = block * slots.n_labels[other] + (labels[slots.position[other]] if other < slot else 0)
+        min_marginal(costs.pool[costs.factor_table[factor] + block :], slots, messages, slot, slot, counter, spare)
+        for label in range(len(belief)):
+            belief[label] += spare[label]

@@ -1,0 +1,184 @@
+"""Every method on the same awkward models, against exact brute force."""
+
+import _thread
+import itertools
+import signal
+from functools import cache, partial
+
+import numpy as np
+import pytest
+
+import polymrf as pm
+from tests.random_models import random_case, triangle
+
+EXACT_LOCAL = {name: partial(pm.relax, method=name) for name in ("highs", "auto")}
+LOCAL = EXACT_LOCAL | {"trws": partial(pm.relax, method="trws")}
+SOLVERS = LOCAL | {"solve": pm.solve}
+every_solver = pytest.mark.parametrize("solver", SOLVERS.values(), ids=SOLVERS)
+SEEDS = range(400)
+
+
+@cache
+def case_and_optimum(seed):
+    case = random_case(seed, max_arity=2 + seed % 3)
+    return case, case.optimum()
+
+
+def check_result(result, case, optimum, tolerance):
+    rounding = 1e-14 * (case.magnitude() + abs(optimum if optimum < np.inf else 0))
+    assert result.bound <= optimum and all(bound <= optimum for bound in result.history.bound.tolist())
+    assert (result.status == "infeasible") == (result.bound == np.inf) and result.gap >= 0
+    if result.labels is None:
+        assert result.energy == np.inf and result.status != "optimal"
+    else:
+        assert result.energy == case.model.energy(result.labels) < np.inf
+    if result.status == "optimal":
+        excess = result.energy - case.model.graph.floor
+        assert case.energy(result.labels) - optimum <= tolerance * excess + rounding
+        assert result.gap <= tolerance * excess + rounding
+    if result.relaxation_value is not None:
+        assert result.bound <= result.relaxation_value
+        assert result.marginals.sum(axis=1) == pytest.approx(1)
+
+
+@every_solver
+def test_claims_hold(solver):
+    for seed in SEEDS:
+        case, optimum = case_and_optimum(seed)
+        result = solver(case.model)
+        try:
+            check_result(result, case, optimum, 1e-8 if solver is pm.solve else 1e-6)
+            assert solver is not pm.solve or result.status != "unproved"
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}: {result}") from error
+
+
+@pytest.mark.parametrize("solver", EXACT_LOCAL.values(), ids=EXACT_LOCAL)
+def test_exact_methods_reach_the_local_optimum(solver):
+    for seed in SEEDS:
+        case, _ = case_and_optimum(seed)
+        value, result = pm.local_polytope(case.model).solve().objective, solver(case.model)
+        if value == np.inf:
+            assert result.status == "infeasible", seed
+        else:
+            slack = 1e-6 * (value - case.model.graph.floor) + 1e-14 * (case.magnitude() + abs(value))
+            assert (result.bound, result.relaxation_value) == pytest.approx((value, value), rel=0, abs=slack), seed
+
+
+def model_of(n_labels, *factors):
+    model = pm.Model()
+    model.add_variables(len(n_labels), n_labels)
+    for scope, table in factors:
+        model.add_factor(scope, table)
+    return model
+
+
+PARITY = np.indices((2, 2, 2)).sum(axis=0) % 2
+
+
+@every_solver
+@pytest.mark.parametrize(
+    ("model", "labels", "energy"),
+    [
+        (model_of([]), [], 0),
+        (model_of([2, 2, 2], ([0, 1, 2], PARITY), ([2, 0, 1], 1 - PARITY)), None, 1),
+        (model_of([1, 2, 3], ([0], [5]), ([1], [0, 1]), ([2], [4, 2, 3]), ([0, 1], [[0, 0]])), [0, 0, 1], 7),
+        (model_of([2, 3], ([1, 0], [[5, 4], [3, 2], [0, 1]])), [0, 2], 0),
+        (model_of([2, 2], ([0, 1], [[0, 1], [3, 2]]), ([1, 0], [[4, 0], [0, 0]])), [0, 1], 1),
+        (model_of([2], ([0], [0.4, 0.1])), [1], 0.1),
+        (model_of([2, 2], ([0], [0, 1e6]), ([1], [0.5, 0]), ([0, 1], [[0, 0.01], [0.01, 0]])), [0, 1], 0.01),
+        *(
+            (
+                model_of(
+                    [2] * 3,
+                    ([0], [0, big]),
+                    ([1], [0, -1]),
+                    ([2], [0, -1]),
+                    ([1, 2], [[0, 0], [0, 1.5]]),
+                    ([0, 1], [[0, 0], [0, 1]]),
+                ),
+                None,
+                -1,
+            )
+            for big in (1e15, 1e18)
+        ),
+    ],
+)
+def test_small_cases_that_other_tools_get_wrong(solver, model, labels, energy):
+    result = solver(model)
+    assert (result.status, result.energy) == ("optimal", energy)
+    assert energy - 2e-6 <= result.bound <= energy
+    assert labels is None or result.labels.tolist() == labels
+
+
+@every_solver
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-9, 0), (1, 1e7), (1e200, 0), (1e-200, 0)])
+def test_the_triangle_gets_the_same_verdicts_at_any_scale(solver, scale, shift):
+    result = solver(triangle(disagree=shift, agree=scale + shift))
+    assert result.energy == scale + 3 * shift
+    assert result.status == ("optimal" if solver is pm.solve else "unproved")
+    assert solver is pm.solve or result.bound == 3 * shift
+
+
+@every_solver
+def test_the_hard_triangle_is_infeasible_only_beyond_the_local_polytope(solver):
+    result = solver(triangle(agree=np.inf))
+    assert (result.labels, result.energy) == (None, np.inf)
+    assert (result.status, result.bound, result.gap) == (
+        ("infeasible", np.inf, 0) if solver is pm.solve else ("unproved", 0, np.inf)
+    )
+
+
+@every_solver
+def test_stopping_at_once_claims_nothing_false(solver):
+    result = solver(triangle(), time_limit=0)
+    assert result.bound <= 1 and (result.status == "unproved" or result.gap == 0)
+
+
+@every_solver
+def test_warm_start_after_changing_a_unary(solver):
+    model = model_of([2, 2], ([0], [0, 3]), ([1], [2, 0]))
+    model.add_pairwise([[0, 1]], pm.Potts(1))
+    first = solver(model)
+    model.set_unary(1, [0.5, 0])
+    second = solver(model, warm_start=first)
+    assert (first.labels.tolist(), first.energy, second.labels.tolist(), second.energy) == ([0, 1], 1, [0, 0], 0.5)
+    assert second.status == "optimal"
+
+
+def frustrated(n=60):
+    rng, model = np.random.default_rng(0), pm.Model()
+    edges = np.array(list(itertools.combinations(model.add_variables(n, labels=3), 2)))
+    model.add_pairwise(edges, rng.normal(size=(len(edges), 3, 3)))
+    return model
+
+
+@every_solver
+def test_ctrl_c_returns_the_best_so_far(solver):
+    result = solver(frustrated(), tolerance=0, callback=lambda row: _thread.interrupt_main())
+    assert result.stopped_by in ("interrupt", "converged") and len(result.history) == 1
+    assert result.bound < result.energy < np.inf
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_time_limit_ends_the_search_with_a_labelling():
+    result = pm.solve(frustrated(), time_limit=1)
+    assert (result.status, result.stopped_by) == ("unproved", "time_limit") and result.energy < np.inf
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"method": "x"},
+        {"relaxation": "x"},
+        {"time_limit": -1},
+        {"tolerance": np.nan},
+        {"threads": 0},
+        {"max_iterations": 1.5},
+        {"warm_start": [0]},
+        {"callback": 3},
+    ],
+)
+def test_a_bad_option_is_named(option):
+    with pytest.raises(pm.InputError, match=next(iter(option))):
+        pm.relax(triangle(), **option)

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+import polymrf as pm
+from tests.random_models import structured_table
+
+
+def textbook_bounds(unary, edges, tables, iterations):
+    """TRW-S with dense floating-point tables, one variable after another."""
+    messages, bounds = [np.zeros(len(unary[u])) for u, _ in edges], []
+    ends = [[[e for e, edge in enumerate(edges) if edge[side] == v] for side in (0, 1)] for v in range(len(unary))]
+    for side in [0, 1] * iterations:
+        bound = 0.0
+        for v in range(len(unary))[:: -1 if side else 1]:
+            belief = unary[v] + sum(messages[e] for e in ends[v][0] + ends[v][1])
+            bound += belief.min()
+            for e in ends[v][side]:
+                source = (belief - belief.min()) / max(map(len, ends[v])) - messages[e]
+                out = (source[:, None] + (tables[e].T if side else tables[e])).min(axis=0)
+                messages[e] = out - out.min()
+                bound += out.min()
+        bounds.append(bound)
+    return np.array(bounds[1::2])
+
+
+def random_cost(rng, shape):
+    weight, cap = rng.normal() * rng.choice([0.01, 0.3]), rng.choice([0.5, 1, 2.5, 4, 9, 15, 150, 400, np.inf])
+    options = [
+        pm.Potts(weight),
+        pm.TruncatedLinear(weight, cap),
+        pm.TruncatedQuadratic(weight / 8, cap),
+        rng.normal(size=shape),
+    ]
+    return options[rng.integers(4)]
+
+
+@pytest.mark.parametrize(("label_range", "tiny"), [((2, 5), 0), ((5, 9), 0), ((1, 40), 0), ((1, 20), 300)])
+def test_every_iteration_matches_the_textbook_algorithm(label_range, tiny, monkeypatch):
+    monkeypatch.setattr("polymrf.solvers.trws.layout._TINY", tiny)  # 0 sends these models to the specialised sweeps
+    for seed in range(25):
+        rng, model = np.random.default_rng(seed), pm.Model()
+        counts = rng.integers(*label_range, 9)
+        x = model.add_variables(9, counts)
+        unary = [np.where(rng.random(k) * np.arange(k).clip(0, 1) > 0.8, np.inf, rng.normal(size=k)) for k in counts]
+        edges, tables = pm.grid_edges(x.reshape(3, 3), diagonal=True).tolist(), []
+        for v in x:
+            model.add_unary(v, unary[v])
+        for edge in edges:
+            shape, table = tuple(counts[edge]), 0
+            for cost in [random_cost(rng, shape) for _ in range(1 + (rng.random() < 0.3))]:
+                model.add_pairwise([edge], cost)
+                table = table + (cost if isinstance(cost, np.ndarray) else structured_table(cost, shape))
+            tables.append(table)
+        found = pm.relax(model, method="trws", max_iterations=8, tolerance=0).history.bound
+        assert found == pytest.approx(textbook_bounds(unary, edges, tables, len(found)), abs=2e-3), seed
+
+
+def noisy_grid(shape, labels, seed=0):
+    rng, model = np.random.default_rng(seed), pm.Model()
+    x = model.add_variables(shape, labels)
+    model.add_unary(x, rng.random((*shape, labels)))
+    edges = pm.grid_edges(x)
+    model.add_pairwise(edges, pm.Potts(rng.normal(size=len(edges))))
+    return model
+
+
+@pytest.mark.parametrize("shape", [(90, 110), (20, 20, 20)])
+def test_threads_limits_and_callbacks_change_no_bound(shape):
+    model = noisy_grid(shape, 6)
+    full = pm.relax(model, method="trws", max_iterations=40, tolerance=0, threads=1)
+    assert full.stopped_by == "max_iterations" and full.history["iteration"].tolist() == list(range(1, 41))
+    assert (np.diff(full.history.bound) >= 0).all()
+    for k in 1, 7, 40:
+        assert (
+            pm.relax(model, method="trws", max_iterations=k, tolerance=0, threads=2).bound == full.history.bound[k - 1]
+        )
+    stopped = pm.relax(model, method="trws", callback=lambda row: row.iteration == 5)
+    assert (stopped.stopped_by, stopped.bound) == ("callback", full.history.bound[4])
+
+
+def test_a_warm_start_goes_on_where_the_last_run_stopped():
+    model = noisy_grid((30, 30), 5)
+    first = pm.relax(model, method="trws", max_iterations=20, tolerance=0)
+    second = pm.relax(model, method="trws", max_iterations=10, tolerance=0, warm_start=first)
+    assert second.bound == pytest.approx(pm.relax(model, method="trws", max_iterations=30, tolerance=0).bound, rel=1e-9)
+    assert second.energy <= first.energy
+
+
+def test_higher_order_chains_are_solved_exactly():
+    rng, model = np.random.default_rng(0), pm.Model()
+    x = model.add_variables(41, labels=3)
+    model.add_factors([x[start : start + 3] for start in range(0, 39, 2)], rng.normal(size=(20, 3, 3, 3)))
+    result = pm.relax(model, method="trws", tolerance=1e-10)
+    assert result.status == "optimal"
+    assert result.energy == pytest.approx(pm.local_polytope(model).solve().objective)
