@@ -50,6 +50,16 @@ def test_real_capacities_match_scipy_on_the_same_integers(scale):
     assert np.minimum(source - outflow, sink).sum() + outflow.sum() == pytest.approx(expected, rel=1e-12)
 
 
+@pytest.mark.parametrize("width", [1, 6])
+def test_long_thin_networks_are_cut_at_their_narrowest(width):
+    rng, x = np.random.default_rng(3), np.arange(60_000).reshape(-1, width)
+    edges, supply = grid_edges(x), rng.random(x.size)
+    capacity = np.where(edges[:, 0] // width == len(x) // 2 - 1, 1000.0, 1e5)
+    upper = np.arange(x.size) < x.size // 2
+    cut = max_flow(edges, capacity, supply * upper, supply * ~upper, reverse=capacity)
+    assert cut.value == pytest.approx(1000 * width) and (cut.source_side == upper).all()
+
+
 def test_flow_is_kept_on_edges_that_are_infinite_both_ways():
     cut = max_flow([(0, 1), (2, 1)], np.inf, [0.3, 0, 0], [0, 0, 1], reverse=np.inf)
     assert cut.value == 0.3 and cut.flow.tolist() == [0.3, -0.3]

@@ -102,6 +102,15 @@ def test_a_huge_cost_hides_no_small_one(huge):
     assert result.status == "optimal" and result.bound <= result.energy == -1
 
 
+def test_a_long_signed_chain_is_proved():
+    rng, n = np.random.default_rng(4), 20_000
+    flips = rng.integers(2, size=n)
+    model = as_model(n, [(v, v + 1, flips[v] ^ flips[v + 1]) for v in range(n - 1)], 1e5)
+    model.add_unary(np.arange(n), np.eye(2)[flips ^ (np.arange(n) < n // 2)] * rng.random((n, 1)))
+    result = pm.relax(model, method="roof", tolerance=1e-8)
+    assert result.status == "optimal" and result.energy == min(model.energy(flips), model.energy(1 - flips))
+
+
 def test_a_spent_time_limit_leaves_a_valid_bound():
     result = pm.relax(triangle(), method="roof", time_limit=0)
     assert (result.status, result.stopped_by, result.bound) == ("unproved", "time_limit", 0)

@@ -19,7 +19,7 @@ from polymrf.graphs.signed import SignedGraph, signed_graph
 from polymrf.graphs.splitting import Piece, Splitter, almost_balanced_piece, count_odd_faces
 from polymrf.graphs.traversal import breadth_first
 
-# While contracting at random, a split that is missed only wastes an attempt, so the slow ones are kept for small pieces.
+# While contracting at random, a missed split only wastes an attempt, so the slow ones are kept for small pieces.
 _QUICK_TWO_CUTS, _QUICK_THREE_CUTS = 1000, 24
 _ONE_FROM_NO_K4 = "no odd K4 without the special vertex"
 _MISSES = 12  # contractions in a row that lose the minor, before an attempt is given up
@@ -78,6 +78,12 @@ def nearby_odd_k4(graph: SignedGraph, budget: Budget) -> OddMinor | None:
     return None if placement is None else _trimmed(graph, placement, 4)
 
 
+def pieces_without_odd_k5(graph: SignedGraph, budget: Budget) -> list[Piece] | None:
+    """Rule an odd K5 out by splits and known classes alone. None proves nothing."""
+    splitter = _Search(5, budget).splitter()
+    return splitter.pieces if next(splitter.cores(Minor.of(graph)), None) is None else None
+
+
 class _Search:
     def __init__(self, size: int, budget: Budget) -> None:
         self.size, self.budget = size, budget
@@ -103,20 +109,20 @@ class _Search:
         size = 16
         while 2 * size < graph.n_vertices:
             ball = graph.subgraph(reach < size)
-            for core in () if almost_balanced_piece(ball) else self._splitter().cores(Minor.of(ball)):
+            for core in () if almost_balanced_piece(ball) else self.splitter().cores(Minor.of(ball)):
                 if placement := self._descend(core):
                     return placement
             size *= 4
         return None
 
-    def _splitter(self, thorough: bool = False) -> Splitter:
+    def splitter(self, thorough: bool = False) -> Splitter:
         two_cuts, three_cuts = (np.inf, np.inf) if thorough else (_QUICK_TWO_CUTS, _QUICK_THREE_CUTS)
         if self.size == 4:
             return Splitter(self.budget, _explain_no_k4, two_cuts, three_cuts)
         return Splitter(self.budget, self._explain_no_k5, two_cuts)
 
     def _decide(self, minor: Minor, pieces: list[Piece]) -> Placement | None:
-        quick, thorough = self._splitter(), self._splitter(thorough=True)
+        quick, thorough = self.splitter(), self.splitter(thorough=True)
         for rough in quick.cores(minor):
             if placement := self._descend(rough) or self._descend(rough):
                 return placement
@@ -132,13 +138,14 @@ class _Search:
         share, misses = 0.5, 0
         while len(core) > self.size and misses < _MISSES:
             trial = core.copy()
-            edges, room, matched = trial.edges(), max(1, share * (len(core) - self.size)), set()
+            edges, room = trial.edges(), max(1, share * (len(core) - self.size))
+            matched: set[int] = set()
             for index in self.random.permutation(len(edges)).tolist():
                 u, v, flip = edges[index]
                 if u not in matched and v not in matched and len(matched) < 2 * room:
                     trial.contract(v, u, flip)
                     matched |= {u, v}
-            smaller = next(self._splitter().cores(trial), None)
+            smaller = next(self.splitter().cores(trial), None)
             if smaller is None:
                 share, misses = share / 2, misses + 1
             else:
@@ -183,7 +190,7 @@ class _Search:
             if u in suspects or v in suspects:
                 trial = core.copy()
                 trial.contract(v, u, flip)
-                yield from self._splitter(thorough=True).cores(trial)
+                yield from self.splitter(thorough=True).cores(trial)
 
     def _place_on(self, core: Minor, vertices: list[int]) -> Placement | None:
         """Make each vertex a branch set, if some flips leave a negative edge between every two."""
@@ -199,7 +206,7 @@ class _Search:
         rows, graph = piece.neighbours, piece.arrays()
         # If two vertices meet every frustrated cycle, one of them is on this one.
         for vertex in np.asarray(balance(graph).cycle).tolist():
-            self._splitter().check_time()
+            self.splitter().check_time()
             if len(special_vertices(graph.without(vertex))):
                 return Piece(sorted(rows), _ONE_FROM_NO_K4, vertex)
         if sum(map(len, rows.values())) <= 6 * len(rows) - 12 and nx.is_planar(piece.networkx()):
@@ -207,7 +214,7 @@ class _Search:
         for vertex in sorted(rows, key=lambda vertex: -len(rows[vertex]))[: 8 if len(rows) <= 16 else 2]:
             rest = piece.copy()
             rest.remove([vertex])
-            if next(_Search(4, self.budget)._splitter().cores(rest), None) is None:
+            if next(_Search(4, self.budget).splitter().cores(rest), None) is None:
                 return Piece(sorted(rows), _ONE_FROM_NO_K4, vertex)
         return None
 

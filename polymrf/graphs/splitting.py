@@ -179,7 +179,7 @@ def count_odd_faces(piece: Minor) -> float:
     if not planar:
         return np.inf
     face_of: dict[tuple[int, int], int] = {}
-    odd = set()
+    odd: set[int] = set()
     for face, edge in enumerate(drawing.edges):
         while edge not in face_of:
             face_of[edge] = face

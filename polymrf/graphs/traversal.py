@@ -4,6 +4,7 @@ import numpy as np
 
 from polymrf.graphs.signed import SignedGraph
 from polymrf.kernels import kernel
+from polymrf.kernels.maxflow import as_int
 
 # Columns of a depth-first forest. A vertex's colour is the parity of negative tree edges above it, and a back
 # edge is bad if its sign contradicts the colours. The lowpoints are the least ranks that the subtree's good and
@@ -31,7 +32,7 @@ def _grow_forest(
         vertex = root
         count = _discover(first, forest, order, count, root, -1, 0)
         while vertex >= 0:
-            arc, parent = forest[vertex, _NEXT_ARC], np.int64(forest[vertex, PARENT])
+            arc, parent = forest[vertex, _NEXT_ARC], as_int(forest[vertex, PARENT])
             if arc == first[vertex + 1]:
                 if parent >= 0:
                     forest[parent, GOOD_LOW] = min(forest[parent, GOOD_LOW], forest[vertex, GOOD_LOW])

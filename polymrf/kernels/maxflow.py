@@ -9,6 +9,7 @@ No tolerance is needed: the least residual of a path is subtracted from itself, 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,10 +22,14 @@ FREE = 2  # the side of a node that no terminal reaches
 UNLIMITED = 2**62
 MAX_SIZE = 2**30 - 1  # nodes, and edges: twice their number is held in 32 bits
 
+as_int: Any = np.int64  # numba would make a float of a value that is sometimes unsigned
+
 # Columns of the node table. One row fills half a cache line.
-_SIDE, _PARENT, _SLOT, _STAMP, _DEPTH, _QUEUED = range(6)
+_SIDE, _PARENT, _SLOT, _STAMP, _DEPTH, _QUEUED, _ARC = range(7)
 _ROOT, _ORPHAN = -1, -2
 _FAR = 2**31 - 1
+_HUB = 16  # a node with more arcs takes the first parent that is no deeper than its last
+_FIRST_ROUND = 32  # steps for each node and edge, before a search counts as slow
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +84,7 @@ def edge_array(edges: ArrayLike, n_nodes: int) -> np.ndarray:
         raise InputError(f"{first_entry('edges', outside)} is {ends[outside][0]}, but there are {n_nodes} nodes.")
     if max(n_nodes, len(ends)) > MAX_SIZE:
         raise TooLargeError(f"The limit is {MAX_SIZE:,} nodes and edges; this has {n_nodes:,} and {len(ends):,}.")
-    return np.require(ends.reshape(-1, 2), requirements="CW")
+    return np.require(ends.reshape(-1, 2), requirements=["C", "W"])
 
 
 def _capacities(values: ArrayLike, name: str) -> np.ndarray:
@@ -112,10 +117,16 @@ def push_flow(
     first, arcs = signed_arcs(excess.size, edges, flips)
     nodes = np.empty((excess.size, 8), np.int32)
     active, orphans = np.empty(excess.size + 1, np.uint32), np.empty(excess.size + 1, np.uint32)
-    added, finished = _search(excess, first, arcs, slots, flow, nodes, active, orphans, budget)
+    allowed = _FIRST_ROUND * (excess.size + len(edges) + 1)
+    while True:
+        added, finished = _search(excess, first, arcs, slots, flow, nodes, active, orphans, min(allowed, budget))
+        total, budget, allowed = total + added, budget - allowed, 2 * allowed
+        if finished or budget <= 0:
+            break
+        total += _gather(excess, first, arcs, slots, flow, nodes, active, 1e6 * total)
     for node in range(excess.size):
         side[node] = nodes[node, _SIDE]
-    return total + added, finished
+    return total, finished
 
 
 @kernel
@@ -133,7 +144,7 @@ def signed_arcs(n_nodes: int, edges: np.ndarray, flips: np.ndarray) -> tuple[np.
         first[node + 2] += first[node + 1]
     arcs = np.empty((2 * len(edges), 2), np.uint32)
     for edge in range(len(edges)):
-        tail, head, flip = edges[edge, 0], edges[edge, 1], np.int64(flips[edge])
+        tail, head, flip = edges[edge, 0], edges[edge, 1], as_int(flips[edge])
         arc = first[tail + 1]
         first[tail + 1] = arc + 1
         arcs[arc, 0], arcs[arc, 1] = 2 * head + flip, 2 * edge
@@ -173,6 +184,48 @@ def _push_across_single_edges(
     return total
 
 
+@kernel(allocates=False)
+def _gather(
+    excess: np.ndarray,
+    first: np.ndarray,
+    arcs: np.ndarray,
+    slots: np.ndarray,
+    flow: np.ndarray,
+    nodes: np.ndarray,
+    order: np.ndarray,
+    largest: float,
+) -> float:
+    """Move excesses up a spanning forest in bulk, and return how much cancels.
+
+    This solves a tree outright, where one path at a time is quadratic. An excess above `largest` stays where it
+    is, since its flow would drown the others in rounding.
+    """
+    for node in range(excess.size):
+        nodes[node, _PARENT] = _ORPHAN
+    done, count, total = 0, 0, 0.0
+    for root in range(excess.size):
+        if nodes[root, _PARENT] == _ORPHAN:
+            nodes[root, _PARENT], order[count], count = _ROOT, root, count + 1
+        while done < count:
+            node, done = as_int(order[done]), done + 1
+            for arc in range(as_int(first[node]), as_int(first[node + 1])):
+                child, flip = as_int(arcs[arc, 0]) >> 1, as_int(arcs[arc, 0]) & 1
+                if nodes[child, _PARENT] == _ORPHAN:
+                    nodes[child, _PARENT], nodes[child, _SLOT] = 2 * node + flip, arcs[arc, 1] ^ 1 ^ flip
+                    order[count], count = child, count + 1
+    for position in range(excess.size - 1, -1, -1):
+        node = as_int(order[position])
+        if nodes[node, _PARENT] != _ROOT and abs(excess[node]) <= largest:
+            side = as_int(excess[node] < 0)
+            target, slot = nodes[node, _PARENT] ^ side, nodes[node, _SLOT] ^ side
+            amount, sign = min(abs(excess[node]), slots[slot]), 1 - 2 * (target & 1)
+            _push(slots, flow, slot, amount)
+            total += min(amount, max(0.0, -sign * excess[target >> 1]))
+            excess[node] -= amount * (1 - 2 * side)
+            excess[target >> 1] += amount * sign
+    return total
+
+
 @kernel(allocates=False, inline=True)
 def _enqueue(ring: np.ndarray, end: int, node: int) -> int:
     ring[end] = node
@@ -209,16 +262,16 @@ def _search(
     start, end, clock, total = 0, 0, 0, 0.0
     for node in range(excess.size):
         rooted = excess[node] != 0
-        nodes[node, _SIDE] = np.int64(excess[node] < 0) if rooted else FREE
+        nodes[node, _SIDE] = as_int(excess[node] < 0) if rooted else FREE
         nodes[node, _PARENT], nodes[node, _QUEUED] = _ROOT, rooted
-        nodes[node, _STAMP], nodes[node, _DEPTH] = 0, 0
+        nodes[node, _STAMP], nodes[node, _DEPTH], nodes[node, _ARC] = 0, 0, first[node]
         active[end] = node
         end += rooted
     while start != end:
-        node = np.int64(active[start])
+        node = as_int(active[start])
         start = start + 1 if start + 1 < active.size else 0
         nodes[node, _QUEUED] = 0
-        side, arc, last = nodes[node, _SIDE], np.int64(first[node]), np.int64(first[node + 1])
+        side, arc, last = nodes[node, _SIDE], as_int(first[node]), as_int(first[node + 1])
         while arc < last and side != FREE:
             target, slot = arcs[arc, 0] ^ side, arcs[arc, 1] ^ side
             other, asked = target >> 1, target & 1
@@ -251,7 +304,7 @@ def _climb(slots: np.ndarray, nodes: np.ndarray, node: int, stop: int) -> tuple[
     least, steps = np.inf, 0
     while node != stop and nodes[node, _PARENT] >= 0:
         least = min(least, slots[np.uint32(nodes[node, _SLOT])])
-        node = np.int64(nodes[node, _PARENT])
+        node = as_int(nodes[node, _PARENT])
         steps += 1
     return node, least, steps
 
@@ -270,7 +323,7 @@ def _drain(
 ) -> int:
     """Push along the branch from `node` up to `stop` or the terminal. Return the new count of orphans."""
     while node != stop:
-        parent = np.int64(nodes[node, _PARENT])
+        parent = as_int(nodes[node, _PARENT])
         if parent == _ROOT:
             excess[node] -= amount * (1 - 2 * nodes[node, _SIDE])
             saturated = excess[node] == 0
@@ -326,7 +379,7 @@ def _rooted_depth(nodes: np.ndarray, start: int, clock: int) -> int:
     """Return a node's depth, or _FAR below an orphan. Stamping the branch spares later walks."""
     node, depth = start, 0
     while nodes[node, _STAMP] != clock and nodes[node, _PARENT] >= 0:
-        node = np.int64(nodes[node, _PARENT])
+        node = as_int(nodes[node, _PARENT])
         depth += 1
     if nodes[node, _PARENT] == _ORPHAN:
         return _FAR
@@ -334,7 +387,7 @@ def _rooted_depth(nodes: np.ndarray, start: int, clock: int) -> int:
     node, below = start, depth
     while node >= 0 and nodes[node, _STAMP] != clock:
         nodes[node, _STAMP], nodes[node, _DEPTH] = clock, below
-        node, below = np.int64(nodes[node, _PARENT]), below - 1
+        node, below = as_int(nodes[node, _PARENT]), below - 1
     return depth
 
 
@@ -355,23 +408,25 @@ def _adopt(
     for position in range(end // 2):  # nearest the root first, so that their descendants stay attached
         orphans[position], orphans[end - 1 - position] = orphans[end - 1 - position], orphans[position]
     while start != end:
-        node = np.int64(orphans[start])
+        node = as_int(orphans[start])
         start = start + 1 if start + 1 < orphans.size else 0
         side, best, best_depth = nodes[node, _SIDE], 0, _FAR
-        scanned += np.int64(first[node + 1]) - np.int64(first[node])
-        for arc in range(np.int64(first[node]), np.int64(first[node + 1])):
+        low, high, arc = as_int(first[node]), as_int(first[node + 1]), as_int(nodes[node, _ARC])
+        for _ in range(high - low):  # on from the last parent, or a hub would scan its spent arcs every time
+            arc, scanned = arc + 1 if arc + 1 < high else low, scanned + 1
             target = arcs[arc, 0] ^ side
             if nodes[target >> 1, _SIDE] == target & 1 and slots[arcs[arc, 1] ^ side ^ 1] > 0:
                 depth = _rooted_depth(nodes, target >> 1, clock)
                 if depth < best_depth:
                     best, best_depth = arc, depth
-                    if depth == 0:
+                    if depth == 0 or (high - low > _HUB and depth < nodes[node, _DEPTH]):
                         break
         if best_depth < _FAR:
             _attach(nodes, node, arcs[best, 0] >> 1, arcs[best, 1] ^ side ^ 1)
+            nodes[node, _ARC] = best
             continue
         nodes[node, _SIDE] = FREE
-        for arc in range(np.int64(first[node]), np.int64(first[node + 1])):
+        for arc in range(low, high):
             target = arcs[arc, 0] ^ side
             other = target >> 1
             if nodes[other, _SIDE] == target & 1:

@@ -11,7 +11,7 @@ from polymrf.graphs.posiform import Posiform, posiform, split_table
 from polymrf.graphs.signed import signs_of
 from polymrf.graphs.splitting import SMALL
 from polymrf.kernels.sums import EPSILON
-from polymrf.model import FactorGraph, Model
+from polymrf.model import Model
 from polymrf.solvers.result import Result
 from polymrf.solvers.roof import find_roof
 from polymrf.solvers.tracker import Tracker
@@ -39,7 +39,7 @@ def solve_almost_balanced(model: Model, time_limit: float | None = None, *, tole
     ('optimal', 1.0)
     """
     with Tracker(model, tolerance=tolerance, searching=True, time_limit=time_limit) as tracker:
-        form = posiform(tracker.graph, "The solver for almost balanced models", "Use polymrf.solve.")
+        form = posiform(model.graph, "The solver for almost balanced models", "Use polymrf.solve.")
         found = pasting(signs_of(form), time_limit=tracker.remaining)
         if found.obstacle is not None:
             shown = ", ".join(map(str, found.obstacle[:12])) + ", ..." * (len(found.obstacle) > 12)
@@ -47,14 +47,14 @@ def solve_almost_balanced(model: Model, time_limit: float | None = None, *, tole
                 f"The model is not pasted from almost balanced pieces: see variables {shown}. Use polymrf.solve."
             )
         if not tracker.should_stop() and found.pieces is not None:
-            _eliminate(tracker.graph, form, found.pieces, tracker)
+            _eliminate(form, found.pieces, tracker)
             tracker.record()
         return tracker.result()
 
 
-def _eliminate(graph: FactorGraph, form: Posiform, pieces: list[Piece], tracker: Tracker) -> None:
+def _eliminate(form: Posiform, pieces: list[Piece], tracker: Tracker) -> None:
     """Replace each piece, last first, by a table of lower bounds on the vertices that it shares."""
-    home = np.full(graph.n_variables, -1)  # the first piece with each vertex; a pair's is the later of its two
+    home = np.full(len(form.unary), -1)  # the first piece with each vertex; a pair's is the later of its two
     for number, piece in reversed(list(enumerate(pieces))):
         home[piece.vertices] = number
     coupled = np.flatnonzero(form.penalty.any(axis=1))
@@ -62,7 +62,7 @@ def _eliminate(graph: FactorGraph, form: Posiform, pieces: list[Piece], tracker:
     own_edges = np.split(coupled[np.argsort(owner)], np.cumsum(np.bincount(owner, minlength=len(pieces))))
     received: list[list[tuple]] = [[] for _ in pieces]
     unary, solved = form.unary, []
-    bound = unary[home < 0].min(axis=1).sum()
+    bound = float(unary[home < 0].min(axis=1).sum())
     for number, piece in reversed(list(enumerate(pieces))):
         vertices = np.sort(np.array(piece.vertices, np.int64))
         shared = vertices[home[vertices] < number]
@@ -72,7 +72,7 @@ def _eliminate(graph: FactorGraph, form: Posiform, pieces: list[Piece], tracker:
         )
         local = Posiform(unary[vertices], np.searchsorted(vertices, edges), flips, penalty)
         table, labels = _condition(local, vertices, shared, piece, tracker)
-        bound += table.min()
+        bound += float(table.min())
         if tracker.exhausted() or bound == np.inf:
             tracker.offer_bound(np.inf if bound == np.inf and not tracker.stopped_by else 0.0, "flow", source="search")
             return

@@ -15,7 +15,7 @@ from polymrf.solvers.duals import LocalDuals
 from polymrf.solvers.tracker import Tracker
 
 # The clock is read between rounds of this many steps, plus enough to pay for regrowing the search trees.
-_STEPS_A_ROUND, _STEPS_AN_EDGE = 10**7, 20
+_STEPS_A_ROUND, _STEPS_AN_EDGE = 10**8, 100
 _ROUNDING_SWEEPS = 4
 
 

@@ -1,0 +1,139 @@
+"""The two questions about tightness, each answered with a witness."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from polymrf.budget import Budget
+from polymrf.errors import InputError
+from polymrf.graphs import OddMinor, Piece, signed_graph
+from polymrf.graphs.posiform import is_binary_pairwise
+from polymrf.model import Model
+from polymrf.solvers.result import Result
+from polymrf.tightness.counterexamples import counterexample
+from polymrf.tightness.structure import Finding, judge_shape, judge_signs, judge_suspension
+from polymrf.tightness.values import Comparison, is_unconstrained
+
+
+@dataclass(frozen=True, eq=False)
+class TightnessReport:
+    """Whether a level of the Sherali-Adams hierarchy is exact.
+
+    Attributes
+    ----------
+    tight : bool or None
+        Whether this model's relaxation has the least energy as its optimum; None if time ran out.
+    reason : str
+    gap, gap_at_most : float
+        The least energy exceeds the relaxation's optimum by between these. They meet once both are solved.
+    decomposition : list of Piece, ndarray or None
+        What a reason from structure rests on: the pieces, or an elimination order.
+    relaxation : Result or None
+        With the fractional point as its `marginals`; None where structure made solving needless.
+    energy, labels
+        The best labelling found, if anything was solved.
+    always_tight : bool or None
+        Whether every model with these edge signs is tight. None if time ran out, and unless the model is binary,
+        pairwise, finite and unconstrained.
+    always_reason : str
+    obstruction : ndarray, OddMinor or None
+        If not always tight: a frustrated cycle's variables in order at level 2, and an odd K4 at level 3.
+    counterexample : Model or None
+        If not always tight: the same variables and signs, with a gap above 1/2.
+    counterexample_gap : float or None
+        That gap, as solved for; None if time ran out first.
+    """
+
+    level: int
+    tight: bool | None = None
+    reason: str = "time limit"
+    gap: float = 0.0
+    gap_at_most: float = np.inf
+    always_tight: bool | None = None
+    always_reason: str = "asked only of binary, pairwise, finite and unconstrained models"
+    counterexample_gap: float | None = None
+    energy: float | None = field(default=None, repr=False)
+    labels: np.ndarray | None = field(default=None, repr=False)
+    decomposition: list[Piece] | np.ndarray | None = field(default=None, repr=False)
+    relaxation: Result | None = field(default=None, repr=False)
+    obstruction: np.ndarray | OddMinor | None = field(default=None, repr=False)
+    counterexample: Model | None = field(default=None, repr=False)
+
+
+def check_tightness(model: Model, level: int = 3, time_limit: float | None = None) -> TightnessReport:
+    """Decide whether a relaxation is exact for this model, and whether it is for every model with its edge signs.
+
+    Tight means equal optimal values, at `solve`'s tolerance, even where a fractional point is optimal too.
+
+    Parameters
+    ----------
+    level : {2, 3}
+        Of the Sherali-Adams hierarchy. For a pairwise model, level 2 is the local polytope.
+    time_limit : float, optional
+        Seconds for both questions together.
+
+    Examples
+    --------
+    >>> triangle = Model()
+    >>> x = triangle.add_variables(3)
+    >>> triangle.add_pairwise([[0, 1], [1, 2], [0, 2]], [[1, 0], [0, 1]])
+    >>> report = check_tightness(triangle, level=2)
+    >>> report.tight, report.gap, report.always_reason
+    (False, 1.0, 'frustrated cycle')
+    >>> check_tightness(triangle).reason
+    'almost balanced'
+    """
+    if not isinstance(model, Model):
+        raise InputError(f"model must be a polymrf.Model, not {type(model).__name__}. Use polymrf.read for a file.")
+    if level not in (2, 3):
+        raise InputError(f"level must be 2 or 3, not {level!r}.")
+    with Budget(time_limit) as budget:
+        report, graph, signs = TightnessReport(int(level)), model.graph, None
+        if is_unconstrained(model) and is_binary_pairwise(graph):
+            signs = judge_signs(signed_graph(model), report.level, budget)
+        plain = signs is not None and len(graph.unary) == 2 * model.n_variables == 2 * graph.n_variables
+        plain = plain and graph.floor < np.inf and not graph.extremes.forbids.any()
+        if plain and signs is not None:
+            report = replace(report, **_for_all_costs(model, report.level, signs, budget))
+        with suppress(TimeoutError):
+            return replace(report, **_for_these_costs(model, report.level, signs, plain, budget))
+        return replace(report, reason=_why_undecided(budget))
+
+
+def _for_all_costs(model: Model, level: int, signs: Finding, budget: Budget) -> dict[str, Any]:
+    fields: dict[str, Any] = {"always_tight": signs.verdict, "always_reason": signs.reason}
+    if signs.verdict is False:
+        whole, part = counterexample(model, signed_graph(model), signs.witness)
+        comparison = Comparison(part, level, budget)
+        gap = comparison.gap[0] if comparison.decide() is False else None
+        fields |= {"obstruction": signs.witness, "counterexample": whole, "counterexample_gap": gap}
+    return fields
+
+
+def _for_these_costs(model: Model, level: int, signs: Finding | None, plain: bool, budget: Budget) -> dict[str, Any]:
+    found = signs if signs is not None and signs.verdict else None
+    if signs is None and is_unconstrained(model):
+        found = judge_shape(model.graph, level, budget)
+    if found is None and plain and level == 3:
+        found = judge_suspension(model, budget)
+    if found is not None:
+        return {"tight": True, "reason": found.reason, "decomposition": found.witness, "gap_at_most": 0.0}
+    comparison = Comparison(model, level, budget)
+    tight = comparison.decide()
+    if tight is None:
+        reason = _why_undecided(budget)
+    elif comparison.bound == np.inf:
+        reason = "the relaxation is infeasible too" if tight else "only the relaxation is feasible"
+    else:
+        reason = "a labelling meets the bound" if tight else "a fractional point beats every labelling"
+    gap, at_most = (0.0, 0.0) if tight else comparison.gap
+    solved = {"relaxation": comparison.relaxed, "energy": comparison.energy, "labels": comparison.labels}
+    return {"tight": tight, "reason": reason, "gap": gap, "gap_at_most": at_most} | solved
+
+
+def _why_undecided(budget: Budget) -> str:
+    if not budget.exhausted():
+        return "the relaxation stalled short of its optimum"
+    return "interrupted" if budget.stopped_by == "interrupt" else "time limit"

@@ -1,0 +1,99 @@
+"""Reasons for tightness that need no solver."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from polymrf.arrays import group_rows, ranges
+from polymrf.budget import Budget
+from polymrf.graphs import OddMinor, SignedGraph, balance, odd_k4_minor, suspension
+from polymrf.graphs.decompositions import elimination_order
+from polymrf.graphs.odd_minors import pieces_without_odd_k5
+from polymrf.graphs.splitting import ALMOST_BALANCED, BALANCED, SMALL, almost_balanced_piece
+from polymrf.kernels.pairwise import QUADRATIC
+from polymrf.model import FactorGraph, Model
+from polymrf.model.terms import expand_pairs
+
+_FEW_EDGES = 5000
+
+
+class Finding(NamedTuple):
+    """A verdict, its reason, and the decomposition or obstruction behind it."""
+
+    verdict: bool | None
+    reason: str
+    witness: Any = None
+
+
+def judge_signs(graph: SignedGraph, level: int, budget: Budget) -> Finding:
+    """Decide whether the level is tight for every model with these signs."""
+    if level == 2:
+        cycle = balance(graph).cycle
+        if cycle is None:
+            return Finding(True, BALANCED, [almost_balanced_piece(graph)])
+        return Finding(False, "frustrated cycle", cycle)
+    search = odd_k4_minor(graph, time_limit=budget.remaining)
+    if isinstance(search.minor, OddMinor):
+        return Finding(False, "odd-K4 minor", search.minor)
+    if search.pieces is None:
+        return Finding(None, "time limit")
+    reasons = {piece.reason for piece in search.pieces}
+    if len(search.pieces) == 1:
+        return Finding(True, reasons.pop(), search.pieces)
+    if reasons == {SMALL}:
+        return Finding(True, "treewidth at most 2", search.pieces)
+    pasted = reasons <= {SMALL, BALANCED, ALMOST_BALANCED}
+    return Finding(True, "pasted from almost balanced pieces" if pasted else "no odd-K4 minor", search.pieces)
+
+
+def judge_suspension(model: Model, budget: Budget) -> Finding | None:
+    """Find a quick proof that level 3 is tight for these signs of edges and fields."""
+    graph = suspension(model)
+    if len(graph.edges) > max(_FEW_EDGES, 2.5 * graph.n_vertices):  # slow to try, and seldom planar
+        return None
+    pieces = pieces_without_odd_k5(graph, budget)
+    return None if pieces is None else Finding(True, "no odd-K5 minor in the suspension", pieces)
+
+
+def judge_shape(graph: FactorGraph, level: int, budget: Budget) -> Finding | None:
+    """Find a reason for tightness that holds for any numbers of labels."""
+    if _is_forest(graph):
+        return Finding(True, "tree")
+    if graph.n_factors == 0 and _is_submodular(graph):
+        return Finding(True, "submodular")
+    if level == 3 and graph.factors.arity.max(initial=0) <= 3:
+        triples = graph.factors.scope.reshape(-1, 3)
+        edges = np.concatenate([graph.pairs.ends, triples[:, [0, 1, 0, 2, 1, 2]].reshape(-1, 2)])
+        order = elimination_order(SignedGraph(graph.n_variables, edges, np.zeros(len(edges), bool)), budget)
+        if order is not None:
+            return Finding(True, "treewidth at most 2", order)
+    return None
+
+
+def _is_forest(graph: FactorGraph) -> bool:
+    """Whether the graph that joins each term to its variables has no cycle. A variable's own term stands for it."""
+    variables, starts = graph.scopes
+    n_terms = len(starts) - 1
+    incidence = sparse.csr_array((np.ones(len(variables)), variables, starts), shape=(n_terms, n_terms))
+    return len(variables) - graph.n_variables == n_terms - connected_components(incidence, directed=False)[0]
+
+
+def _is_submodular(graph: FactorGraph) -> bool:
+    """Whether every pair's costs are submodular with the labels in order."""
+    pairs, shapes = graph.pairs, graph.n_labels[graph.pairs.ends]
+    farthest = (shapes.max(axis=1, initial=1) - 1) ** np.where(pairs.kind == QUADRATIC, 2, 1)
+    convex = (pairs.weight == 0) | ((pairs.weight > 0) & (pairs.cap >= farthest))
+    tabled = np.flatnonzero(pairs.table >= 0)
+    if not convex[pairs.table < 0].all():
+        return False
+    distinct = tabled[group_rows(np.column_stack([pairs.table, pairs.kind, shapes])[tabled])[0]]
+    costs, (heights, widths) = expand_pairs(pairs.subset(distinct), graph.tables, shapes[distinct]), shapes[distinct].T
+    if np.isinf(costs).any():  # neighbouring entries would no longer decide it
+        return False
+    sizes = heights * widths
+    place, width = ranges(np.zeros_like(sizes), sizes), np.repeat(widths, sizes)
+    corners = np.flatnonzero((place >= width) & (place % width > 0))
+    above = corners - width[corners]
+    return bool((costs[corners] - costs[corners - 1] <= costs[above] - costs[above - 1]).all())
