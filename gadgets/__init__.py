@@ -7,9 +7,10 @@ from gadgets.elementary import Gadget
 from gadgets.equations import Encoding, classical_exponents, encode, encode_classical
 from gadgets.grid import embed_in_grid
 from gadgets.lifting import backpropagate, evaluate, link_message
-from gadgets.rewiring import CircuitTooLargeError, Rewiring, limit_degree, planarize, to_graph
+from gadgets.rewiring import MAX_OBJECTS, CircuitTooLargeError, Rewiring, limit_degree, planarize, to_graph
 
 __all__ = [
+    "MAX_OBJECTS",
     "Circuit",
     "CircuitTooLargeError",
     "Edge",

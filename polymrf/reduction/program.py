@@ -1,0 +1,178 @@
+"""A linear program in rational numbers, from arrays, a `Polyhedron` or cvxpy."""
+
+import math
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Rational
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gadgets.lifting import Exact
+from polymrf.errors import InputError, UnsupportedModelError
+from polymrf.polyhedra import LinearProgram, Polyhedron
+
+Bound = Exact | None
+"""None is no bound."""
+
+
+@dataclass(frozen=True, eq=False)
+class ExactProgram:
+    """A `LinearProgram` without rounding.
+
+    If the columns are not the user's own variables, `visible` has each variable's column, or -1 for a zero.
+    """
+
+    costs: list[Exact]
+    rows: list[dict[int, Exact]]
+    row_lower: list[Bound]
+    row_upper: list[Bound]
+    lower: list[Bound]
+    upper: list[Bound]
+    offset: Exact = 0
+    maximize: bool = False
+    visible: list[int] | None = None
+
+
+def exact(value: Any, name: str) -> Exact:
+    """Return a number as a rational. A float means its shortest decimal form.
+
+    >>> exact(0.1, "x")
+    Fraction(1, 10)
+    """
+    if isinstance(value, Rational):
+        return (
+            int(value.numerator) if value.denominator == 1 else Fraction(int(value.numerator), int(value.denominator))
+        )
+    if isinstance(value, np.bool_):
+        return int(value)
+    if not isinstance(value, float | np.floating | Decimal) or not (decimal := Decimal(str(value))).is_finite():
+        raise InputError(f"{name} must hold finite real numbers, not {value!r}.")
+    numerator, denominator = decimal.as_integer_ratio()
+    return numerator if denominator == 1 else Fraction(numerator, denominator)
+
+
+def exact_vector(values: Any, name: str, length: int | None = None) -> list[Exact]:
+    """Return a vector as rationals."""
+    array = np.atleast_1d(_array(values, name))
+    if array.ndim != 1 or length not in (None, len(array)):
+        wanted = "a vector" if length is None else f"a vector of length {length}"
+        raise InputError(f"{name} must be {wanted}, not of shape {array.shape}.")
+    return [exact(value, name) for value in array]
+
+
+def from_arrays(
+    c: Any, A_ub: Any = None, b_ub: Any = None, A_eq: Any = None, b_eq: Any = None, bounds: Any = None
+) -> ExactProgram:
+    """Take the arguments of `scipy.optimize.linprog`."""
+    costs = exact_vector(c, "c")
+    below, upper_sides = _block(A_ub, b_ub, "ub", len(costs))
+    equal, sides = _block(A_eq, b_eq, "eq", len(costs))
+    pairs = _array((0, None) if bounds is None else bounds, "bounds")
+    if pairs.shape not in {(2,), (1, 2), (len(costs), 2)}:
+        raise InputError(f"bounds must be one (lower, upper) pair or {len(costs)} of them, not of shape {pairs.shape}.")
+    lower, upper = np.broadcast_to(pairs, (len(costs), 2)).T
+    return ExactProgram(
+        costs,
+        below + equal,
+        [None for _ in below] + sides,
+        [*upper_sides, *sides],
+        _bounds(lower, -math.inf),
+        _bounds(upper, math.inf),
+    )
+
+
+def from_polyhedron(source: Polyhedron) -> ExactProgram:
+    """Take a `LinearProgram`, or a bare `Polyhedron` with no objective."""
+    program = ExactProgram(
+        [0] * source.n_columns,
+        _rows(source.A, "A", source.n_columns),
+        _bounds(source.row_lower, -math.inf),
+        _bounds(source.row_upper, math.inf),
+        _bounds(source.lower, -math.inf),
+        _bounds(source.upper, math.inf),
+    )
+    if not isinstance(source, LinearProgram):
+        return program
+    if source.integer.any():
+        column = int(source.integer.argmax())
+        name = getattr(source, "variable_names", range(source.n_columns))[column]
+        raise UnsupportedModelError(f"Only continuous LPs can be reduced, but column {name} is integer.")
+    costs, offset = exact_vector(source.c, "c"), exact(source.offset, "offset")
+    return replace(program, costs=costs, offset=offset, maximize=bool(source.maximize))
+
+
+def from_cvxpy(problem: Any) -> ExactProgram:
+    """Take a cvxpy problem that cvxpy can turn into an LP, so `abs`, `max` and `norm1` are fine."""
+    import cvxpy
+
+    if problem.is_mixed_integer():
+        raise UnsupportedModelError("Only continuous LPs can be reduced, but this problem has integer variables.")
+    if not problem.objective.expr.is_pwl():
+        raise UnsupportedModelError("Only LPs can be reduced, but this objective is quadratic or otherwise nonlinear.")
+    if not problem.variables() or any(parameter.value is None for parameter in problem.parameters()):
+        raise InputError("A cvxpy problem needs at least one variable, and a value for every parameter.")
+    if any(variable.is_complex() for variable in problem.variables()):
+        raise UnsupportedModelError("Only real LPs can be reduced, but this problem has complex variables.")
+    try:
+        data, chain, inverse_data = problem.get_problem_data(cvxpy.SCIPY, ignore_dpp=True)
+    except (cvxpy.SolverError, cvxpy.DCPError) as error:
+        raise UnsupportedModelError(f"Only LPs can be reduced, and this problem is not one: {error}") from None
+    limits = [
+        np.full(len(data["c"]), default) if data.get(key) is None else data[key]
+        for key, default in (("lower_bounds", -np.inf), ("upper_bounds", np.inf))
+    ]
+    program = from_arrays(data["c"], data["G"], data["h"], data["A"], data["b"], np.column_stack(limits))
+    # Sending the columns' own numbers back through cvxpy's transformations shows where each variable went.
+    numbers = {data[cvxpy.settings.PARAM_PROB].x.id: np.arange(1.0, len(program.costs) + 1)}
+    solution = cvxpy.reductions.solution.Solution(cvxpy.OPTIMAL, 0.0, numbers, {}, {})
+    for step, inverse in reversed(list(zip(chain.reductions, inverse_data, strict=True))[:-1]):
+        solution = step.invert(solution, inverse)
+    places = [solution.primal_vars[variable.id] for variable in problem.variables()]
+    visible = np.concatenate([np.ravel(place.toarray() if sparse.issparse(place) else place) for place in places])
+    sign = -1 if isinstance(problem.objective, cvxpy.Maximize) else 1
+    return replace(
+        program,
+        costs=[sign * cost for cost in program.costs],
+        offset=sign * exact(float(inverse_data[-1][cvxpy.settings.OFFSET]), "offset"),
+        maximize=sign < 0,
+        visible=(np.rint(visible).astype(int) - 1).tolist(),
+    )
+
+
+def _array(values: Any, name: str) -> np.ndarray:
+    """Keep each number's own type: a cast to float would round long integers and lengthen float32's decimals."""
+    try:
+        return np.asarray(values, dtype=None if hasattr(values, "__array__") else object)
+    except ValueError as error:
+        raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
+
+
+def _bounds(values: np.ndarray, absent: float) -> list[Bound]:
+    return [None if value is None or value == absent else exact(value, "bounds") for value in values]
+
+
+def _block(matrix: Any, sides: Any, suffix: str, n_columns: int) -> tuple[list[dict[int, Exact]], list[Exact]]:
+    if matrix is None and (sides is None or not np.size(sides)):
+        return [], []
+    if matrix is None or sides is None:
+        raise InputError(f"A_{suffix} and b_{suffix} must be given together.")
+    rows = _rows(matrix, f"A_{suffix}", n_columns)
+    return rows, exact_vector(sides, f"b_{suffix}", len(rows))
+
+
+def _rows(matrix: Any, name: str, n_columns: int) -> list[dict[int, Exact]]:
+    matrix = sparse.coo_array(matrix) if sparse.issparse(matrix) else _array(matrix, name)
+    if matrix.shape == (0,):
+        return []
+    if matrix.ndim != 2 or matrix.shape[1] != n_columns:
+        raise InputError(f"{name} must be a matrix with {n_columns} columns, not of shape {matrix.shape}.")
+    where = matrix.coords if sparse.issparse(matrix) else np.nonzero(matrix != 0)
+    values = matrix.data if sparse.issparse(matrix) else matrix[where]
+    rows: list[dict[int, Exact]] = [{} for _ in range(matrix.shape[0])]
+    for i, j, value in zip(where[0].tolist(), where[1].tolist(), values, strict=True):
+        entry = exact(value, name)
+        rows[i][j] = rows[i][j] + entry if j in rows[i] else entry
+    return [{column: value for column, value in row.items() if value} for row in rows]

@@ -1,0 +1,56 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+from matplotlib.figure import Figure
+
+import gadgets
+import polymrf as pm
+from polymrf.cli.reduce import reduce
+from polymrf.plot.gadgets import draw_circuit
+
+PROGRAM = "Maximize\n 3 x + 0.1 y + 100\nSubject To\n x + y <= 4.5\nBounds\n -1 <= x <= 1\nEnd\n"
+
+
+def run(tmp_path, text, *options):
+    (tmp_path / "a.lp").write_text(text)
+    arguments = [str(tmp_path / "a.lp"), "-o", str(tmp_path / "a.uai.LG"), "--json", *options]
+    return json.loads(CliRunner().invoke(reduce, arguments, catch_exceptions=False).stdout)
+
+
+@pytest.mark.parametrize("options", [[], ["--finite", "--degree3"]])
+def test_written_model_has_the_optimum(tmp_path, options):
+    report = run(tmp_path, PROGRAM, "--solve", *options)
+    assert (report["status"], report["objective"]) == ("optimal", pytest.approx(103.35))
+    model = pm.read(tmp_path / "a.uai.LG")
+    assert model.n_variables == report["objects"]
+    assert report["scale"] * pm.local_polytope(model).solve().objective + report["offset"] == pytest.approx(103.35)
+
+
+@pytest.mark.parametrize("options", [[], ["--solve"]])
+@pytest.mark.parametrize(("row", "status"), [("x + y >= 4.5", "unbounded"), ("x + y <= -2", "infeasible")])
+def test_no_optimum_is_always_reported(tmp_path, row, status, options):
+    report = run(tmp_path, PROGRAM.replace("x + y <= 4.5", row), *options)
+    assert (report["status"], report["objective"]) == (status, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        (PROGRAM.replace("End", "General\n y\nEnd"), [], "column y is integer"),
+        (PROGRAM.replace("4.5", "4.56789012"), ["--scaling", "classical"], "classical scale"),
+    ],
+)
+def test_a_refusal_writes_nothing(tmp_path, text, options, cause):
+    with pytest.raises(pm.InputError, match=cause):
+        run(tmp_path, text, *options)
+    assert not (tmp_path / "a.uai.LG").exists()
+
+
+def test_drawing_has_a_line_for_each_allowed_pair():
+    ax = Figure().add_subplot()
+    assert draw_circuit(gadgets.elementary.addition(), ax) is ax
+    assert len(ax.collections[0].get_segments()) == 5 + 5 + 4
+    assert len(ax.patches) == 4 * (1 + 3)
+    with pytest.raises(pm.TooLargeError):
+        draw_circuit(gadgets.elementary.powers(200), ax)
