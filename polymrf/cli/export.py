@@ -19,6 +19,14 @@ from polymrf.errors import InputError
 @click.argument("file")
 @output_option
 @relaxation_option
+@click.option(
+    "--clusters",
+    type=click.Choice(["all", "chordal", "triangles", "special"]),
+    help="For a level: which sets of variables get a table. By default, all.",
+)
+@click.option(
+    "--time-limit", type=click.FloatRange(min=0), metavar="SECONDS", help="For cycles: look for cuts only this long."
+)
 @click.option("--integer", is_flag=True, help="Require whole pseudomarginals, which makes the program exact.")
 @evidence_option
 @format_option
@@ -27,15 +35,32 @@ def export(
     file: str,
     output: str,
     relaxation: str | int,
+    clusters: str | None,
+    time_limit: float | None,
     integer: bool,
     evidence: str | None,
     file_format: str | None,
     as_json: bool,
 ) -> None:
-    """Write a relaxation as an .mps or .lp file."""
-    if relaxation != "local":
-        raise InputError(f"--relaxation must be local, not {relaxation!r}.")
-    program = polymrf.local_polytope(read_model(file, evidence, file_format), integer=integer)
+    """Write a relaxation as an .mps or .lp file.
+
+    For cycles, this is the local polytope with the cycle inequalities that bind at the optimum.
+    """
+    if relaxation not in ("local", "cycles") and not (isinstance(relaxation, int) and relaxation >= 1):
+        raise InputError(f"--relaxation must be local, cycles or a level of at least 1, not {relaxation!r}.")
+    if clusters is not None and not isinstance(relaxation, int):
+        raise InputError("--clusters goes with a level, such as --relaxation 3.")
+    model, outcome = read_model(file, evidence, file_format), {}
+    if isinstance(relaxation, int):
+        program = polymrf.sherali_adams(model, relaxation, clusters or "all", integer)
+    else:
+        program = polymrf.local_polytope(model, integer=integer)
+    if relaxation == "cycles":
+        result = polymrf.relax(model, "cycles", "highs", time_limit=time_limit)
+        if result.certificate is not None:
+            cycles = result.certificate.cycles
+            program.add_matrix(cycles.matrix(model.graph), lower=cycles.lower)
+        outcome = {"bound": result.bound, "stopped_by": result.stopped_by}
     program.write(output)
     sizes = {"rows": program.n_rows, "columns": program.n_columns, "nonzeros": program.A.nnz}
-    report({"file": file, "output": output} | sizes, as_json)
+    report({"file": file, "output": output} | sizes | outcome, as_json)

@@ -16,7 +16,9 @@ VIOLATED_BY = 1e-9
 _ZERO = 1e-12
 # Each pass is (arcs that one search may scan, extra length for each edge). The early passes find short
 # cycles nearby. The last is exact, as its extra length only breaks ties.
-_PASSES = ((64, 0.1), (512, 0.02), (4096, 0.002), (2**62, 1e-14))
+_PASSES = ((64, 0.1), (512, 0.02), (4096, 0.002), (2**40, 1e-14))
+_ENOUGH_CYCLES_A_VERTEX = 0.05
+_CYCLES_AN_EDGE = 3
 _ARCS_BETWEEN_POLLS = 5_000_000
 _WAITING, _COVERED, _CLEARED = range(3)
 _SEEN, _SETTLED, _PARENT, _STEP, _DEPTH = range(5)
@@ -46,24 +48,22 @@ def odd_cycles(n_vertices: int, ends: np.ndarray, differ: np.ndarray, budget: Bu
     heap = np.empty(8 * len(ends) + 2), np.empty(8 * len(ends) + 2, np.int64)
     out = np.empty((8 * (n_vertices + len(ends)), 2), np.int64), np.empty(4 * (n_vertices + len(ends)), np.int64)
     found = [(out[0][:0], out[1][:0])]
-    chosen = _best_cycles(found, differ, n_vertices)
+    density = 1 + len(ends) // (4 * n_vertices + 1)
     for reach, per_edge in _PASSES:
         state, source, tree[:] = np.full(n_vertices, _WAITING, np.int8), 0, 0
-        reach *= 1 + len(ends) // (4 * n_vertices + 1) * (reach < 2**62)
+        limits = reach * density, per_edge
         while source < n_vertices and not budget.exhausted():
-            source, n_steps, n_cycles = _search(*arcs, source, reach, per_edge, state, tree, length, *heap, *out)
+            source, n_steps, n_cycles = _search(*arcs, source, *limits, state, tree, length, *heap, *out)
             found.append((out[0][:n_steps].copy(), out[1][:n_cycles].copy()))
-        chosen = _best_cycles(found, differ, n_vertices)
-        if len(chosen.start) - 1 > n_vertices * ENOUGH or (reach > 4000 and len(chosen.edge)):
+        chosen = _best_cycles(found, differ)
+        if len(chosen.start) - 1 > n_vertices * _ENOUGH_CYCLES_A_VERTEX or (
+            per_edge == _PASSES[-2][1] and len(chosen.edge)
+        ):
             break
     return chosen
 
 
-ENOUGH = 0.05
-SHARE = 2
-
-
-def _best_cycles(found: list[tuple[np.ndarray, np.ndarray]], differ: np.ndarray, n_vertices: int) -> OddCycles:
+def _best_cycles(found: list[tuple[np.ndarray, np.ndarray]], differ: np.ndarray) -> OddCycles:
     """Drop repeats, and keep the deepest cuts that do not crowd onto the same edges."""
     steps, sizes = (np.concatenate(column) for column in zip(*found, strict=True))
     start, edge, crosses = starts_of(sizes), steps[:, 1] >> 1, steps[:, 1] & 1 == 1
@@ -72,7 +72,7 @@ def _best_cycles(found: list[tuple[np.ndarray, np.ndarray]], differ: np.ndarray,
     _, distinct = np.unique(np.add.reduceat(salt[steps[:, 1]], start[:-1]), return_index=True)
     order = distinct[np.argsort(-violation[distinct] / np.sqrt(sizes[distinct]), kind="stable")]
     keep = np.zeros(len(sizes), np.bool_)
-    _spread_out(order, start, edge, np.full(len(differ), SHARE), keep)
+    _spread_out(order, start, edge, np.full(len(differ), _CYCLES_AN_EDGE), keep)
     kept = ranges(start[:-1][keep], sizes[keep])
     return OddCycles(starts_of(sizes[keep]), steps[kept, 0], edge[kept], crosses[kept])
 
@@ -83,13 +83,10 @@ def _spread_out(order: np.ndarray, start: np.ndarray, edge: np.ndarray, room: np
         crowded = 0
         for step in range(start[cycle], start[cycle + 1]):
             crowded += room[edge[step]] <= 0
-        if CROWD * crowded < start[cycle + 1] - start[cycle]:
+        if 3 * crowded < start[cycle + 1] - start[cycle]:
             keep[cycle] = True
             for step in range(start[cycle], start[cycle + 1]):
                 room[edge[step]] -= 1
-
-
-CROWD = 3
 
 
 @kernel(allocates=False)
@@ -126,8 +123,8 @@ def _search(
             if tree[node, _SETTLED] == source:
                 continue
             tree[node, _SETTLED], vertex, depth = source, node >> 1, tree[node, _DEPTH] + 1
-            if exact and length[node] <= _ZERO:
-                state[vertex] = _COVERED  # a search from there would find the same distances
+            if length[node] <= _ZERO and scanned < reach // 16:
+                state[vertex] = _COVERED  # a search from there would find much the same
             scanned += first[vertex + 1] - first[vertex]
             for arc in range(first[vertex], first[vertex + 1]):
                 if state[head[arc]] == _CLEARED:

@@ -98,11 +98,9 @@ class Session:
 
     def add_rows(self, matrix: sparse.csr_array, lower: np.ndarray, upper: np.ndarray) -> None:
         """Append rows. The matrix may leave out trailing columns."""
-        program = self.program
         _check_coefficients(matrix.data)
         self.highs.addRows(len(lower), lower, upper, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data)
-        program.A = sparse.vstack([program.A, _widened(matrix, program.n_columns)], format="csr")
-        program.row_lower, program.row_upper = np.append(program.row_lower, lower), np.append(program.row_upper, upper)
+        self.program.add_matrix(matrix, lower, upper, columns=np.arange(matrix.shape[1]))
 
     def delete_rows(self, rows: np.ndarray) -> None:
         """Remove rows, given in increasing order. The basis survives if they are among the `basic_rows`."""
@@ -117,9 +115,7 @@ class Session:
         program, zeros = self.program, np.zeros(sizes.sum())
         self.highs.addVars(len(zeros), zeros, zeros + np.inf)
         program.simplex_start = np.append(program.simplex_start, program.n_columns + np.cumsum(sizes))
-        program.A = _widened(program.A, program.n_columns + len(zeros))
-        program.lower, program.upper = np.append(program.lower, zeros), np.append(program.upper, zeros + np.inf)
-        program.c, program.integer = np.append(program.c, zeros), np.append(program.integer, zeros != 0)
+        program.add_variables(len(zeros), lower=0.0)
 
     def set_limits(self, columns: np.ndarray, lower: ArrayLike, upper: ArrayLike) -> None:
         """Change the limits of distinct columns."""
@@ -234,10 +230,6 @@ class Session:
         _, found, ray = self.highs.getDualRay()
         proved = found and dual_bound(self.program, np.zeros(self.program.n_columns), ray) > 0
         return Solution("infeasible", "converged", np.inf, np.inf if proved else -np.inf, None, ray if found else None)
-
-
-def _widened(matrix: sparse.csr_array, n_columns: int) -> sparse.csr_array:
-    return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], n_columns))
 
 
 def _poll(event: Any) -> None:

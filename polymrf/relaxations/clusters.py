@@ -52,16 +52,13 @@ def violated_clusters(family: TableFamily, point: Point) -> list[Clusters]:
     return []
 
 
-GROW = 0.5
-
-
 class _Search:
     """Each stage yields matrices of clusters that are violated, or that cannot be tested yet."""
 
     def __init__(self, family: TableFamily, point: Point) -> None:
         graph = point.graph
         self.family, self.point = family, point
-        self.room = max(len(point.tables) * GROW, _FEWEST_NEW_COLUMNS)
+        self.room = max(len(point.tables) / 2, _FEWEST_NEW_COLUMNS)
         self.support = support_sizes(graph, point.x)
         self.held = np.flatnonzero(point.x[: len(graph.unary)] > IN_SUPPORT)
         self.column_start = starts_of(family.table_sizes(graph.n_labels))

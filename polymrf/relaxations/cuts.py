@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,18 @@ class Cuts(Polyhedron):
     """
 
     reasons: Sequence[Any] | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cuts"], n_columns: int) -> Self:
+        """Stack the rows of these cuts."""
+        parts = [Cuts(sparse.csr_array((0, n_columns))), *parts]
+        reasons = [[None] * part.n_rows if part.reasons is None else part.reasons for part in parts]
+        return cls(
+            sparse.vstack([part.A for part in parts], format="csr"),
+            np.concatenate([part.row_lower for part in parts]),
+            np.concatenate([part.row_upper for part in parts]),
+            reasons=[reason for run in reasons for reason in run],
+        )
 
     def subset(self, rows: np.ndarray) -> "Cuts":
         reasons = None if self.reasons is None else [self.reasons[row] for row in rows]
@@ -98,17 +110,6 @@ class Point:
 Separator = Callable[[Point], Any]
 
 
-def joined_cuts(parts: Sequence[Cuts], n_columns: int) -> Cuts:
-    """Stack the rows of these cuts."""
-    parts = [Cuts(sparse.csr_array((0, n_columns))), *parts]
-    return Cuts(
-        sparse.vstack([part.A for part in parts], format="csr"),
-        np.concatenate([part.row_lower for part in parts]),
-        np.concatenate([part.row_upper for part in parts]),
-        reasons=[item for part in parts for item in ([None] * part.n_rows if part.reasons is None else part.reasons)],
-    )
-
-
 def checked(separator: Separator) -> Separator:
     """Wrap a user's separator, so that it sees only points of the local polytope and returns only `Cuts`."""
 
@@ -124,6 +125,6 @@ def checked(separator: Separator) -> Separator:
                 raise InputError(f"A separator's cuts have {part.n_columns} columns, and point.x has {len(point.x)}.")
             if part.reasons is not None and len(part.reasons) != part.n_rows:
                 raise InputError(f"A separator gave {len(part.reasons)} reasons for {part.n_rows} rows.")
-        return [joined_cuts(parts, len(point.x))]
+        return [Cuts.joined(parts, len(point.x))]
 
     return separate

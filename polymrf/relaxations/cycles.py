@@ -57,6 +57,17 @@ class Cycles:
         following[self.start[1:] - 1] = self.start[:-1]
         return following
 
+    def fit(self, graph: FactorGraph) -> bool:
+        """Whether these are walks through this graph's terms, with a side for each label."""
+        variables, start = graph.scopes
+        if self.term.max(initial=-1) >= len(start) - 1:
+            return False
+        arity = np.diff(start)[self.term]
+        members = variables[ranges(start[self.term], arity)]
+        ends = self.variable, self.variable[self.following]
+        within = all((members == np.repeat(end, arity)).sum() == len(end) for end in ends)
+        return within and np.array_equal(np.diff(self.side_start), graph.n_labels[self.variable])
+
     def subset(self, which: np.ndarray) -> "Cycles":
         sizes = np.diff(self.start)[which]
         steps = ranges(self.start[which], sizes)

@@ -65,10 +65,8 @@ def sherali_adams(
     if _is_full(clusters):
         _require_fit(_full_size(graph, k), k)
     family = _family(graph, k, clusters)
-    _require_fit(_family_size(graph, family), k)
-    program = marginal_program(graph, family.variables, family.scope_start, family.links, integer)
-    program.names = model.names
-    return program
+    _require_fit(family_size(graph, family), k)
+    return marginal_program(graph, family.variables, family.scope_start, family.links, integer).named_after(model)
 
 
 def sherali_adams_size(model: Model, k: int, clusters: str | Iterable[ArrayLike] = "all") -> ProgramSize:
@@ -82,7 +80,7 @@ def sherali_adams_size(model: Model, k: int, clusters: str | Iterable[ArrayLike]
     ProgramSize(rows=1996003000, columns=1331336000, nonzeros=5988008000)
     """
     graph, k = _graph_and_level(model, k)
-    return _full_size(graph, k) if _is_full(clusters) else _family_size(graph, _family(graph, k, clusters))
+    return _full_size(graph, k) if _is_full(clusters) else family_size(graph, _family(graph, k, clusters))
 
 
 def _graph_and_level(model: Model, k: int) -> tuple[FactorGraph, int]:
@@ -147,7 +145,7 @@ def _listed_clusters(graph: FactorGraph, clusters: Any) -> list[np.ndarray]:
     return stacked(sets)
 
 
-def _family_size(graph: FactorGraph, family: TableFamily) -> ProgramSize:
+def family_size(graph: FactorGraph, family: TableFamily) -> ProgramSize:
     sizes = run_products(graph.n_labels[family.variables], np.diff(family.scope_start))
     return _size(graph, sizes[family.links[:, 1]].sum(), sizes.sum(), sizes[family.links[:, 0]].sum())
 

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.paths import heap_pop, heap_push
 from polymrf.model import FactorGraph
-from polymrf.relaxations.local import local_links
 from polymrf.solvers.local_search import improved
 
 _FLOOR = 1e-6  # keeps one empty entry from silencing every other term
@@ -14,12 +12,10 @@ _FLOOR = 1e-6  # keeps one empty entry from silencing every other term
 
 def conditionally_rounded(graph: FactorGraph, x: np.ndarray) -> np.ndarray:
     """Label the surest variable next, given the labels so far and the local polytope's point `x`; then improve."""
-    links, (variables, scope_start) = local_links(graph), graph.scopes
-    terms = links[np.argsort(links[:, 1], kind="stable"), 0]
-    term_start = starts_of(np.bincount(links[:, 1], minlength=graph.n_variables))
+    (variables, scope_start), (terms, term_start) = graph.scopes, graph.incidence
     belief = np.where(graph.unary < np.inf, np.maximum(x[: len(graph.unary)], 0.0) + _FLOOR, 0.0)
     labels, capacity = np.full(graph.n_variables, -1), int((np.diff(scope_start) ** 2).sum())
-    layout = graph.n_labels, graph.entry_start, variables, scope_start, terms, term_start
+    layout = graph.n_labels, graph.entry_start, variables, scope_start, terms + graph.n_variables, term_start
     _decimate(*layout, x, belief, np.empty(len(belief)), np.empty(capacity), np.empty(capacity, np.int64), labels)
     return improved(graph, labels)
 

@@ -5,21 +5,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import ArrayLike
 
+from polymrf.arrays import require_memory
 from polymrf.budget import Budget
+from polymrf.errors import TooLargeError
 from polymrf.kernels.paths import VIOLATED_BY
 from polymrf.polyhedra import Polyhedron
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.clusters import Clusters
-from polymrf.relaxations.cuts import Cuts, Point, Separator, joined_cuts
+from polymrf.relaxations.cuts import Cuts, Point, Separator
 from polymrf.relaxations.cycles import Cycles, joined_cycles
 from polymrf.solvers.cut_duals import CutDuals
+from polymrf.solvers.explicit import FEASIBLE_WITHIN
 from polymrf.solvers.formulations import CutForm, EntryLimits, TableForm
 
 _OWN = -1  # stands for the batch of a row that belongs to the formulation
-_IDLE_ROUNDS = 2
-OPTIONS = {}
+_KINDS = Cycles, Cuts, EntryLimits
+_IDLE_ROUNDS = 4
+_BYTES_A_NONZERO = 400
+_SECONDS_TO_LOAD, _SECONDS_TO_RESTART, _GRACE_SECONDS = 1e-6, 3e-7, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,31 +38,45 @@ class Round:
     excess: float = np.inf
 
 
+def affords(budget: Budget, nonzeros: float, seconds_each: float = _SECONDS_TO_LOAD) -> bool:
+    """Whether there is memory and time to set up an LP, which cannot be interrupted. If not, stop the budget."""
+    try:
+        require_memory(_BYTES_A_NONZERO * nonzeros, "The LP")
+    except TooLargeError:
+        budget.stop("memory_limit")
+    if seconds_each * nonzeros > budget.remaining + _GRACE_SECONDS:
+        budget.stop("time_limit")
+    return not budget.exhausted()
+
+
 class CuttingPlanes:
     """Alternate `solve` and `tighten`, until a round has no point or `tighten` adds nothing.
 
-    Cuts hold for every labelling. So a search may call ``session.set_limits`` before any `solve`, and carry on
-    with the same rows and basis. In a `TableForm` it excludes a label by an upper limit of 0.
+    Cuts hold for every labelling. So a search may call `set_limits` before any `solve`, and carry on
+    with the same rows and basis.
 
     Separators return lists of `Cuts`, `Cycles` or `Clusters`.
     """
 
     def __init__(self, form: TableForm | CutForm, separators: Sequence[Separator]) -> None:
         self.form, self.separators = form, [form.own_cuts, *separators]
-        self.session = Session(form.program, primal_feasibility_tolerance=VIOLATED_BY / 2, **OPTIONS)
+        # Presolve serves only the first solve, costs more than it saves there, and does not watch the clock.
+        self.session = Session(form.program, primal_feasibility_tolerance=VIOLATED_BY / 2, presolve="off")
         self.pivots = 0
         self._batches: list[Any] = []
         # For each row: its batch, its place there, and for how many rounds it has not bound.
         self._rows = np.tile([_OWN, 0, 0], (form.program.n_rows, 1))
         self._purged_at = -np.inf
-        self._separated: np.ndarray | None = None
+        self._separated = np.zeros(0)
         #: Whether the last `tighten` finished and found nothing violated.
         self.feasible = False
 
     def solve(self, budget: Budget) -> Round:
+        if not affords(budget, self.form.program.A.nnz, _SECONDS_TO_RESTART):
+            return Round(0.0, None)
         found = self.session.solve(budget)
         self.pivots += self.session.highs.getInfo().simplex_iteration_count
-        bound = self.form.safe_bound(found.bound)
+        bound = found.bound - self.form.rounding
         if found.status != "optimal" or found.x is None:
             return Round(bound, found.duals)
         self._rows[:, 2] = (self._rows[:, 2] + 1) * self.session.basic_rows()
@@ -71,12 +90,12 @@ class CuttingPlanes:
         found = [batch for separator in self.separators for batch in separator(last.point)]
         violated = [self._violated(batch, last.values) for batch in found if not isinstance(batch, Clusters)]
         clusters = [batch.scopes for batch in found if isinstance(batch, Clusters)]
-        if last.point.budget.exhausted():
+        if not affords(last.point.budget, sum(map(self._nonzeros, clusters))):
             return False
         if not clusters and not any(rows.n_rows for _, rows in violated):
-            self.feasible = True
+            self.feasible = self.form.program.violation(last.values) <= FEASIBLE_WITHIN
             return False
-        if not clusters and np.array_equal(last.values, self._separated):  # type: ignore[arg-type]
+        if not clusters and np.array_equal(last.values, self._separated):
             return False  # HiGHS takes the rows to hold, within its tolerance
         self._separated = last.values
         self._purge(last)
@@ -87,35 +106,38 @@ class CuttingPlanes:
             self._rows = np.vstack([self._rows, np.tile([_OWN, 0, 0], (self.form.program.n_rows - len(self._rows), 1))])
         return True
 
+    def set_limits(self, columns: np.ndarray, lower: ArrayLike, upper: ArrayLike) -> None:
+        """Change the limits of the formulation's columns. In a `TableForm`, exclude a label by an upper limit of 0."""
+        self.session.set_limits(columns, lower, upper)
+        self._separated = np.zeros(0)
+
     def add(self, cuts: Cuts | Cycles) -> None:
         """Add rows, violated or not."""
         self._append(cuts, self.form.rows(cuts))
 
     def cycles(self) -> Cycles:
         """The cycle inequalities that the LP holds now."""
-        return joined_cycles(self._held(Cycles, np.ones(len(self._rows), bool))[0])
+        return self._held(Cycles)[0]
 
     def cuts(self) -> Cuts:
         """The rows from other separators that the LP holds now."""
-        return joined_cuts(self._held(Cuts, np.ones(len(self._rows), bool))[0], len(self.form.excess))
+        return self._held(Cuts)[0]
 
     def certificate(self, last: Round) -> CutDuals:
         """Describe the last round's bound, before `tighten`. It knows nothing of limits that a search has set."""
         form, program, infeasible = self.form, self.form.program, last.bound == np.inf
         duals = np.zeros(program.n_rows) if last.duals is None else last.duals
         duals = np.where(np.isfinite(np.where(duals > 0, program.row_lower, program.row_upper)), duals, 0.0)
-        (cycles, on_cycles), (parts, on_cuts), (limits, on_limits) = (
-            self._held(kind, duals != 0) for kind in (Cycles, Cuts, EntryLimits)
-        )
-        cuts, entries = (joined_cuts(batches, len(form.excess)) for batches in (parts, limits))
+        (cycles, on_cycles), (cuts, on_cuts), (entries, on_limits) = (self._held(kind, duals != 0) for kind in _KINDS)
         charged = duals[on_cuts] @ cuts.A + 2 * duals[on_limits] @ entries.A  # the LP holds entries' rows doubled
         moved = form.moved(duals[self._rows[:, 0] == _OWN], charged, infeasible or last.duals is None)
         tables = form.graph.n_labels, form.family.variables, form.family.scope_start, form.family.links
         rows = cuts.A.indptr, cuts.A.indices, cuts.A.data, np.where(duals[on_cuts] > 0, cuts.row_lower, cuts.row_upper)
         reasons = tuple(cuts.reasons or ())
-        return CutDuals(
-            *tables, moved, joined_cycles(cycles), duals[on_cycles], *rows, duals[on_cuts], reasons, infeasible
-        )
+        return CutDuals(*tables, moved, cycles, duals[on_cycles], *rows, duals[on_cuts], reasons, infeasible)
+
+    def _nonzeros(self, clusters: np.ndarray) -> float:
+        return clusters.shape[1] * self.form.graph.n_labels[clusters].prod(axis=1, dtype=float).sum()
 
     def _violated(self, batch: Cuts | Cycles, values: np.ndarray) -> tuple[Cuts | Cycles, Polyhedron]:
         rows = self.form.rows(batch)
@@ -128,7 +150,7 @@ class CuttingPlanes:
 
     def _append(self, batch: Cuts | Cycles, rows: Polyhedron) -> None:
         if count := rows.n_rows:
-            self.session.add_rows(sparse.csr_array(rows.A), rows.row_lower, rows.row_upper)
+            self.session.add_rows(rows.A, rows.row_lower, rows.row_upper)
             labels = np.column_stack([np.full(count, len(self._batches)), np.arange(count), np.zeros(count, np.int64)])
             self._rows = np.vstack([self._rows, labels])
             self._batches.append(batch)
@@ -143,24 +165,17 @@ class CuttingPlanes:
 
     def _merge_batches(self) -> None:
         """Forget deleted rows, and keep one batch of each kind."""
-        everything, width = np.ones(len(self._rows), bool), len(self.form.excess)
-        (cycles, on_cycles), (cuts, on_cuts), (limits, on_limits) = (
-            self._held(kind, everything) for kind in (Cycles, Cuts, EntryLimits)
-        )
-        entries = joined_cuts(limits, width)
-        self._batches = [
-            joined_cycles(cycles),
-            joined_cuts(cuts, width),
-            EntryLimits(entries.A, entries.row_lower, entries.row_upper),
-        ]
-        for number, rows in enumerate([on_cycles, on_cuts, on_limits]):
+        held = [self._held(kind) for kind in _KINDS]
+        self._batches = [batch for batch, _ in held]
+        for number, (_, rows) in enumerate(held):
             self._rows[rows, 0], self._rows[rows, 1] = number, np.arange(len(rows))
 
-    def _held(self, kind: type, wanted: np.ndarray) -> tuple[list[Any], np.ndarray]:
-        """Return the wanted rows of exactly this kind, as batches and as row numbers."""
+    def _held(self, kind: Any, wanted: np.ndarray | bool = True) -> tuple[Any, np.ndarray]:
+        """Return the wanted rows of exactly this kind, as one batch and as row numbers."""
         parts, numbers = [], [np.zeros(0, np.int64)]
         for number, batch in enumerate(self._batches):
             if type(batch) is kind:
                 numbers.append(np.flatnonzero(wanted & (self._rows[:, 0] == number)))
                 parts.append(batch.subset(self._rows[numbers[-1], 1]))
-        return parts, np.concatenate(numbers)
+        joined = joined_cycles(parts) if kind is Cycles else kind.joined(parts, len(self.form.excess))
+        return joined, np.concatenate(numbers)

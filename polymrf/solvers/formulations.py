@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from polymrf.arrays import require_memory, starts_of
+from polymrf.arrays import starts_of
 from polymrf.budget import Budget
 from polymrf.kernels.paths import VIOLATED_BY
 from polymrf.kernels.sums import EPSILON, accurate_sum
@@ -25,8 +25,10 @@ _NOISE = 1e-12
 class TableForm:
     """A column for each entry of each table of a `TableFamily`. It takes any model, and costs of any size."""
 
-    def __init__(self, graph: FactorGraph, level: int = 1) -> None:
-        self.graph, self.family = graph, TableFamily(graph, level)
+    rounding = 0.0
+
+    def __init__(self, graph: FactorGraph, family: TableFamily | None = None) -> None:
+        self.graph, self.family = graph, family or TableFamily(graph, 1)
         layout = self.family.variables, self.family.scope_start, self.family.links
         self.program: LinearProgram = measure_excess(graph, marginal_program(graph, *layout))
         self.excess = self.program.c[: graph.entry_start[-1]].copy()
@@ -40,20 +42,11 @@ class TableForm:
     def rows(self, cuts: Cuts | Cycles) -> Polyhedron:
         return cuts if isinstance(cuts, Cuts) else Polyhedron(cuts.matrix(self.graph), cuts.lower)
 
-    def safe_bound(self, bound: float) -> float:
-        """Allow for the rounding in taking off each term's least cost."""
-        return bound * (1 - EPSILON)
-
     def add_clusters(self, session: Session, clusters: list[np.ndarray]) -> None:
         family, n_labels = self.family, self.graph.n_labels
         n_tables, n_links = family.n_tables, len(family.links)
         family.add(clusters)
         sizes, links = family.table_sizes(n_labels), family.links[n_links:]
-        require_memory(
-            200.0 * (sizes.sum() + sizes[family.links].sum()),
-            f"Level {family.level} of this model, with {sizes.sum():,} columns so far,",
-            "The 'cycles' relaxation adds no columns.",
-        )
         session.add_simplices(sizes[n_tables:])
         matrix = agreement_rows(n_labels, family.variables, family.scope_start, starts_of(sizes), links)
         session.add_rows(matrix, *np.zeros((2, matrix.shape[0])))
@@ -83,7 +76,8 @@ class CutForm:
         self._lift, self._shift = _lift(graph)
         costs, magnitude = self.excess @ self._lift, self.excess @ abs(self._lift)
         terms_summed = np.bincount(self._lift.indices, minlength=len(costs))
-        self._rounding = EPSILON * float((terms_summed + 8) @ magnitude)
+        #: What rounding the costs can add to a bound.
+        self.rounding = EPSILON * float((terms_summed + 8) @ magnitude)
         lower, upper = np.zeros(len(costs)), np.ones(len(costs))
         lower[:n], upper[:n] = self.forbidden[: 2 * n : 2], ~self.forbidden[1 : 2 * n : 2]
         #: If flipping every label changes no energy, the variables stay at 1/2 and need no rows at all.
@@ -127,9 +121,6 @@ class CutForm:
         loss = 4 * EPSILON * np.diff(sizes.indptr) * sizes.sum(axis=1) * (fractions.sum(axis=1) > 0)
         loss += abs(tiny).sum(axis=1)
         return Polyhedron(matrix - tiny, cuts.row_lower - constant - loss, cuts.row_upper - constant + loss)
-
-    def safe_bound(self, bound: float) -> float:
-        return bound - self._rounding
 
     def moved(self, own_duals: np.ndarray, charged: np.ndarray, costless: bool) -> np.ndarray:
         """Move to each variable the part of its edges' costs, less the cuts' `charged`, that is linear in it."""

@@ -1,25 +1,18 @@
 """Bounding a model by one relaxation."""
 
-import importlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from polymrf.errors import InputError
-from polymrf.model import Model
+from polymrf.model import FactorGraph, Model
 from polymrf.relaxations.cuts import Separator, checked
 from polymrf.relaxations.family import is_level
 from polymrf.solvers.result import Result
 from polymrf.solvers.tracker import Tracker
 
-# Each is imported when chosen, so that a run loads only the libraries it needs.
-_LOCAL_METHODS = {
-    "auto": ("explicit", "solve_local_lp"),
-    "highs": ("explicit", "solve_local_lp"),
-    "trws": ("trws", "trws"),
-    "roof": ("roof", "roof_duality"),
-}
+_METHODS = "auto", "highs", "trws", "roof"
 
 
 def relax(
@@ -44,7 +37,8 @@ def relax(
         The local polytope, the same with all cycle inequalities, or a Sherali-Adams level.
     method : {"auto", "highs", "trws", "roof"}
         "trws" is the quickest to a good bound, but may stall below the relaxation's optimum. Tighter
-        relaxations and separators take "auto" or "highs", and an iteration is then one round of cuts.
+        relaxations and separators take "auto" or "highs", and an iteration is then one round of cuts. On a
+        large model, "auto" runs TRW-S first.
     time_limit : float, optional
         Seconds. The bound is valid whenever the solver stops, Ctrl-C included.
     tolerance : float
@@ -74,9 +68,9 @@ def relax(
     >>> relax(model, "cycles").status
     'optimal'
     """
-    if method not in _LOCAL_METHODS:
-        raise InputError(f"method must be one of {', '.join(map(repr, _LOCAL_METHODS))}, not {method!r}.")
-    relaxation, cutters = checked_relaxation(relaxation), _checked_separators(separators)
+    if method not in _METHODS:
+        raise InputError(f"method must be one of {', '.join(map(repr, _METHODS))}, not {method!r}.")
+    relaxation, cutters = _checked_relaxation(relaxation), _checked_separators(separators)
     if (relaxation != "local" or cutters) and method not in ("auto", "highs"):
         raise InputError(f"method={method!r} solves only the local relaxation, without separators. Use 'auto'.")
     options = {"time_limit": time_limit, "max_iterations": max_iterations, "threads": threads, "callback": callback}
@@ -87,14 +81,34 @@ def relax(
         if cutters or not (relaxation in ("local", 1) or (relaxation == 2 and not tracker.graph.n_factors)):
             from polymrf.solvers.tightening import tighten
 
-            tighten(tracker.graph, tracker, relaxation, cutters)
+            tighten(tracker.graph, tracker, relaxation, cutters, pass_messages=method == "auto")
         else:
-            module, function = _LOCAL_METHODS[method]
-            getattr(importlib.import_module(f"polymrf.solvers.{module}"), function)(tracker.graph, tracker)
+            _local_method(method)(tracker.graph, tracker)
         return tracker.result()
 
 
-def checked_relaxation(relaxation: Any) -> str | int:
+def _local_method(method: str) -> Callable[[FactorGraph, Tracker], None]:
+    """Import a method only when it is chosen, so that a run loads only the libraries it needs."""
+    match method:
+        case "highs":
+            from polymrf.solvers.explicit import solve_local_lp
+
+            return solve_local_lp
+        case "trws":
+            from polymrf.solvers.trws import trws
+
+            return trws
+        case "roof":
+            from polymrf.solvers.roof import roof_duality
+
+            return roof_duality
+        case _:
+            from polymrf.solvers.auto import relax_local
+
+            return relax_local
+
+
+def _checked_relaxation(relaxation: Any) -> str | int:
     if is_level(relaxation):
         return int(relaxation)
     if isinstance(relaxation, str) and relaxation in ("local", "cycles"):

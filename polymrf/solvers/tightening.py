@@ -10,58 +10,102 @@ from polymrf.model import FactorGraph
 from polymrf.relaxations.clusters import violated_clusters
 from polymrf.relaxations.cuts import Cuts, Separator
 from polymrf.relaxations.cycles import violated_cycles
+from polymrf.relaxations.family import TableFamily
+from polymrf.relaxations.sherali_adams import family_size
 from polymrf.solvers.conditional_rounding import conditionally_rounded
-from polymrf.solvers.cutting import CuttingPlanes, Round
-from polymrf.solvers.explicit import FEASIBLE_WITHIN
+from polymrf.solvers.cut_duals import CutDuals
+from polymrf.solvers.cutting import CuttingPlanes, Round, affords
 from polymrf.solvers.formulations import CutForm, TableForm
 from polymrf.solvers.tracker import Tracker
 
+_WORTH_PASSING_MESSAGES = 100_000  # table entries
+# A stage that only prepares the next ends when this many rounds gain less than this share of what is at stake.
+_TAIL_ROUNDS, _TAIL_SHARE = 3, 0.05
 
-def tighten(graph: FactorGraph, tracker: Tracker, relaxation: str | int, separators: Sequence[Separator] = ()) -> None:
-    """Solve "local", "cycles" or a level, with any further separators, recording an iteration for each LP."""
-    level = min(relaxation, graph.n_variables) if isinstance(relaxation, int) else 1
-    # Level 3 of a binary pairwise model is its cycle relaxation.
-    compact = CutForm.takes(graph)
-    cycles_suffice = level == 3 and graph.n_factors == 0 and graph.n_labels.max() <= 2
-    with_cycles = relaxation == "cycles" or cycles_suffice or (compact and level > 3)
+
+def tighten(
+    graph: FactorGraph,
+    tracker: Tracker,
+    relaxation: str | int,
+    separators: Sequence[Separator] = (),
+    pass_messages: bool = False,
+) -> None:
+    """Solve "local", "cycles" or a level, with any further separators, recording an iteration for each LP.
+
+    With `pass_messages`, a large model first gets TRW-S, which may settle it long before an LP is loaded.
+    """
+    if pass_messages and graph.entry_start[-1] > _WORTH_PASSING_MESSAGES:
+        from polymrf.solvers.trws import trws
+
+        trws(graph, tracker, impatience=0.001)
+    level = max(min(relaxation, graph.n_variables), 1) if isinstance(relaxation, int) else 1
+    with_cycles = relaxation == "cycles" or level >= 3
+    if not graph.n_factors and (level == 2 or (level == 3 and graph.n_labels.max() <= 2)):
+        level = 1  # the tables of these levels add nothing to the local polytope and the cycles
     chosen = [violated_cycles, *separators] if with_cycles else list(separators)
-    earlier = None
-    if compact:
-        earlier = CuttingPlanes(CutForm(graph, may_use_symmetry=not separators), chosen)
-        run_rounds(earlier, tracker, final=level <= 3)
-        if tracker.should_stop():
+
+    # Cycles in the smallest LP come first. Tables follow for higher levels, and where rounding left a bracket open.
+    loop = None
+    if (compact := CutForm.takes(graph)) or (level >= 3 and graph.n_factors):
+        if tracker.finished or not affords(tracker, 2 * graph.entry_start[-1]):
             return
-    # Tables take over for the higher levels, and where rounding kept the compact form's bracket open.
-    form = TableForm(graph, 1 if cycles_suffice else level)
-    if level >= 3 and not cycles_suffice:
-        chosen = [partial(violated_clusters, form.family), *chosen]
-    loop = CuttingPlanes(form, chosen)
+        form = CutForm(graph, may_use_symmetry=not separators) if compact else TableForm(graph)
+        loop = _started(form, chosen, tracker, None)
+        run_rounds(loop, tracker, final=level == 1)
+    if tracker.should_stop():
+        return
+    family = TableFamily(graph, level)
+    if affords(tracker, family_size(graph, family).nonzeros):
+        earlier, loop = loop, _started(TableForm(graph, family), chosen, tracker, loop)
+        if level >= 3:
+            if earlier is None:
+                run_rounds(loop, tracker, final=False)
+            loop.separators.append(partial(violated_clusters, family))
+        run_rounds(loop, tracker)
+
+
+def _started(
+    form: CutForm | TableForm, separators: list[Separator], tracker: Tracker, earlier: CuttingPlanes | None
+) -> CuttingPlanes:
+    """Return a loop that holds the cuts of an earlier one, or the cycles of a warm start."""
+    loop, warm = CuttingPlanes(form, separators), tracker.warm_certificate
     if earlier is not None:
         loop.add(earlier.cycles())
         loop.add(earlier.cuts())
-    run_rounds(loop, tracker)
+    elif violated_cycles in separators and isinstance(warm, CutDuals) and warm.cycles.fit(form.graph):
+        loop.add(warm.cycles)
+    return loop
 
 
 def run_rounds(loop: CuttingPlanes, tracker: Tracker, final: bool = True) -> None:
-    """Cut until the tracker is content or nothing is violated. `final` says that this is the relaxation asked for."""
-    graph, stage = loop.form.graph, "cuts"
-    tracker.offer_bound(0.0, stage, loop.certificate(Round(0.0, None)))
-    going = not tracker.should_stop()
-    while going:
+    """Cut until the tracker is content or nothing is violated.
+
+    Unless `final`, the loop is only a step towards the relaxation asked for, and also ends when it tails off.
+    """
+    graph, bounds = loop.form.graph, []
+    if tracker.certificate is None:
+        tracker.offer_bound(0.0, "cuts", loop.certificate(Round(0.0, None)))
+    while not tracker.should_stop():
         last = loop.solve(tracker)
         if last.point is not None:
             tracker.offer_labels(conditionally_rounded(graph, last.point.x))
         if tracker.labels is not None:
             _require_satisfied(graph, loop.cuts(), tracker.labels)
         if last.bound > tracker.excess_bound:
-            tracker.offer_bound(last.bound, stage, loop.certificate(last))
+            tracker.offer_bound(last.bound, "cuts", loop.certificate(last))
         tracker.record()
-        if last.point is None or tracker.should_stop():
+        bounds.append(last.bound)
+        if last.point is None or tracker.should_stop() or (not final and _tails_off(bounds, tracker.excess)):
             return
-        violation = loop.form.program.violation(last.values)
-        going = loop.tighten(last)
-        if final and loop.feasible and violation <= FEASIBLE_WITHIN:
-            tracker.offer_point(np.clip(last.point.x[: len(graph.unary)], 0.0, 1.0), max(last.excess, 0.0))
+        if not loop.tighten(last):
+            if final and loop.feasible:
+                tracker.offer_point(np.clip(last.point.x[: len(graph.unary)], 0.0, 1.0), max(last.excess, 0.0))
+            return
+
+
+def _tails_off(bounds: list[float], best: float) -> bool:
+    at_stake = min(best - bounds[-1], bounds[-1] - bounds[0])
+    return len(bounds) > _TAIL_ROUNDS and bounds[-1] - bounds[-1 - _TAIL_ROUNDS] <= _TAIL_SHARE * at_stake
 
 
 def _require_satisfied(graph: FactorGraph, cuts: Cuts, labels: np.ndarray) -> None:
