@@ -7,7 +7,7 @@ import numpy as np
 
 import polymrf as pm
 
-N_VARIABLES, TRIALS = 12, 15
+N_VARIABLES, TRIALS = 12, 10
 PAIRS = np.array(list(combinations(range(N_VARIABLES), 2)))
 EDGE_COUNTS = [6, 12, 18, 24, 36, 50, 66]
 rng = np.random.default_rng(0)

@@ -67,10 +67,13 @@ def _fields(answer: "TightnessReport", as_json: bool) -> dict[str, Any]:
         "branch_sets": [part.tolist() for part in getattr(obstruction, "branch_sets", ())] or None,
         "counterexample_gap": answer.counterexample_gap,
     }
+    parts = answer.decomposition
     if as_json:
-        parts = answer.decomposition
         fields["decomposition"] = [piece._asdict() for piece in parts] if isinstance(parts, list) else parts
         return fields | {"marginals": relaxed and relaxed.marginals, "labels": answer.labels}
+    if isinstance(parts, list):
+        fields["pieces"] = len(parts)
+        fields["special"] = sorted({piece.special for piece in parts} - {None}) or None
     fields |= {name: "undecided" for name in ("tight", "always_tight") if fields[name] is None}
     if fields["branch_sets"]:
         fields["branch_sets"] = " ".join("{" + " ".join(map(str, part)) + "}" for part in fields["branch_sets"])

@@ -33,6 +33,8 @@ def solve_level(model: Model, level: int, budget: Budget, **options: Any) -> Res
         result = relax(model, level, **options)
     else:
         result = relax(model, "local", "roof" if _is_plain_binary(model) else "auto", **options)
+        if result.stopped_by == "stalled" and result.relaxation_value is None:
+            result = relax(model, "local", "highs", **options | {"time_limit": budget.remaining})
     return _noting_interrupt(result, budget)
 
 
@@ -51,7 +53,7 @@ class Comparison:
         value = self.relaxed.relaxation_value
         if self.relaxed.status == "infeasible":
             return 0.0, 0.0
-        return 0.0 if value is None else max(self.bound - value, 0.0), self.energy - self.relaxed.bound
+        return 0.0 if value is None else max(float(self.bound - value), 0.0), float(self.energy - self.relaxed.bound)
 
     def decide(self) -> bool | None:
         """Return whether the relaxation is tight; None if time ran out or the relaxation stalled."""

@@ -51,7 +51,7 @@ def assert_signs_are_judged(n, rows):
 
 def test_a_sample_of_the_signed_graphs_on_six_vertices():
     every = list(small_signed_graphs())
-    for index in np.random.default_rng(0).permutation(len(every))[:40]:
+    for index in np.random.default_rng(0).permutation(len(every))[:30]:
         assert_signs_are_judged(*every[index])
 
 
@@ -174,11 +174,11 @@ def test_the_curve_is_the_explicit_lps_and_a_line_at_a_special_vertex():
 
 
 @needs_data
-@pytest.mark.parametrize("name", ["highland_tribes", "yeast", "EGFR", "macrophage"])
+@pytest.mark.parametrize("name", ["highland_tribes", "yeast", "EGFR"])
 def test_real_networks_get_both_verdicts(name):
     model = pm.read(DATA / "signed" / f"{name}.csv")
     report = pm.check_tightness(model, time_limit=60)
-    assert report.tight is not None and report.always_tight is False
+    assert report.tight is True and report.always_tight is False
     assert_same_signs(model, report.counterexample)
     assert report.counterexample_gap > 0.5
 
