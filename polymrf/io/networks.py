@@ -76,7 +76,9 @@ def _sign_attribute(present: set[Hashable]) -> str:
 
 
 def _from_tables(graph: Any, attribute: str, potentials: bool) -> Model:
-    terms = [((node,), data[attribute]) for node, data in graph.nodes(data=True) if attribute in data]
+    terms: list[tuple[Any, Any]] = [
+        ((node,), data[attribute]) for node, data in graph.nodes(data=True) if attribute in data
+    ]
     for u, v, data in graph.edges(data=True):
         if attribute not in data:
             raise InputError(f"Edge {(u, v)!r} has no attribute {attribute!r}. Name the right one with attribute=.")

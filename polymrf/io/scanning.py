@@ -13,6 +13,7 @@ _WORD_OR_COMMENT = re.compile(rb"#[^\r\n]*|(\S+)")
 _DECIMAL = re.compile(rb"[+-]?(\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?", re.IGNORECASE)
 _HASH, _PLUS, _MINUS, _POINT, _ZERO, _E, _I, _N, _F = b"#+-.0einf"
 _LOWER_CASE = 32
+_LEFT_OVER_AT_ONCE = 1024
 _REACH = 350  # no decimal exponent beyond this gives a float
 _EXACT_REACH = 22  # powers of ten up to this one are floats
 _SMALLEST_NORMAL = float(np.finfo(float).smallest_normal)
@@ -29,19 +30,19 @@ def scan(content: bytes) -> tuple[np.ndarray, dict[int, bytes]]:
     ([nan, 2.0, -inf, 6.8e-05, nan], {4: b'1e-500'})
     """
     text = np.frombuffer(content, np.uint8)
-    most = _count_words(text)
-    values, left_over = np.empty(most), np.empty((most, 3), np.int64)
-    count, n_left_over = _scan(text, _powers_of_ten(), values, left_over)
-    extreme = {}
-    for place, start, end in left_over[:n_left_over].tolist():
-        word = content[start:end]
-        if word.lower() in (b"infinity", b"+infinity", b"-infinity"):
-            values[place] = float(word)
-        elif is_decimal(word):
-            value = float(word)
-            values[place] = value if 0 < abs(value) < math.inf else math.nan  # the kernel has read true zeros
-            if not _SMALLEST_NORMAL <= abs(value) < math.inf:
-                extreme[place] = word
+    values, left_over = np.empty(_count_words(text)), np.empty((_LEFT_OVER_AT_ONCE, 3), np.int64)
+    offset, count, extreme = 0, 0, {}
+    while offset < len(text):
+        offset, count, n_left_over = _scan(text, offset, _powers_of_ten(), values, count, left_over)
+        for place, start, end in left_over[:n_left_over].tolist():
+            word = content[start:end]
+            if word.lower() in (b"infinity", b"+infinity", b"-infinity"):
+                values[place] = float(word)
+            elif is_decimal(word):
+                value = float(word)
+                values[place] = value if 0 < abs(value) < math.inf else math.nan  # the kernel has read true zeros
+                if not _SMALLEST_NORMAL <= abs(value) < math.inf:
+                    extreme[place] = word
     return values[:count], extreme
 
 
@@ -88,10 +89,12 @@ def _count_words(text: np.ndarray) -> int:
 
 
 @kernel(allocates=False)
-def _scan(text: np.ndarray, powers: np.ndarray, values: np.ndarray, left_over: np.ndarray) -> tuple[int, int]:
-    """Fill `values`, and list the place, start and end of each word that Python must convert."""
-    offset = count = n_left_over = 0
-    while offset < len(text):
+def _scan(
+    text: np.ndarray, offset: int, powers: np.ndarray, values: np.ndarray, count: int, left_over: np.ndarray
+) -> tuple[int, int, int]:
+    """Fill `values`, and list the place, start and end of each word that Python must convert, until that is full."""
+    n_left_over = 0
+    while offset < len(text) and n_left_over < len(left_over):
         first = _byte(text, offset)
         if _is_space(first):
             offset += 1
@@ -108,7 +111,7 @@ def _scan(text: np.ndarray, powers: np.ndarray, values: np.ndarray, left_over: n
                 value, n_left_over = np.nan, n_left_over + may_be_number
             values[count] = -value if first == _MINUS else value
             count, offset = count + 1, end + 1
-    return count, n_left_over
+    return offset, count, n_left_over
 
 
 @kernel(allocates=False, inline=True)

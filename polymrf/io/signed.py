@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from polymrf.files import PathLike, read_text
 from polymrf.io.binary import add_signed_edges, cut_form
 from polymrf.io.extras import distinct_names
 from polymrf.io.scanning import scan
+from polymrf.io.vertex_names import as_cell, doubtful_name, number_vertices
 from polymrf.model import Model
 from polymrf.model.costs import LARGEST_COST
 
@@ -26,9 +27,7 @@ _HEADINGS = (
 )
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 50
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_FORMULA = re.compile(r"'*[=+\-@]")  # a spreadsheet would run it, unless an apostrophe comes first
 _BARE_SIGNS = {"+": "1", "-": "-1"}
 
 
@@ -42,7 +41,8 @@ class _Layout(NamedTuple):
 def read_signed(path: PathLike) -> Model:
     text = read_text(path)
     layout = _find_layout(text, path)
-    lines, ends, cells = [], [], []
+    ends: list[str] = []
+    lines, cells = [], []
     for line, row in _rows(text, layout.delimiter, path):
         if line <= layout.last_header_line:
             continue
@@ -59,7 +59,9 @@ def read_signed(path: PathLike) -> Model:
         lines.append(line)
         ends += source, target
         cells.append(weight)
-    names, numbers = _number_vertices(ends)
+    if doubt := doubtful_name(ends):
+        raise FormatError(f"{path}, line {lines[ends.index(doubt[0]) // 2]}: {doubt[0][:60]!r} {doubt[1]}")
+    names, numbers = number_vertices(ends)
     model = Model()
     model.add_variables(len(names), names=names)
     add_signed_edges(model, numbers.reshape(-1, 2), _weights(cells, lines, layout.delimiter, path))
@@ -102,20 +104,6 @@ def _find_layout(text: str, path: PathLike) -> _Layout:
     raise FormatError(f"{path} needs a header row with the columns source, target and weight, and none was found.")
 
 
-def _number_vertices(ends: list[str]) -> tuple[list[Hashable], np.ndarray]:
-    """Whole numbers are put in increasing order, and other names in order of appearance."""
-    spellings = list(dict.fromkeys(ends))
-    names: list[Hashable]
-    if all(map(_INTEGER.fullmatch, spellings)):
-        spellings.sort(key=int)
-        names = list(map(int, spellings))
-    else:
-        names = [name[1:] if name[0] == "'" and _FORMULA.match(name) else name for name in spellings]
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-    by_spelling = {spelling: numbers[name] for spelling, name in zip(spellings, names, strict=True)}
-    return list(numbers), np.fromiter(map(by_spelling.__getitem__, ends), np.int64, len(ends))
-
-
 def _weights(cells: list[str], lines: list[int], delimiter: str, path: PathLike) -> np.ndarray:
     """Read one decimal mark throughout: the one that some cell settles, or else the delimiter's usual one."""
     marked = [cell for cell in cells if "," in cell or "." in cell]
@@ -147,8 +135,8 @@ def write_signed(model: Model, path: Path, delimiter: str = ",") -> None:
         raise UnsupportedModelError(
             f"A signed graph cannot hold the constant {form.offset:.17g}. Cancel it with add_constant, or write .LG."
         )
-    names = [_plain(name) for name in distinct_names(model)]
-    if len(set(names) - {""}) < len(names):
+    names = [as_cell(name) for name in distinct_names(model)]
+    if "" in names or len(number_vertices(names)[0]) < len(names):
         raise UnsupportedModelError("As text, two variables have the same name, or one has a blank name.")
     rows = [(names[u], names[v], w) for (u, v), w in zip(form.edges.tolist(), form.weights.tolist(), strict=True)]
     # A loop of weight 0 keeps a lone vertex, and a negative loop is never satisfied.
@@ -158,8 +146,3 @@ def write_signed(model: Model, path: Path, delimiter: str = ",") -> None:
         writer = csv.writer(file, delimiter=delimiter)
         writer.writerow(["source", "target", "weight"])
         writer.writerows((source, target, repr(weight).removesuffix(".0")) for source, target, weight in rows)
-
-
-def _plain(name: Hashable) -> str:
-    text = str(name).strip()
-    return f"'{text}" if _FORMULA.match(text) and not _INTEGER.fullmatch(text) else text

@@ -1,0 +1,84 @@
+import pytest
+
+import polymrf as pm
+from tests.io.samples import SIGNED, energies, labellings
+
+ROWS = [("a", "b", 1.5), ("b", "c", -2), ("a", "c", 0.25), ("c", "a", -1)]
+
+
+def unsatisfied(sides):
+    return sum(abs(weight) for u, v, weight in ROWS if (sides[u] == sides[v]) == (weight < 0))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SIGNED,
+        "\ufeff" + SIGNED.replace("\n", "\r\n"),
+        SIGNED.replace("\n", "\r"),
+        SIGNED.replace(",", "\t"),
+        SIGNED.replace(",", " , "),
+        SIGNED.replace(",", ";"),
+        SIGNED.replace(",", ";").replace(".", ","),
+        "sep=;\n" + SIGNED.replace(",", ";"),
+        "Alliances, 1954\n\n" + SIGNED.replace("source,target,weight", "From,TO,Sign"),
+        SIGNED.replace("\n", "\n\n,,\n").replace("-2", "−2").replace("1.5", '"+1.5"'),
+        SIGNED.replace("source,target,weight", "# three tribes").replace("-1", "-"),
+        "id,weight,target,source,\n1,1.5,b,a,\n2,-2,c,b\n3,-.75,c,a\n4,-.25,a,a",
+    ],
+)
+def test_as_people_save_it(load, text):
+    model = load("g.csv", text)
+    assert energies(model).tolist() == [unsatisfied(model.named(labels)) for labels in labellings(model)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("source,target\na,b", "needs a header row"),
+        ("source,target,weight\na,b,1,5", "line 2: the row has more than 3 cells"),
+        ('source,target,weight\na,b,"1,500"', "line 2: .*no thousands separator"),
+        ("source;target;weight\na;b;1.500", "line 2: .*decimal comma"),
+        ("source;target;weight\na;b;1,5\na;c;2.5", "line 3: .*decimal comma"),
+        ("source,target,weight\n\na,b,", "line 3: .*one is missing"),
+        ("source,target,weight\na,b,inf", "line 2: expected a finite weight"),
+        ("source,target,weight\na,b,1 000", "line 2: expected a finite weight"),
+        ("source,target,weight\n1,2,1\nNaN,2,1", "line 3: 'NaN' .*missing"),
+        ("source,target,weight\na,b,1\n# a,c,1", "line 3: .*comment"),
+        ("source,target,weight,sign\na,b,2,-1", "line 1: keep one column"),
+    ],
+)
+def test_ambiguity_is_refused(load, text, message):
+    with pytest.raises(pm.FormatError, match=message):
+        load("g.csv", text)
+
+
+@pytest.mark.parametrize(
+    ("rows", "names"),
+    [
+        ("1.0,2,1\n2.000000e+00,1,1", [1, 2]),
+        ("1,1.000,1\n007,7,1", ["1", "1.000", "007", "7"]),
+        ("\u00e9,a,1\ne\u0301,A,1", ["\u00e9", "a", "A"]),
+        ("#tag,b,1", ["#tag", "b"]),
+    ],
+)
+def test_which_spellings_are_one_vertex(load, rows, names):
+    assert list(load("g.csv", f"source,target,weight\n{rows}").names.numbers) == names
+
+
+def test_whole_numbers_are_sorted_and_evidence_files_count_variables(load, saved):
+    text = "source,target,weight\n10,2,1\n1,2,-1"
+    assert list(load("g.csv", text).named([0, 0, 0])) == [1, 2, 10]
+    assert load("g.csv", text, evidence=saved("e.evid", "1 2 1")).evidence == {2: 1}
+    assert load("g.csv", text, evidence={2: 1}).evidence == {1: 1}
+
+
+@pytest.mark.parametrize("name", ["g.csv", "g.tsv"])
+def test_names_stay_text_and_come_back(tmp_path, name):
+    names = ["=1+1", "@sum", "'-x", 'a,"b"\tc', "#1", "é\nlone"]
+    model = pm.Model()
+    model.add_variables(len(names), names=names)
+    model.add_pairwise([[0, 1], [2, 3], [4, 0]], pm.Potts(1))
+    pm.write(model, tmp_path / name)
+    assert "\n'=1+1" in (tmp_path / name).read_text(encoding="utf-8")
+    assert set(pm.read(tmp_path / name).named([0] * 6)) == set(names)
