@@ -34,7 +34,8 @@ def solve_level(model: Model, level: int, budget: Budget, **options: Any) -> Res
     else:
         result = relax(model, "local", "roof" if _is_plain_binary(model) else "auto", **options)
         if result.stopped_by == "stalled" and result.relaxation_value is None:
-            result = relax(model, "local", "highs", **options | {"time_limit": budget.remaining})
+            options["time_limit"] = budget.remaining
+            result = relax(model, "local", "highs", **options)
     return _noting_interrupt(result, budget)
 
 
