@@ -76,12 +76,18 @@ def ball(n: int, error: float | None = None, *, k: int | None = None, inner: boo
     True
     """
     k = _folds(k, error, _count(n, "n", 1))
-    cone = second_order_cone(n, k=k, inner=inner)
-    # The radius is column 0. It becomes the constant 1, and the other columns get bounds that they never reach,
-    # which keep dual bounds finite.
-    radius, reach = cone.A[:, [0]].toarray().ravel(), 2 * (1 + radial_error(k, n))
-    limits = cone.row_lower - radius, cone.row_upper - radius, np.maximum(cone.lower[1:], -reach), reach
-    return Polyhedron(cone.A[:, 1:], *limits, visible=np.arange(n), blocks={"x": np.arange(n)})
+    result, planar = Polyhedron(), _planar_cone(k, inner)
+    if n == 1:
+        result.add_variables(1, -1, 1, name="x")
+        return result
+    # The radius is the planar cone's column 0. At the root it becomes the constant 1.
+    radius = planar.A[:, [0]].toarray().ravel()
+    limits = planar.row_lower - radius, planar.row_upper - radius, planar.lower[1:]
+    _add_tree(result, n, np.zeros(0, np.int64), Polyhedron(planar.A[:, 1:], *limits, visible=[0, 1]), planar)
+    # Bounds that no column reaches keep dual bounds finite.
+    result.upper[:] = 2 * (1 + radial_error(k, n))
+    result.lower[:n] = -result.upper[:n]
+    return result
 
 
 def second_order_cone(n: int, error: float | None = None, *, k: int | None = None, inner: bool = False) -> Polyhedron:
@@ -93,15 +99,12 @@ def second_order_cone(n: int, error: float | None = None, *, k: int | None = Non
     [True, False]
     """
     k = _folds(k, error, _count(n, "n", 1))
-    require_memory(500.0 * n * (k + 1), f"A cone in {n:,} dimensions")
     cone, planar = Polyhedron(), _planar_cone(k, inner)
-    radius, level = cone.add_variables(lower=0, name="t"), cone.add_variables(n, name="x")
+    radius = cone.add_variables(lower=0, name="t")
     if n == 1:
-        cone.add_rows(np.append(radius, level), [[1, 1], [1, -1]], lower=0)
-    while (pairs := len(level) // 2) > 0:
-        norms = radius[None] if len(level) == 2 else cone.add_variables(pairs, lower=0, visible=False)
-        cone.constrain(np.column_stack([norms, level[: 2 * pairs].reshape(pairs, 2)]), planar)
-        level = np.append(norms, level[2 * pairs :])
+        cone.add_rows(np.append(radius, cone.add_variables(1, name="x")), [[1, 1], [1, -1]], lower=0)
+    else:
+        _add_tree(cone, n, radius, planar, planar)
     return cone
 
 
@@ -123,6 +126,15 @@ def polygon(sides: int | None = None, *, error: float | None = None, inner: bool
     normals = np.column_stack([np.cos(angles), np.sin(angles)])
     normals[np.abs(normals) < 1e-12] = 0.0
     return Polyhedron(normals, row_upper=math.cos(math.pi / sides) if inner else 1.0, blocks={"x": np.arange(2)})
+
+
+def _add_tree(result: Polyhedron, n: int, radius: np.ndarray, root: Polyhedron, planar: Polyhedron) -> None:
+    """Add n coordinates and bound their norm. Each pair's norm joins the end of a queue, until one pair is left."""
+    require_memory(48.0 * n * planar.A.nnz, f"A cone in {n:,} dimensions")
+    point, norms = result.add_variables(n, name="x"), result.add_variables(n - 2, lower=0, visible=False)
+    pairs = np.append(point, norms).reshape(-1, 2)
+    result.constrain(np.append(radius, pairs[-1]), root)
+    result.constrain(np.column_stack([norms, pairs[:-1]]), planar)
 
 
 def _planar_cone(k: int, inner: bool) -> Polyhedron:

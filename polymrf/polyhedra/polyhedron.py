@@ -146,10 +146,8 @@ class Polyhedron:
         part = part.copy() if part is self else part
         count = math.prod(where.shape[:-1])
         require_memory(48.0 * count * (part.A.nnz + part.n_columns), f"Adding {count:,} copies of {part}")
-        points, (own, first, coordinate) = (
-            where.reshape(count, part.n_visible),
-            np.unique(part.visible_columns, return_index=True, return_inverse=True),
-        )
+        points = where.reshape(count, part.n_visible)
+        own, first, coordinate = np.unique(part.visible_columns, return_index=True, return_inverse=True)
         hidden, places = np.setdiff1d(np.arange(part.n_columns), own), np.empty((count, part.n_columns), np.int64)
         places[:, own] = points[:, first]
         bounds = part.lower[hidden], part.upper[hidden]
@@ -158,7 +156,7 @@ class Polyhedron:
         np.minimum.at(self.upper, places[:, own].ravel(), np.tile(part.upper[own], count))
         starts = np.append(0, part.A.indptr[1:] + part.A.nnz * np.arange(count)[:, None])
         limits = np.tile(part.row_lower, count), np.tile(part.row_upper, count)
-        self._append_rows(np.tile(part.A.data, count), places[:, part.A.indices].ravel(), starts, *limits)
+        self._append_rows(np.tile(part.A.data, count), places.take(part.A.indices, axis=1).ravel(), starts, *limits)
         if len(own) < part.n_visible:  # a column that is shown twice makes two coordinates equal
             repeated = first[coordinate] != np.arange(part.n_visible)
             self.add_rows(np.stack([points, points[:, first[coordinate]]], axis=-1)[:, repeated], [1, -1], 0, 0)

@@ -92,7 +92,7 @@ class Polytope:
         """Independent equations for the affine hull; ``0 == 1`` if the polytope is empty."""
         if not self._points:
             return [Row((0,) * self.n_coordinates, 1)]
-        return _rows(np.array(_matrix(self._whole).nullspace().to_list(), object).reshape(-1, self.n_coordinates + 1))
+        return _rows(np.array(_gram(self._whole).nullspace().to_list(), object).reshape(-1, self.n_coordinates + 1))
 
     @cached_property
     def facets(self) -> list[Row]:
@@ -126,7 +126,7 @@ class Polytope:
             return "invalid"
         if (slack > 0).all():
             return "valid"
-        return "facet" if _matrix(self._whole[slack == 0]).rank() == self.dimension else "face"
+        return "facet" if _gram(self._whole[slack == 0]).rank() == self.dimension else "face"
 
     def contains(self, point: Any) -> bool:
         """Whether the point lies in the polytope, exactly."""
@@ -155,7 +155,7 @@ class Polytope:
     @cached_property
     def _independent(self) -> list[int]:
         """The earliest columns of `_whole` that determine the others."""
-        return list(_matrix(self._whole.T @ self._whole).rref_den()[2]) if self._points else []
+        return list(_gram(self._whole).rref_den()[2]) if self._points else []
 
     def _checked(self, values: Any, name: str, sign: int = 1) -> Point:
         point = _point(values, name)
@@ -169,7 +169,8 @@ def _homogeneous_rows(polyhedron: Polyhedron) -> tuple[np.ndarray, np.ndarray]:
     width, zero = polyhedron.n_columns, Fraction(0)
     normals = np.vstack([np.eye(width), polyhedron.A.toarray()])
     limits = np.append(polyhedron.lower, polyhedron.row_lower), np.append(polyhedron.upper, polyhedron.row_upper)
-    equations, inequalities = [], [[Fraction(1), *[zero] * width]]
+    equations: list[list[Fraction]] = []
+    inequalities = [[Fraction(1), *[zero] * width]]
     for normal, lower, upper in zip(normals.tolist(), *limits, strict=True):
         exact = [_rational(value, "A") if value else zero for value in normal]
         if lower > -np.inf:
@@ -192,11 +193,14 @@ def _rows(homogeneous: np.ndarray) -> list[Row]:
     return sorted(Row(tuple(-int(value) for value in row[1:]), int(row[0])) for row in primitive(homogeneous))
 
 
-def _matrix(rows: np.ndarray) -> Any:
+def _gram(rows: np.ndarray) -> Any:
+    """Return a square sympy matrix with the same row space."""
     from sympy import ZZ
     from sympy.polys.matrices import DomainMatrix
 
-    return DomainMatrix.from_list(rows.tolist(), ZZ).to_sparse()
+    if len(rows) * np.abs(rows).max() ** 2 < 2**63:
+        rows = rows.astype(np.int64)
+    return DomainMatrix.from_list((rows.T @ rows).tolist(), ZZ).to_sparse()
 
 
 def _point(values: Any, name: str) -> Point:

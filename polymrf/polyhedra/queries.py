@@ -1,5 +1,7 @@
 """Questions about a polyhedron's visible points that linear programs answer."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,15 @@ from polymrf.polyhedra.polyhedron import Polyhedron
 MOST_OUTLINE_VERTICES = 20_000
 # The least that HiGHS accepts. Its defaults would blur the finer discs.
 _TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-# The dual tolerance is absolute, so costs near 2^12 make it a relative one of 2e-14.
-_COST_EXPONENT = 12
+# Those are absolute, so costs and limits scaled to near 2^12 make them a relative 2e-14.
+_WORKING_EXPONENT = 12
 
 
 def support(polyhedron: Polyhedron, direction: ArrayLike) -> Any:
-    directions, session = _points(polyhedron, direction, "direction"), _maximiser(polyhedron)
+    directions, farthest = _points(polyhedron, direction, "direction"), _maximiser(polyhedron)
     values = np.empty(directions.shape[:-1])
     for index in np.ndindex(values.shape):
-        values[index] = _farthest(session, directions[index])[0]
+        values[index] = farthest(directions[index])[0]
     return values if values.ndim else float(values)
 
 
@@ -43,7 +45,7 @@ def contains(polyhedron: Polyhedron, point: ArrayLike, tolerance: float) -> Any:
 
 
 def is_empty(polyhedron: Polyhedron) -> bool:
-    return _solved(_maximiser(polyhedron)).status == "infeasible"
+    return _maximiser(polyhedron)(np.zeros(polyhedron.n_visible))[0] == -np.inf
 
 
 def outline(polyhedron: Polyhedron, tolerance: float = 1e-9) -> np.ndarray:
@@ -59,13 +61,13 @@ def outline(polyhedron: Polyhedron, tolerance: float = 1e-9) -> np.ndarray:
     """
     if polyhedron.n_visible != 2:
         raise InputError(f"An outline needs 2 visible coordinates, not {polyhedron.n_visible}; project it first.")
-    session, shown = _maximiser(polyhedron), polyhedron.visible_columns
+    farthest = _maximiser(polyhedron)
 
     def extreme(direction: np.ndarray) -> np.ndarray:
-        value, x = _farthest(session, direction)
+        value, point = farthest(direction)
         if value == np.inf:
             raise InputError(f"The polyhedron is unbounded in the direction {direction.tolist()}; intersect it first.")
-        return np.zeros(0) if x is None else x[shown]
+        return np.zeros(0) if point is None else point
 
     corners = np.array([extreme(direction) for direction in np.array([[1.0, 0], [0, 1], [-1, 0], [0, -1]])])
     if not corners.size:
@@ -106,16 +108,27 @@ def _points(polyhedron: Polyhedron, values: ArrayLike, name: str) -> np.ndarray:
     return points
 
 
-def _maximiser(polyhedron: Polyhedron) -> Session:
-    return Session(polyhedron.program(maximize=True), **_TIGHT)
+def _maximiser(polyhedron: Polyhedron) -> Callable[[np.ndarray], tuple[float, np.ndarray | None]]:
+    """Return a function from a direction to its support and a visible point that reaches it, if any does."""
+    program = polyhedron.program(maximize=True)
+    limits, shown = (program.row_lower, program.row_upper, program.lower, program.upper), program.visible_columns
+    growth = max(_magnifying_exponent(np.concatenate(limits)), 0)
+    for limit in limits:
+        np.ldexp(limit, growth, out=limit)
+    session = Session(program, **_TIGHT)
+
+    def farthest(direction: np.ndarray) -> tuple[float, np.ndarray | None]:
+        exponent = _magnifying_exponent(direction)
+        program.c = np.ldexp(np.bincount(shown, direction, program.n_columns), exponent)
+        found = _solved(session)
+        point = None if found.x is None else np.ldexp(found.x[shown], -growth)
+        return math.ldexp(found.objective, -exponent - growth) + 0.0, point
+
+    return farthest
 
 
-def _farthest(session: Session, direction: np.ndarray) -> tuple[float, np.ndarray | None]:
-    program = session.program
-    exponent = _COST_EXPONENT - int(np.frexp(np.abs(direction).max(initial=0.0))[1])
-    program.c = np.ldexp(np.bincount(program.visible_columns, direction, program.n_columns), exponent)
-    found = _solved(session)
-    return float(np.ldexp(found.objective, -exponent)) + 0.0, found.x
+def _magnifying_exponent(values: np.ndarray) -> int:
+    return _WORKING_EXPONENT - math.frexp(np.abs(values).max(initial=0.0, where=np.isfinite(values)))[1]
 
 
 def _solved(session: Session) -> Solution:

@@ -78,7 +78,7 @@ class MarginalProgram(LinearProgram):
         link = [self._table_number(integer_array(part, "scope").ravel()) for part in (scope, variable)]
         found = np.flatnonzero((self.links == link).all(axis=1))
         if not len(found):
-            raise InputError(f"No rows tie {scope} to {variable}.")
+            raise InputError(f"No rows tie {scope!r} to {variable!r}.")
         return np.arange(self.link_start[found[0]], self.link_start[found[0] + 1])
 
     @cached_property
@@ -221,7 +221,12 @@ def marginal_program(
     if graph.constant == np.inf:  # becomes the row 0 = 1
         matrix, right_side = sparse.vstack([matrix, sparse.csr_array((1, len(costs)))]), np.append(right_side, True)
     offset = graph.constant if graph.constant < np.inf else 0.0
-    layout = {"n_labels": graph.n_labels, "variables": variables, "scope_start": scope_start, "links": links}
+    layout: dict[str, Any] = {
+        "n_labels": graph.n_labels,
+        "variables": variables,
+        "scope_start": scope_start,
+        "links": links,
+    }
     return MarginalProgram(
         matrix, right_side, right_side, 0.0, upper, costs, offset, whole, False, column_start, **layout
     )

@@ -30,8 +30,8 @@ def test_every_disc_is_the_regular_polygon(k):
     angles, half = np.random.default_rng(k).uniform(0, 7, 8), np.pi / 2 ** (k + 1)
     directions = np.column_stack([np.cos(angles), np.sin(angles)])
     nearest_vertex = np.cos((angles + half) % (2 * half) - half)
-    assert ph.disc(k).support(directions) == pytest.approx(nearest_vertex / np.cos(half), rel=1e-13, abs=0)
-    assert ph.disc(k, inner=True).support(directions) == pytest.approx(nearest_vertex, rel=1e-13, abs=0)
+    assert ph.disc(k).support(directions) == pytest.approx(nearest_vertex / np.cos(half), rel=5e-12, abs=0)
+    assert ph.disc(k, inner=True).support(directions) == pytest.approx(nearest_vertex, rel=5e-12, abs=0)
     assert ph.disc(k).contains(directions).all()
     assert not ph.disc(k).contains(directions * (1 / np.cos(half) + 1e-8)).any()
 

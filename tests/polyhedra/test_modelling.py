@@ -66,6 +66,12 @@ def test_outline_finds_exactly_the_vertices(scale):
     assert ph.outline(ph.box([1, 2], [1, 2])).tolist() == [[1, 2]]
 
 
+def test_a_tiny_polyhedron_is_not_lost_in_tolerances():
+    tiny = pm.Polyhedron([[1, 2], [2, 1]], row_upper=3e-15, lower=0)
+    assert tiny.support([1, 1]) == pytest.approx(2e-15, rel=1e-12, abs=0) and len(ph.outline(tiny)) == 4
+    assert ph.is_empty(ph.intersection(tiny, ph.box([2e-15, 0], [3e-15, 0])))
+
+
 def test_rows_added_one_by_one_leave_copies_alone():
     grown = pm.Polyhedron()
     snapshots = []
