@@ -27,7 +27,9 @@ def embed_in_grid(source: Circuit, max_objects: int = MAX_OBJECTS) -> Rewiring:
     bars, shape = _bars(graph, order, column_of)
     width = shape[1]
     if shape[0] * width > max_objects:
-        raise CircuitTooLargeError(f"The grid would have {shape[0]:,} x {width:,} objects.")
+        raise CircuitTooLargeError(
+            f"The grid would have {shape[0]:,} x {width:,} objects, and the limit is {max_objects:,}."
+        )
     circuit = Circuit()
     for _ in range(shape[0] * width):
         circuit.variable()

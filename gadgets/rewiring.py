@@ -1,11 +1,12 @@
 """Equivalent circuits on simpler graphs: planar, or of degree at most 3."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
-from gadgets.circuit import Circuit, Edge, Labels, Port, Role
+from gadgets.circuit import Circuit, Edge, Port, Role
 from gadgets.lifting import Message, Vector, backpropagate, evaluate, link_message
 
 
@@ -104,6 +105,9 @@ def planarize(source: Circuit, max_objects: int = MAX_OBJECTS) -> Rewiring:
     """
     import networkx as nx
 
+    refusal = CircuitTooLargeError(f"The planar circuit would have more than {max_objects:,} objects.")
+    if source.n_objects > max_objects:
+        raise refusal
     graph = to_graph(source)
     result = _without_edges(source)
     # Blocks meet only at cut vertices, so each can be drawn on its own.
@@ -113,10 +117,11 @@ def planarize(source: Circuit, max_objects: int = MAX_OBJECTS) -> Rewiring:
             for number in numbers:
                 result.keep(number, source.edges[number][:2], source.edges[number][2:4])
             continue
-        steps = _sweep_order(source, numbers)
-        # A dry run counts the crossings, so that a hopeless job is refused before it is built.
-        _Sweep(source, None, max_objects - result.circuit.n_objects).run(steps)
-        _Sweep(source, result, max_objects).run(steps)
+        steps, room = _sweep_order(source, numbers), max_objects - result.circuit.n_objects
+        # Counting the crossings first refuses a hopeless job before it is built.
+        if any(13 * count > room for count in accumulate(len(between) for _, between, _ in _branches(steps))):
+            raise refusal
+        _build(result, steps)
     return result
 
 
@@ -147,44 +152,39 @@ def _sweep_order(source: Circuit, numbers: list[int]) -> list[_Step]:
     return list(steps.items())
 
 
-class _Sweep:
-    """Places objects from top to bottom. Each port that is needed further down hangs there as one wire."""
+def _branches(steps: list[_Step]) -> Iterator[tuple[Port, list[Port], int]]:
+    """Place objects from top to bottom, and yield each edge's earlier port, the wires it crosses, and its number.
 
-    def __init__(self, source: Circuit, result: Rewiring | None, room: int) -> None:
-        self.source, self.result, self.room = source, result, room
-        self.wires: list[Port] = []  # from left to right
-        self.ends: dict[Port, Port] = {}  # where a wire's value is now, if it has been crossed
+    Each port that is needed further down hangs there as one wire, however many edges will branch off it.
+    """
+    uses = Counter(port for _, incoming in steps for port, _ in incoming)
+    outgoing: dict[int, list[Port]] = {}
+    for port in uses:
+        outgoing.setdefault(port[0], []).append(port)
+    wires: list[Port] = []  # from left to right
+    gap = 0
+    for u, incoming in steps:
+        if incoming:
+            # Settle beside the wire with most uses left, which is the likeliest to be read again.
+            gap = wires.index(max(incoming, key=lambda arrival: uses[arrival[0]])[0])
+            gap += any(wires.index(port) > gap for port, _ in incoming)
+        nearest_first = sorted((abs(wires.index(port) + 0.5 - gap), port, number) for port, number in incoming)
+        for _, port, number in nearest_first:
+            position = wires.index(port)
+            yield port, wires[position + 1 : gap] if position < gap else wires[gap:position][::-1], number
+            uses[port] -= 1
+            if not uses[port]:
+                del wires[position]
+                gap -= position < gap
+        wires[gap:gap] = outgoing.get(u, [])
 
-    def run(self, steps: list[_Step]) -> None:
-        uses = Counter(port for _, incoming in steps for port, _ in incoming)
-        outgoing: dict[int, list[Labels]] = {}
-        for u, labels in uses:
-            outgoing.setdefault(u, []).append(labels)
-        gap = 0
-        for u, incoming in steps:
-            if incoming:
-                # Settle beside the wire with most uses left, which is the likeliest to be read again.
-                gap = self.wires.index(max(incoming, key=lambda arrival: uses[arrival[0]])[0])
-                gap += any(self.wires.index(port) > gap for port, _ in incoming)
-            for port, number in sorted(incoming, key=lambda arrival: abs(self.wires.index(arrival[0]) + 0.5 - gap)):
-                position = self.wires.index(port)
-                between = self.wires[position + 1 : gap] if position < gap else self.wires[gap:position][::-1]
-                self._branch(port, between, number)
-                uses[port] -= 1
-                if not uses[port]:
-                    del self.wires[position]
-                    gap -= position < gap
-            self.wires[gap:gap] = [(u, labels) for labels in outgoing.get(u, [])]
 
-    def _branch(self, port: Port, between: list[Port], number: int) -> None:
-        """Lead a port's value across other wires, and close the source's edge `number` with it."""
-        if self.result is None:
-            self.room -= 13 * len(between)
-            if self.room < 0:
-                raise CircuitTooLargeError("The crossings of the planar circuit would pass the limit on its objects.")
-            return
-        end = self.ends.get(port, port)
+def _build(result: Rewiring, steps: list[_Step]) -> None:
+    """Lead each edge's value across the wires in its way, and close the edge with it."""
+    ends: dict[Port, Port] = {}  # where a wire's value is now, if it has been crossed
+    for port, between, number in _branches(steps):
+        end = ends.get(port, port)
         for wire in between:
-            end, self.ends[wire] = self.result.circuit.cross(end, self.ends.get(wire, wire))
-        tail, head = self.source.edges[number][:2], self.source.edges[number][2:4]
-        self.result.keep(number, *((end, head) if port == tail else (tail, end)))
+            end, ends[wire] = result.circuit.cross(end, ends.get(wire, wire))
+        tail, head = result.source.edges[number][:2], result.source.edges[number][2:4]
+        result.keep(number, *((end, head) if port == tail else (tail, end)))

@@ -43,6 +43,6 @@ def rows(scaling, sizes):
 
 
 def run(shrink=1):
-    for scaling, largest in ("classical", 5000), ("adaptive", 7000):
+    for scaling, largest in ("classical", 5600), ("adaptive", 7300):
         sizes = [max(2, largest // (divisor * shrink)) for divisor in (100, 30, 10, 3, 1)]
         report(f"Reducing a banded LP, {scaling} scaling", rows(scaling, sizes))

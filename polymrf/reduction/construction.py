@@ -12,6 +12,9 @@ from gadgets.lifting import Exact, Message, Vector
 from polymrf.errors import TooLargeError
 from polymrf.model import Model
 
+# A planar circuit's grid has many cells an object, so a larger one is refused before it is laid out.
+_MOST_OBJECTS_FOR_GRID = 50_000
+
 
 @dataclass(frozen=True, eq=False)
 class Construction:
@@ -23,13 +26,18 @@ class Construction:
     @classmethod
     def rewired(cls, encoding: gadgets.Encoding, planar: bool, degree3: bool, grid: bool) -> "Construction":
         """Apply the variants in the one order that works: the copies that lower a degree cannot be crossed."""
-        steps = {gadgets.planarize: planar or grid, gadgets.limit_degree: degree3 or grid, gadgets.embed_in_grid: grid}
-        result = cls(encoding)
+        result, limit = cls(encoding), _MOST_OBJECTS_FOR_GRID if grid else gadgets.MAX_OBJECTS
         try:
-            for rewire in filter(steps.get, steps):
-                result.rewirings.append(rewire(result.circuit))
+            if planar or grid:
+                result.rewirings.append(gadgets.planarize(result.circuit, limit))
+            if degree3 or grid:
+                result.rewirings.append(gadgets.limit_degree(result.circuit))
+            if grid:
+                result.rewirings.append(gadgets.embed_in_grid(result.circuit))
         except gadgets.CircuitTooLargeError as error:
-            raise TooLargeError(f"{error} Planar and grid models stop at {gadgets.MAX_OBJECTS:,} objects.") from None
+            raise TooLargeError(
+                f"This LP is too large for the {'grid' if grid else 'planar'} variant. {error}"
+            ) from None
         return result
 
     @property
