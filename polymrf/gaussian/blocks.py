@@ -1,0 +1,87 @@
+"""Persistency from exact solutions on overlapping blocks of a large graph.
+
+With everything outside a block at the bottom of the box, the block's best response is at most an optimum.
+Small blocks are cheap and settle most states, because influence fades with distance.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from polymrf.gaussian.persistency import tighten
+from polymrf.gaussian.problem import Graph, Problem, components, costs_by_state
+from polymrf.kernels import kernel
+
+Solver = Callable[[Problem, float], tuple[np.ndarray, float]]
+
+FIRST_BLOCK = 200  # variables
+FEW_BITS = 250  # so few are quicker to search directly
+SUCCESS = 0.05  # share of a block's bits
+
+
+def tighten_by_blocks(problem: Problem, solve: Solver, goal: float, deadline: float) -> float:
+    """Shrink the box in place with ever larger blocks, until fewer than `goal` bits are open.
+
+    Returns the total gap of the blocks' solutions, by which the best point in the box may miss the optimum.
+    """
+    slack, size = 0.0, FIRST_BLOCK
+    sparse = len(problem.graph.weights) < 30 * problem.size
+    while sparse and 3 * size < problem.size and problem.open_bits >= max(goal, FEW_BITS):
+        bits = problem.open_bits
+        slack += _sweep(problem, solve, size, deadline)
+        mirror = problem.mirrored()
+        slack += _sweep(mirror, solve, size, deadline)
+        problem.lower_top(mirror)
+        tighten(problem, deadline)
+        if time.monotonic() > deadline:
+            break
+        if problem.open_bits > 0.8 * bits:
+            size *= 2
+    return slack
+
+
+def _sweep(problem: Problem, solve: Solver, size: int, deadline: float) -> float:
+    # A block that rises lets its neighbours rise, so the sweep spreads from each success before it moves on.
+    scratch, covered = np.full(problem.size, -1), np.zeros(problem.size, bool)
+    unlikely = np.zeros(problem.size, bool)  # inside a block that decided little
+    rim = components(problem.graph, ~covered)[0][-1]  # a block there has the least boundary to hold it down
+    seeds, front, slack = deque(_ball(problem.graph, rim, problem.size, scratch).tolist()), deque[int](), 0.0
+    while front or seeds:
+        skipped, seed = (covered, front.popleft()) if front else (unlikely, seeds.popleft())
+        if skipped[seed] or covered[seed] or problem.low_state[seed] == problem.high_state[seed]:
+            continue
+        nodes = _ball(problem.graph, seed, size, scratch)
+        block = problem.restricted(nodes, problem.low, scratch)
+        x, gap = solve(block.copy_box(), deadline)
+        if time.monotonic() > deadline:
+            break
+        x = x.clip(block.low, block.high)
+        state = costs_by_state(block, x).argmin(axis=1)
+        problem.low[nodes], problem.low_state[nodes] = x, state
+        slack += gap
+        if (state - block.low_state).sum() > SUCCESS * block.open_bits:
+            covered[nodes[: size // 2]] = True
+            front.extend(nodes[size // 2 :].tolist())
+        else:
+            covered[nodes[: size // 8]] = unlikely[nodes] = True
+    return slack
+
+
+@kernel
+def _ball(graph: Graph, seed: int, size: int, scratch: np.ndarray) -> np.ndarray:
+    # The `size` variables nearest to `seed`, nearest first. `scratch` is -1 throughout, before and after.
+    nodes = np.zeros(size, np.int64)
+    nodes[0], scratch[seed] = seed, 0
+    found = 1
+    for place in range(size):
+        if place == found:
+            break
+        for other in graph.neighbours[graph.starts[nodes[place]] : graph.starts[nodes[place] + 1]]:
+            if found < size and scratch[other] < 0:
+                nodes[found], scratch[other] = other, 0
+                found += 1
+    for node in nodes[:found]:
+        scratch[node] = -1
+    return nodes[:found]

@@ -1,0 +1,70 @@
+"""Eliminating the variables that are plainly quadratic throughout the box."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from polymrf.gaussian.factor import Factor, follow, release_all, solved
+from polymrf.gaussian.problem import HELD, Graph, Problem, force_noise, gradient, springs, tension
+from polymrf.kernels import kernel
+
+
+class Condensed(NamedTuple):
+    """The Schur complement on `kept`, with the way back."""
+
+    target: Problem
+    source: Problem
+    kept: np.ndarray
+    factor: Factor
+    linear: np.ndarray
+
+    def decode(self, kept_x: np.ndarray) -> np.ndarray:
+        x = np.zeros(self.source.size)
+        x[self.kept] = kept_x
+        x += solved(self.factor, self.source.graph.matrix() @ x - self.linear)
+        return x.clip(self.source.low, self.source.high)
+
+
+def _plain_variables(problem: Problem) -> np.ndarray:
+    """Mask of the variables with a decided state that no bound or breakpoint can touch."""
+    low, high, anchor, state = problem.low, problem.high, problem.anchor, problem.low_state
+    one_piece = (state == HELD) | (problem.stiffness == 0) | (low >= anchor) | (high <= anchor)
+    plain = (state == problem.high_state) & one_piece
+    active = springs(problem, state, high > anchor)
+    for corner, inward in ((low, 1), (high, -1)):
+        plain &= inward * (gradient(problem, corner) + active * (corner - anchor)) <= force_noise(problem, corner)
+    return plain
+
+
+def condense(problem: Problem, empty: Factor, deadline: float) -> Condensed | None:
+    """Minimise out the plain variables, by one solve for each of the others.
+
+    None if the dense result would be no cheaper to work on, or if time ran out.
+    """
+    plain = _plain_variables(problem)
+    kept = np.flatnonzero(~plain)
+    if 2 * len(kept) >= problem.size or len(kept) ** 2 > 8 * len(empty.rows):
+        return None
+    factor = empty.copy()
+    active = springs(problem, problem.low_state, problem.high > problem.anchor)
+    release_all(factor, problem.graph, plain, active)
+    linear, weights = problem.linear - active * problem.anchor, problem.graph.matrix()
+    coupling = np.zeros((len(kept), len(kept)))
+    for row in range(len(kept)):
+        if time.monotonic() > deadline:
+            return None
+        _couple(problem.graph, factor, kept[row:], np.zeros(problem.size), coupling[row, row:])
+    first, second = np.nonzero(np.triu(coupling, 1))
+    target = problem.take(kept, Graph.from_edges(len(kept), first, second, coupling[first, second]))
+    target.curvature[:] += (weights @ solved(factor, problem.curvature + active))[kept]
+    target.linear[:] += (weights @ solved(factor, linear))[kept]
+    return Condensed(target, problem, kept, factor, linear)
+
+
+@kernel(allocates=False)
+def _couple(graph: Graph, factor: Factor, nodes: np.ndarray, response: np.ndarray, coupling: np.ndarray) -> None:
+    # The pull on each of `nodes` when the first of them moves by 1.
+    follow(factor, graph, nodes[0], response)
+    for place in range(1, nodes.size):
+        coupling[place] = -tension(graph, response, nodes[place])

@@ -1,0 +1,172 @@
+"""The exact solver: shrink the box, split the graph, and search only what is left."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from polymrf.gaussian.blocks import tighten_by_blocks
+from polymrf.gaussian.elimination import condense
+from polymrf.gaussian.factor import Factor, elimination_order, empty_factor, solved
+from polymrf.gaussian.persistency import local_minimum, separable_gap, tighten
+from polymrf.gaussian.pivoting import Cursor, lowest_cursor, open_bits
+from polymrf.gaussian.problem import BELOW, HELD, Problem, components, diagonal, energy_change, gradient
+from polymrf.gaussian.submodular import Progress, minimum_norm
+from polymrf.gaussian.trees import solve_forest
+
+Answer = tuple[np.ndarray, float]  # a feasible point, and a bound on how far it is above the optimum
+
+SEARCH_TOLERANCE = 1e-10  # of the least penalty at stake
+RESTART_SHARE = 0.5  # of the bits; deciding so many pays for shrinking the problem
+RESTART_COST = 6  # in vertices of a small problem
+SMALL = 60  # variables; below this, shrinking costs more than it saves
+
+
+def solve(problem: Problem, deadline: float) -> Answer:
+    """Minimise, shrinking the problem's box in place."""
+    converged = tighten(problem, deadline)
+    x, gap, scratch = problem.low.copy(), 0.0, np.full(problem.size, -1)
+    for nodes, is_forest in _parts(problem):
+        part = problem.restricted(nodes, x, scratch)
+        answer = None
+        if time.monotonic() < deadline:
+            answer = solve_forest(part, deadline) if is_forest else _solve_cyclic(part, converged, deadline)
+        x[nodes], part_gap = answer or _guess(part, deadline)
+        gap += part_gap
+    return x, gap
+
+
+def _parts(problem: Problem) -> Iterator[tuple[np.ndarray, bool]]:
+    # Fixed variables cut the graph. All trees go together, as do all parts with nothing to decide.
+    order, starts, cycles = components(problem.graph, problem.low < problem.high)
+    if not len(order):
+        return
+    sizes = np.diff(starts)
+    bits = np.add.reduceat((problem.high_state - problem.low_state)[order], starts[:-1])
+    for chosen, is_forest in ((cycles == 0, True), ((cycles > 0) & (bits == 0), False)):
+        if chosen.any():
+            yield order[np.repeat(chosen, sizes)], is_forest
+    hard = np.flatnonzero((cycles > 0) & (bits > 0))
+    for part in hard[np.argsort(sizes[hard])]:
+        yield order[starts[part] : starts[part + 1]], False
+
+
+def _guess(problem: Problem, deadline: float) -> Answer:
+    x = local_minimum(problem, deadline)
+    return x, separable_gap(problem, x)
+
+
+def _better(problem: Problem, first: Answer, second: Answer) -> Answer:
+    # The better point with the better bound.
+    change = energy_change(problem, first[0], second[0])
+    if change <= 0:
+        return second[0], max(min(second[1], first[1] + change), 0.0)
+    return first[0], max(min(first[1], second[1] - change), 0.0)
+
+
+def _solve_cyclic(problem: Problem, converged: bool, deadline: float) -> Answer | None:
+    if converged and not problem.open_bits and problem.curvature.min() >= 0:
+        return problem.low, separable_gap(problem, problem.low)
+    order = elimination_order(problem.graph)
+    ordered = problem.restricted(order, problem.low)
+    answer = _solve_ordered(ordered, converged, deadline)
+    return None if answer is None else (answer[0][np.argsort(order)], answer[1])
+
+
+def _solve_ordered(problem: Problem, converged: bool, deadline: float) -> Answer | None:
+    empty = empty_factor(problem.graph, diagonal(problem))
+    if problem.size > SMALL and problem.open_bits:
+        return _solve_large(problem, empty, converged, deadline)
+    lowest = lowest_cursor(problem, empty, deadline)
+    if lowest is None:
+        return None
+    if problem.open_bits:
+        return _search(lowest, deadline)
+    # Only the residual of a direct solve is left, and the Newton step tells how much it is worth.
+    x, residual = lowest.walk.x, np.abs(lowest.walk.force)
+    return x, float(residual @ solved(lowest.factor, residual))
+
+
+def _solve_large(problem: Problem, empty: Factor, converged: bool, deadline: float) -> Answer:
+    # Ever dearer ways of reaching a much smaller problem, and the search if none does.
+    bits = problem.open_bits
+    if not converged:
+        _tighten_directly(problem, empty, deadline)
+    slack = 0.0
+    if problem.open_bits >= RESTART_SHARE * bits:
+        slack = tighten_by_blocks(problem, solve, RESTART_SHARE * bits, deadline)
+    if time.monotonic() > deadline:
+        x, gap = _guess(problem, deadline)
+    elif problem.open_bits < RESTART_SHARE * bits:
+        x, gap = solve(problem, deadline)
+    elif condensed := condense(problem, empty, deadline):
+        kept_x, gap = solve(condensed.target, deadline)
+        x = condensed.decode(kept_x)
+    elif lowest := lowest_cursor(problem, empty, deadline):
+        x, gap = _search(lowest, deadline)
+    else:
+        x, gap = _guess(problem, deadline)
+    return x, gap + slack
+
+
+def _tighten_directly(problem: Problem, empty: Factor, deadline: float) -> None:
+    # Sweeps converge slowly when edges are stiff; exact solves jump to where they are heading.
+    while True:
+        bits = problem.open_bits
+        if lowest := lowest_cursor(problem, empty, deadline):
+            problem.low[:] = np.minimum(lowest.walk.x, problem.high)
+        if highest := lowest_cursor(problem.mirrored(), empty, deadline):
+            problem.high[:] = np.maximum(-highest.walk.x, problem.low)
+        tighten(problem, deadline)
+        if problem.open_bits >= 0.98 * bits:
+            return
+
+
+def _search(lowest: Cursor, deadline: float) -> Answer:
+    problem = lowest.problem
+    bits, guess = open_bits(problem), local_minimum(problem, deadline)
+    stakes = np.abs(problem.cost[bits // 2, 2 * (bits % 2)])
+    target = SEARCH_TOLERANCE * stakes.min()
+
+    def chain(order: np.ndarray) -> tuple[np.ndarray, float] | None:
+        cursor = lowest.copy()
+        changes = cursor.raise_bits(bits[order], deadline)
+        return None if changes is None else (changes, cursor.walk.error[0])
+
+    progress = None
+    for count, progress in enumerate(minimum_norm(chain, _first_order(problem, bits, guess))):
+        if progress.closed(target):
+            break
+        if (problem.size > SMALL or count >= RESTART_COST) and np.logical_or(
+            *progress.decided()
+        ).mean() > RESTART_SHARE:
+            break
+    best = lowest.copy()
+    if progress is None or best.raise_bits(bits[progress.members], deadline + 1, audit=False) is None:
+        return guess, separable_gap(problem, guess)
+    answer = best.walk.x, progress.gap + progress.error
+    if progress.closed(target):
+        return answer
+    rest = _without_decided(problem, bits, progress)
+    if rest.open_bits < len(bits) and time.monotonic() < deadline:
+        return _better(problem, answer, solve(rest, deadline))
+    return _better(problem, answer, (guess, separable_gap(problem, guess)))
+
+
+def _first_order(problem: Problem, bits: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    # Set first the bits that the guess wants most, judged with each variable's neighbours held still.
+    nodes, side = bits // 2, 2 * (bits % 2) - 1
+    curvature = np.maximum(diagonal(problem)[nodes], 1e-300)
+    stiffness = problem.stiffness[nodes]
+    unheld = (guess - problem.anchor)[nodes] - gradient(problem, guess)[nodes] / curvature
+    holding = curvature * np.where(stiffness > 0, stiffness / (stiffness + curvature), 1.0)
+    threshold = np.sqrt(2 * np.abs(problem.cost[nodes, side + HELD]) / holding)
+    return np.argsort(side * threshold - unheld, kind="stable")
+
+
+def _without_decided(problem: Problem, bits: np.ndarray, progress: Progress) -> Problem:
+    rest, (inside, outside) = problem.copy_box(), progress.decided()
+    np.maximum.at(rest.low_state, bits[inside] // 2, HELD + bits[inside] % 2)
+    np.minimum.at(rest.high_state, bits[outside] // 2, BELOW + bits[outside] % 2)
+    rest.confine()
+    return rest

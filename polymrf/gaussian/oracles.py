@@ -1,0 +1,216 @@
+"""Indicator problems for any submodular objective that can be minimised over a box."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polymrf.arrays import finite_array, first_entry
+from polymrf.errors import InputError, UnsupportedModelError
+from polymrf.gaussian.quadratic import indicator_bounds
+from polymrf.gaussian.signals import each
+from polymrf.gaussian.solution import TOLERANCE, Solution, deadline_after
+from polymrf.gaussian.submodular import minimize_inexact
+from polymrf.gaussian.terms import Term
+
+CONIC_TOLERANCE = 1e-6  # what an interior-point solver's values can prove
+
+# Takes lower and upper bounds. Returns a minimiser, its value, and how far that may be above the least.
+BoxOracle = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float, float]]
+
+
+def minimize_convex(
+    terms: Term | Sequence[Term],
+    b: ArrayLike,
+    c: ArrayLike,
+    lower: ArrayLike = -np.inf,
+    upper: ArrayLike = np.inf,
+    *,
+    time_limit: float | None = None,
+) -> Solution:
+    """Minimise ``sum(terms) + b'x + c'z`` over binary z and ``lower * z <= x <= upper * z``.
+
+    Each value of the set function is one conic solve through cvxpy, so this suits tens of variables.
+    The solver's duality gap and residuals are subtracted from the bound, and "optimal" is to 1e-6.
+
+    Parameters
+    ----------
+    terms : Term or sequence of Term
+        `Separable`, `ConvexDifferences`, `ConicQuadratic`, `RotatedCone` or `LogSumExp`.
+    b : (n,) array_like
+    c, lower, upper, time_limit
+        As for `minimize`.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> from polymrf.gaussian import ConicQuadratic
+    >>> result = minimize_convex(ConicQuadratic(np.eye(3)), [-1.5, -1.0, -0.2], 0.3, lower=0, upper=1)
+    >>> result.support.tolist(), round(result.objective, 4), result.status
+    ([True, True, False], -0.4858, 'optimal')
+    """
+    deadline, linear = deadline_after(time_limit), _vector(b, "b")
+    listed = list(terms) if isinstance(terms, Sequence) else [terms]
+    if not all(isinstance(term, Term) for term in listed):
+        raise UnsupportedModelError(
+            "Submodularity can be confirmed only for Separable, ConvexDifferences, ConicQuadratic, RotatedCone "
+            "and LogSumExp terms."
+        )
+    penalties, bounds = each(finite_array(c, "c"), linear.shape, "c"), indicator_bounds(lower, upper, len(linear))
+    scale = max(np.abs(penalties).max(), np.abs(linear).max()) or 1.0
+    oracle = _ConicOracle(listed, linear, bounds[0], bounds[1], scale)
+    return _minimize_indicators(oracle, penalties, bounds, deadline, CONIC_TOLERANCE)
+
+
+def minimize_capped_linear(
+    A: ArrayLike,
+    caps: ArrayLike,
+    oracle: Callable[[np.ndarray, np.ndarray], ArrayLike],
+    b: ArrayLike,
+    c: ArrayLike,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    *,
+    time_limit: float | None = None,
+) -> Solution:
+    """Minimise ``sum(minimum(A @ x, caps)) + b'x + c'z`` over binary z and ``lower * z <= x <= upper * z``.
+
+    The objective is concave, so no convex solver can minimise it over a box: the caller does that.
+
+    Parameters
+    ----------
+    A : (k, n) array_like
+        Nonnegative, which makes the objective submodular.
+    caps : float or (k,) array_like
+    oracle : callable
+        ``oracle(low, high)`` returns an x that minimises the objective without ``c'z`` over
+        ``low <= x <= high``. The bound rests on its being exact.
+    b, c, lower, upper, time_limit
+        As for `minimize`.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> from itertools import product
+    >>> A, b = np.array([[1.0, 1.0]]), np.array([-0.8, -0.8])
+    >>> def best_corner(low, high):
+    ...     return min(product(*zip(low, high)), key=lambda x: min(A[0] @ x, 1.0) + b @ x)
+    >>> minimize_capped_linear(A, 1.0, best_corner, b, 0.1, 0, 1).x.tolist()
+    [1.0, 1.0]
+    """
+    deadline, matrix = deadline_after(time_limit), finite_array(A, "A")
+    if matrix.ndim != 2:
+        raise InputError(f"A must be a matrix, but has shape {matrix.shape}.")
+    if (matrix < 0).any():
+        raise UnsupportedModelError(
+            f"Capped linear terms are submodular for A >= 0, but {first_entry('A', matrix < 0)} is negative."
+        )
+    rows, size = matrix.shape
+    limits = each(finite_array(caps, "caps"), (rows,), "caps")
+    linear, penalties = each(finite_array(b, "b"), (size,), "b"), each(finite_array(c, "c"), (size,), "c")
+
+    def checked(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, float, float]:
+        x = finite_array(oracle(low.copy(), high.copy()), "The oracle's x")
+        if x.shape != (size,) or not np.allclose(x, x.clip(low, high), rtol=0, atol=1e-9 * np.abs(x).max(initial=0)):
+            raise InputError(f"The oracle returned {x}, which is not a point between {low} and {high}.")
+        x = x.clip(low, high)
+        return x, float(np.minimum(matrix @ x, limits).sum() + linear @ x), 0.0
+
+    return _minimize_indicators(checked, penalties, indicator_bounds(lower, upper, size), deadline, TOLERANCE)
+
+
+def _minimize_indicators(
+    oracle: BoxOracle, penalties: np.ndarray, bounds: tuple[np.ndarray, ...], deadline: float, tolerance: float
+) -> Solution:
+    # A variable has one bit that holds it at or above zero, and one that lets it rise above zero.
+    lower, upper, usable = bounds
+    has_zero = (lower <= 0) & (upper >= 0)
+    charged = (penalties > 0) | ~has_zero
+    collected = ~charged & usable & (penalties < 0)
+    falling, rising = np.flatnonzero(charged & (lower < 0)), np.flatnonzero(charged & (upper > 0))
+
+    @cache
+    def evaluate(key: bytes) -> tuple[float, float, np.ndarray, float]:
+        # The set function's value and error, then the oracle's point and value.
+        members = np.frombuffer(key, bool)
+        below, above = falling[~members[: len(falling)]], rising[members[len(falling) :]]
+        low, high = np.where(charged, 0, lower), np.where(charged, 0, upper)
+        low[above], high[below] = np.maximum(lower[above], 0), np.minimum(upper[below], 0)
+        low[below], high[above] = lower[below], upper[above]
+        x, value, error = oracle(low, high)
+        return value + sum(penalties[paid].sum() for paid in (below, above, collected)), error, x, value
+
+    size = len(falling) + len(rising)
+    best = minimize_inexact(lambda members: evaluate(members.tobytes())[:2], size, deadline, tolerance)
+    x, value = evaluate(best.members.tobytes())[2:]
+    support = (x != 0) | collected
+    objective = float(value + penalties[support].sum())
+    return Solution(x + 0.0, support, objective, min(best.bound, objective), best.status)
+
+
+class _ConicOracle:
+    """Minimises the terms over a box with Clarabel, compiling the problem once."""
+
+    def __init__(self, terms: list[Term], linear: np.ndarray, lower: np.ndarray, upper: np.ndarray, scale: float):
+        import cvxpy
+
+        size = len(linear)
+        self.terms, self.scale, self.x = terms, scale, cvxpy.Variable(size)
+        total = sum((term.expression(self.x, lower, upper) for term in terms), linear @ self.x)
+        # An infinite bound is the row 0 <= 1. Fixed variables are substituted, as they leave no interior.
+        self.rows = [cvxpy.Parameter(size) for _ in range(6)]
+        free, fixed, has_low, low, has_high, high = self.rows
+        inner = cvxpy.Variable(size)
+        limits = [cvxpy.multiply(has_low, inner) >= low, cvxpy.multiply(has_high, inner) <= high]
+        self.total = total
+        self.problem = cvxpy.Problem(
+            cvxpy.Minimize(total / scale), [self.x == cvxpy.multiply(free, inner) + fixed, *limits]
+        )
+
+    def __call__(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, float, float]:
+        if any(term.forced_to_zero(high) for term in self.terms):
+            return np.zeros(len(low)), self._value(np.zeros(len(low))), 0.0
+        free = low < high
+        settings = [free, np.where(free, 0, low)]
+        for bound, slack in ((low, -1.0), (high, 1.0)):
+            settings += [np.isfinite(bound), np.where(free & np.isfinite(bound), bound, slack)]
+        for parameter, setting in zip(self.rows, settings, strict=True):
+            parameter.value = setting.astype(float)
+        point, least = self._solve()
+        x = point.clip(low, high)
+        value = self._value(x)
+        return x, value, max(value - least, 0.0)
+
+    def _solve(self) -> tuple[np.ndarray, float]:
+        # Returns the solver's point, and its dual objective less what the dual residual could be worth.
+        options = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
+        data, chain, inverse = self.problem.get_problem_data("CLARABEL", solver_opts=options)
+        raw = chain.solve_via_data(self.problem, data, solver_opts=options)
+        if "DualInfeasible" in str(raw.status):
+            raise InputError("The problem is unbounded: the objective falls without limit within the bounds.")
+        if "Solved" not in str(raw.status):
+            raise UnsupportedModelError(f"The conic solver stopped with {raw.status}. Finite, tighter bounds may help.")
+        solution, point = chain.invert(raw, inverse), np.array(raw.x)
+        residual = data["A"].T @ np.array(raw.z) + data["c"] + (data["P"] @ point if "P" in data else 0)
+        least = solution.opt_val - (raw.obj_val - raw.obj_val_dual) - 2 * np.abs(residual) @ np.abs(point)
+        return np.array(solution.primal_vars[self.x.id]), self.scale * least
+
+    def _value(self, x: np.ndarray) -> float:
+        # The least positive number in place of zero makes 0 / 0 come out as 0.
+        self.x.value = np.where(x == 0, np.finfo(float).tiny, x)
+        return float(self.total.value)
+
+
+def _vector(values: Any, name: str) -> np.ndarray:
+    vector = finite_array(values, name)
+    if vector.ndim != 1 or not vector.size:
+        raise InputError(f"{name} must have one entry for each variable, but has shape {vector.shape}.")
+    return vector

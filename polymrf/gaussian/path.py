@@ -1,0 +1,221 @@
+"""Solutions for every value of a uniform penalty, and a choice among them."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polymrf.arrays import finite_array
+from polymrf.errors import InputError
+from polymrf.gaussian.problem import ROUNDING
+from polymrf.gaussian.quadratic import Quadratic
+from polymrf.gaussian.signals import Signal
+from polymrf.gaussian.solution import TOLERANCE, Solution, deadline_after, verdict
+
+
+class _Line(NamedTuple):
+    """A solution's objective as a function of the penalty."""
+
+    loss: float
+    size: int
+    solution: Solution
+
+    def at(self, penalty: float) -> float:
+        return self.loss + penalty * self.size
+
+    def meets(self, sparser: "_Line") -> float:
+        return (sparser.loss - self.loss) / (self.size - sparser.size)
+
+
+@dataclass(frozen=True, eq=False)
+class PenaltyPath:
+    """The least objective, a concave piecewise linear function of the penalty, with a solution for each piece.
+
+    Attributes
+    ----------
+    breakpoints : (k - 1,) ndarray
+        Increasing. Piece i is the best between ``breakpoints[i - 1]`` and ``breakpoints[i]``.
+    x, supports : (k, ...) ndarray
+        Each piece's solution, and where it pays the penalty. Supports need not be nested.
+    losses : (k,) ndarray
+        Each piece's objective without the penalty.
+    bounds : (s, 2) ndarray
+        The penalties that were solved, in order, each with its lower bound.
+    variance : float or None
+        The scale of the noise that `select` assumes, if the data give one.
+    status : str
+        ``"optimal"`` if no piece is missing; otherwise ``"unproved"`` or ``"infeasible"``.
+    """
+
+    breakpoints: np.ndarray
+    x: np.ndarray
+    supports: np.ndarray
+    losses: np.ndarray
+    bounds: np.ndarray
+    variance: float | None
+    status: str
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many penalties each piece pays, which is its slope."""
+        return self.supports.reshape(len(self.losses), -1).sum(axis=1)
+
+    def at(self, penalty: float) -> Solution:
+        """The solution for one penalty."""
+        penalty = _nonnegative(penalty, "penalty")
+        piece = np.searchsorted(self.breakpoints, penalty, side="right")
+        loss, paid = float(self.losses[piece]), float(penalty * self.sizes[piece])
+        if self.status == "infeasible":
+            return Solution(self.x[piece], self.supports[piece], np.inf, np.inf, self.status)
+        # The least objective is concave, so chords lie below it, and it is never less steep than the last piece.
+        beyond = max(penalty - self.bounds[-1, 0], 0.0) * self.sizes[-1] * (self.status == "optimal")
+        bound = min(float(np.interp(penalty, *self.bounds.T) + beyond), loss + paid)
+        status = verdict(loss + paid - bound, TOLERANCE * (abs(loss) + paid))
+        status = self.status if self.status == "optimal" else status
+        return Solution(self.x[piece], self.supports[piece], loss + paid, bound, status)
+
+    def penalty(self, criterion: str = "bic", variance: float | None = None) -> float:
+        """The penalty whose solution has the least ``loss / variance + weight * size`` on the path.
+
+        The weight is 2 for ``"aic"`` and log n for ``"bic"``. `variance` is that of the noise where `fit` is 1.
+        """
+        if criterion not in ("aic", "bic"):
+            raise InputError(f"criterion must be 'aic' or 'bic', but is {criterion!r}.")
+        scale = self.variance if variance is None else _nonnegative(variance, "variance")
+        if scale is None:
+            raise InputError("No edge joins two observations, so the noise cannot be estimated. Pass its variance.")
+        return scale * (2.0 if criterion == "aic" else float(np.log(max(self.x[0].size, 1))))
+
+    def select(self, criterion: str = "bic", variance: float | None = None) -> Solution:
+        """The solution at the penalty that AIC or BIC chooses; see `penalty`."""
+        return self.at(self.penalty(criterion, variance))
+
+
+def sparse_path(
+    a: ArrayLike,
+    edges: Any = None,
+    fit: ArrayLike = 1.0,
+    smooth: ArrayLike = 1.0,
+    *,
+    lower: ArrayLike = -np.inf,
+    upper: ArrayLike = np.inf,
+    time_limit: float | None = None,
+) -> PenaltyPath:
+    """Solve `sparse` for every penalty, by about two solves for each piece.
+
+    Examples
+    --------
+    >>> path = sparse_path([0.0, 1.0, 3.0], smooth=0.0)
+    >>> path.breakpoints.tolist(), path.sizes.tolist()
+    ([1.0, 9.0], [2, 1, 0])
+    """
+    deadline, signal = deadline_after(time_limit), Signal.checked(a, edges, fit, smooth, lower, upper)
+    path = _trace(signal.sparse, lambda found: signal.loss(found.x.ravel()), signal.ceiling_loss(0.0), deadline)
+    return replace(path, variance=signal.noise_variance())
+
+
+def robust_path(
+    a: ArrayLike,
+    edges: Any = None,
+    fit: ArrayLike = 1.0,
+    smooth: ArrayLike = 1.0,
+    *,
+    lower: ArrayLike = -np.inf,
+    upper: ArrayLike = np.inf,
+    time_limit: float | None = None,
+) -> PenaltyPath:
+    """Solve `robust` for every penalty, by about two solves for each piece.
+
+    Examples
+    --------
+    >>> robust_path([1.0, 1.1, 9.0, 0.9, 1.0, 1.1]).select("bic").support.nonzero()[0].tolist()
+    [2]
+    """
+    deadline, signal = deadline_after(time_limit), Signal.checked(a, edges, fit, smooth, lower, upper)
+
+    def loss(found: Solution) -> float:
+        x = found.x.ravel()
+        value = signal.loss(x, ~found.support.ravel())
+        return 0.0 if value <= signal.least_visible_loss(x) else value  # or a flat x would add a piece near 0
+
+    path = _trace(signal.robust, loss, signal.ceiling_loss(signal.observed), deadline)
+    return replace(path, variance=signal.noise_variance())
+
+
+def minimize_path(
+    Q: Any, b: ArrayLike, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf, *, time_limit: float | None = None
+) -> PenaltyPath:
+    """Solve `minimize` for every uniform ``c >= 0``. AIC and BIC read the quadratic as a negative log-likelihood.
+
+    Examples
+    --------
+    >>> path = minimize_path([[2, -1, 0], [-1, 3, -1], [0, -1, 2]], [-4, 4, 2])
+    >>> path.breakpoints.round(9).tolist(), [support.nonzero()[0].tolist() for support in path.supports]
+    ([1.25, 2.0, 4.0], [[0, 1, 2], [1, 2], [0], []])
+    """
+    deadline, quadratic = deadline_after(time_limit), Quadratic.checked(Q, b, lower, upper)
+    path = _trace(quadratic.minimize, lambda found: float(quadratic.terms(found.x).sum()), 0.0, deadline)
+    return replace(path, variance=0.5)
+
+
+def _trace(
+    solve: Callable[[float, float], Solution], loss: Callable[[Solution], float], sparsest_loss: float, deadline: float
+) -> PenaltyPath:
+    # `sparsest_loss` is the loss of any point that pays as few penalties as possible.
+    solved: list[tuple[float, Solution]] = []
+
+    def line_at(penalty: float) -> _Line:
+        solution = solve(penalty, deadline)
+        solved.append((penalty, replace(solution, x=np.zeros(0), support=np.zeros(0))))
+        return _Line(loss(solution), int(solution.support.sum()), solution)
+
+    lines = [line_at(0.0)]
+    pending = []
+    if lines[0].solution.status != "infeasible":
+        lines.append(line_at(2 * (sparsest_loss - lines[0].solution.bound) or 1.0))
+        pending = [(lines[0], lines[1])] if lines[0].size > lines[1].size else []
+    while pending and time.monotonic() < deadline:
+        denser, sparser = pending.pop(0)
+        penalty = max(denser.meets(sparser), 0.0)
+        line = line_at(penalty)
+        noise = ROUNDING * (abs(denser.loss) + penalty * denser.size)
+        if sparser.size < line.size < denser.size and line.at(penalty) < denser.at(penalty) - noise:
+            lines.append(line)
+            pending += [(denser, line), (line, sparser)]
+    pieces = _lower_envelope(lines)
+    statuses = {solution.status for _, solution in solved}
+    return PenaltyPath(
+        np.array([denser.meets(sparser) for denser, sparser in pairwise(pieces)]),
+        np.array([piece.solution.x for piece in pieces]),
+        np.array([piece.solution.support for piece in pieces]),
+        np.array([piece.loss for piece in pieces]),
+        np.array(sorted((penalty, solution.bound) for penalty, solution in solved)),
+        None,
+        "unproved" if pending or len(statuses) > 1 else statuses.pop(),
+    )
+
+
+def _lower_envelope(lines: list[_Line]) -> list[_Line]:
+    # The lines that are the least on a range of penalties that is more than a point, densest first.
+    pieces: list[_Line] = []
+    for line in sorted(lines, key=lambda line: (-line.size, line.loss)):
+        if pieces and pieces[-1].size == line.size:
+            continue
+        while pieces:
+            start = pieces[-2].meets(pieces[-1]) if len(pieces) > 1 else 0.0
+            if line.at(start) > pieces[-1].at(start) + ROUNDING * (abs(line.loss) + start * line.size):
+                break
+            pieces.pop()
+        pieces.append(line)
+    return pieces
+
+
+def _nonnegative(value: float, name: str) -> float:
+    number = finite_array(value, name)
+    if number.ndim or number < 0:
+        raise InputError(f"{name} must be one number, 0 or more, but is {value}.")
+    return float(number)

@@ -1,0 +1,297 @@
+"""The one form that every quadratic model takes, and arithmetic on it.
+
+Each variable is in one of three ordered states: released below its anchor, held, or released above it.
+A sparse model holds a variable at zero with walls; a robust one holds it near its observation with a
+spring. The energy is submodular in values and states together, which every solver here relies on.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from polymrf.kernels import kernel
+
+BELOW, HELD, ABOVE = 0, 1, 2
+EITHER = 3  # released on both sides and paying twice: met on the way, never optimal
+ROUNDING = 64 * float(np.finfo(float).eps)  # relative error allowed for in a computed energy or force
+
+
+class Graph(NamedTuple):
+    """Symmetric adjacency lists with positive weights."""
+
+    starts: np.ndarray
+    neighbours: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def from_edges(cls, size: int, first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> "Graph":
+        """Sum parallel edges, and drop loops and zero weights."""
+        kept = (weights > 0) & (first != second)
+        first, second, weights = first[kept], second[kept], weights[kept]
+        keys, slot = np.unique(np.concatenate([first * size + second, second * size + first]), return_inverse=True)
+        summed = np.bincount(slot, np.concatenate([weights, weights]), len(keys)).astype(float)
+        return cls(np.searchsorted(keys, np.arange(size + 1) * size), keys % max(size, 1), summed)
+
+    def matrix(self) -> csr_array:
+        size = len(self.starts) - 1
+        return csr_array((self.weights, self.neighbours, self.starts), shape=(size, size))
+
+    def owners(self) -> np.ndarray:
+        """The variable in whose list each entry lies."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def degrees(self) -> np.ndarray:
+        """The total weight at each variable."""
+        return _degrees(self)
+
+    def energy(self, x: np.ndarray) -> float:
+        """``sum weight (xi - xj)^2 / 2`` over the edges."""
+        return float((self.weights * (x[self.owners()] - x[self.neighbours]) ** 2).sum() / 4)
+
+    def is_dense(self) -> bool:
+        return 8 * len(self.neighbours) > (len(self.starts) - 1) ** 2
+
+    def reordered(self, order: np.ndarray) -> "Graph":
+        return Graph(*_subgraph(self, order, np.zeros(len(order)), np.full(len(order), -1))[:3])
+
+
+class Problem(NamedTuple):
+    """Minimise ``sum weight (xi - xj)^2 / 2 + sum curvature x^2 / 2 + linear x + (cost of the state)``.
+
+    State s confines x to ``[floor[s], ceiling[s]]``, costs ``cost[s]``, and adds
+    ``stiffness (x - anchor)^2 / 2`` on each side of the anchor that it does not release.
+    The last four arrays are a box known to hold an optimum. Solvers shrink it in place.
+    """
+
+    graph: Graph
+    curvature: np.ndarray
+    linear: np.ndarray
+    anchor: np.ndarray
+    stiffness: np.ndarray
+    floor: np.ndarray
+    ceiling: np.ndarray
+    cost: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    low_state: np.ndarray
+    high_state: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.linear)
+
+    @property
+    def open_bits(self) -> int:
+        """How many steps from one state to the next are still undecided."""
+        return int((self.high_state - self.low_state).sum())
+
+    def mirrored(self) -> "Problem":
+        """The problem in -x, so that code which raises the low side can lower the high one."""
+        return Problem(
+            self.graph,
+            self.curvature,
+            -self.linear,
+            -self.anchor,
+            self.stiffness,
+            -self.ceiling[:, ::-1],
+            -self.floor[:, ::-1],
+            self.cost[:, ::-1].copy(),
+            -self.high,
+            -self.low,
+            ABOVE - self.high_state,
+            ABOVE - self.low_state,
+        )
+
+    def lower_top(self, mirror: "Problem") -> None:
+        """Take the top of the box from the bottom of the mirrored problem's."""
+        self.high[:], self.high_state[:] = -mirror.low, ABOVE - mirror.low_state
+
+    def copy_box(self) -> "Problem":
+        return self._replace(**{name: getattr(self, name).copy() for name in self._fields[-4:]})
+
+    def take(self, nodes: np.ndarray, graph: Graph) -> "Problem":
+        """These variables' own terms, on another graph."""
+        return Problem(graph, *(field[nodes] for field in self[1:]))
+
+    def restricted(self, nodes: np.ndarray, x: np.ndarray, scratch: np.ndarray | None = None) -> "Problem":
+        """The problem in `nodes`, in that order, with the others fixed at `x`.
+
+        `scratch` is an array of -1 for each variable, which saves allocating one for each small part.
+        """
+        position = np.full(self.size, -1) if scratch is None else scratch
+        starts, neighbours, weights, tied, pull = _subgraph(self.graph, nodes, x, position)
+        part = self.take(nodes, Graph(starts, neighbours, weights))
+        return part._replace(curvature=part.curvature + tied, linear=part.linear - pull)
+
+    def shifted(self, origin: np.ndarray) -> "Problem":
+        """The problem in ``x - origin``, less a constant."""
+        return self._replace(
+            linear=gradient(self, origin),
+            anchor=self.anchor - origin,
+            floor=self.floor - origin[:, None],
+            ceiling=self.ceiling - origin[:, None],
+            low=self.low - origin,
+            high=self.high - origin,
+        )
+
+    def confine(self) -> None:
+        """Shrink the box of values to what the box of states allows."""
+        nodes = np.arange(self.size)
+        np.maximum(self.low, self.floor[nodes, self.low_state], out=self.low)
+        np.minimum(self.high, self.ceiling[nodes, self.high_state], out=self.high)
+
+
+def empty_ranges(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Mask of the bounds that no number satisfies."""
+    return (lower > upper) | (lower == np.inf) | (upper == -np.inf)
+
+
+def indicator_problem(
+    graph: Graph,
+    curvature: np.ndarray,
+    linear: np.ndarray,
+    penalties: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    charged: np.ndarray,
+) -> Problem:
+    """Each variable lies within its finite bounds, or, if `charged`, may be zero instead and save its penalty."""
+    zeros = np.zeros(len(linear))
+    floor = np.column_stack([lower, np.where(charged, 0, lower), np.maximum(lower, 0)])
+    ceiling = np.column_stack([np.minimum(upper, 0), np.where(charged, 0, upper), upper])
+    low_state = np.where(charged & (lower < 0), BELOW, HELD)
+    high_state = np.where(charged & (upper > 0), ABOVE, HELD)
+    cost = np.outer(penalties, [1.0, 0.0, 1.0])
+    box = zeros - np.inf, zeros + np.inf, low_state, high_state
+    problem = Problem(graph, curvature, linear, zeros, zeros, floor, ceiling, cost, *box)
+    problem.confine()
+    return problem
+
+
+@kernel
+def _degrees(graph: Graph) -> np.ndarray:
+    totals = np.zeros(graph.starts.size - 1)
+    for node in range(totals.size):
+        total = 0.0
+        for weight in graph.weights[graph.starts[node] : graph.starts[node + 1]]:
+            total += weight
+        totals[node] = total
+    return totals
+
+
+@kernel
+def _subgraph(graph: Graph, nodes: np.ndarray, x: np.ndarray, position: np.ndarray) -> tuple:
+    room = 0
+    for new, node in enumerate(nodes):
+        position[node] = new
+        room += graph.starts[node + 1] - graph.starts[node]
+    starts, neighbours, weights = np.zeros(nodes.size + 1, np.int64), np.zeros(room, np.int64), np.zeros(room)
+    tied, pull = np.zeros(nodes.size), np.zeros(nodes.size)
+    count = 0
+    for new, node in enumerate(nodes):
+        for entry in range(graph.starts[node], graph.starts[node + 1]):
+            other, weight = graph.neighbours[entry], graph.weights[entry]
+            if position[other] >= 0:
+                neighbours[count], weights[count] = position[other], weight
+                count += 1
+            else:
+                tied[new] += weight
+                pull[new] += weight * x[other]
+        starts[new + 1] = count
+    for node in nodes:
+        position[node] = -1
+    return starts, neighbours[:count], weights[:count], tied, pull
+
+
+@kernel(allocates=False, inline=True)
+def tension(graph: Graph, x: np.ndarray, node: int) -> float:
+    """Derivative of the edge terms with respect to one variable."""
+    total = 0.0
+    for entry in range(np.uint64(graph.starts[node]), np.uint64(graph.starts[node + 1])):
+        total += graph.weights[entry] * (x[node] - x[np.uint64(graph.neighbours[entry])])
+    return total
+
+
+@kernel(allocates=False, inline=True)
+def spring(stiffness: float, state: int, above_anchor: bool) -> float:
+    """The stiffness that acts on one side of the anchor in this state."""
+    released = state == EITHER or state == (ABOVE if above_anchor else BELOW)
+    return 0.0 if released else stiffness
+
+
+@kernel
+def gradient(problem: Problem, x: np.ndarray) -> np.ndarray:
+    """Gradient of the terms that do not depend on the states."""
+    slopes = np.zeros(x.size)
+    for node in range(x.size):
+        slopes[node] = tension(problem.graph, x, node) + problem.curvature[node] * x[node] + problem.linear[node]
+    return slopes
+
+
+def diagonal(problem: Problem) -> np.ndarray:
+    """Second derivatives of the terms that do not depend on the states."""
+    return problem.curvature + problem.graph.degrees()
+
+
+def springs(problem: Problem, state: np.ndarray, above_anchor: np.ndarray) -> np.ndarray:
+    """`spring` for every variable."""
+    return np.where(state == np.where(above_anchor, ABOVE, BELOW), 0.0, problem.stiffness)
+
+
+def force_noise(problem: Problem, x: np.ndarray) -> np.ndarray:
+    """The size below which the force on a variable may be rounding alone."""
+    pulls = (2 * problem.graph.degrees() + np.abs(problem.curvature) + problem.stiffness) * np.abs(x)
+    return ROUNDING * (2 * pulls + np.abs(problem.linear) + np.abs(gradient(problem, x)))
+
+
+def state_costs(problem: Problem, x: np.ndarray) -> np.ndarray:
+    """The cost of each variable's best state at `x`."""
+    return costs_by_state(problem, x).min(axis=1)
+
+
+def costs_by_state(problem: Problem, x: np.ndarray) -> np.ndarray:
+    """What each variable's three states cost at `x`."""
+    states = np.arange(3)
+    offset, column = (x - problem.anchor)[:, None], x[:, None]
+    stretched = np.hstack([np.maximum(offset, 0), offset, np.minimum(offset, 0)])
+    allowed = (problem.low_state[:, None] <= states) & (states <= problem.high_state[:, None])
+    allowed &= (problem.floor <= column) & (column <= problem.ceiling)
+    return np.where(allowed, problem.cost + problem.stiffness[:, None] * stretched**2 / 2, np.inf)
+
+
+def energy_change(problem: Problem, start: np.ndarray, end: np.ndarray) -> float:
+    """Energy at `end` less that at `start`, computed without forming either."""
+    smooth = gradient(problem, (start + end) / 2) @ (end - start)
+    return float(smooth + (state_costs(problem, end) - state_costs(problem, start)).sum())
+
+
+@kernel
+def components(graph: Graph, included: np.ndarray) -> tuple:
+    """Search the subgraph on `included` breadth first.
+
+    Returns the variables in visiting order, where each component starts in that order, and each
+    component's number of independent cycles.
+    """
+    size = included.size
+    order, starts, cycles = np.zeros(size, np.int64), np.zeros(size + 1, np.int64), np.zeros(size, np.int64)
+    seen = np.zeros(size, np.int64)
+    count = done = found = 0
+    for root in range(size):
+        if seen[root] or not included[root]:
+            continue
+        order[found], seen[root] = root, 1
+        found += 1
+        ends = 0
+        while done < found:
+            node = order[done]
+            done += 1
+            for other in graph.neighbours[graph.starts[node] : graph.starts[node + 1]]:
+                ends += included[other]
+                if included[other] and not seen[other]:
+                    order[found], seen[other] = other, 1
+                    found += 1
+        cycles[count] = ends // 2 - (found - starts[count]) + 1
+        count += 1
+        starts[count] = found
+    return order[:found], starts[: count + 1], cycles[:count]

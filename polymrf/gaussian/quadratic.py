@@ -1,0 +1,185 @@
+"""Convex quadratics with indicator variables, for any matrix that sign changes make submodular."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, issparse
+
+from polymrf.arrays import finite_array, first_entry, real_array
+from polymrf.errors import InputError, UnsupportedModelError
+from polymrf.gaussian.engine import solve
+from polymrf.gaussian.factor import elimination_order, empty_factor
+from polymrf.gaussian.matrices import balancing_signs, finite_top, require_semidefinite, split_matrix
+from polymrf.gaussian.pivoting import lowest_cursor
+from polymrf.gaussian.problem import ROUNDING, Graph, Problem, empty_ranges, indicator_problem
+from polymrf.gaussian.signals import each
+from polymrf.gaussian.solution import TOLERANCE, Solution, deadline_after, verdict
+
+
+def minimize(
+    Q: Any,
+    b: ArrayLike,
+    c: ArrayLike,
+    lower: ArrayLike = -np.inf,
+    upper: ArrayLike = np.inf,
+    *,
+    time_limit: float | None = None,
+) -> Solution:
+    """Minimise ``x'Qx / 2 + b'x + c'z`` over binary z and ``lower * z <= x <= upper * z``, exactly.
+
+    Parameters
+    ----------
+    Q : (n, n) array_like or sparse matrix
+        Symmetric and positive semidefinite. Changing the signs of some variables must leave no positive
+        entry off the diagonal.
+    b : (n,) array_like
+    c : float or (n,) array_like
+        Of either sign.
+    lower, upper : float or (n,) array_like
+        May be infinite or exclude zero. Zero itself is always allowed, with z = 0.
+    time_limit : float, optional
+        Seconds.
+
+    Returns
+    -------
+    Solution
+        Its `support` is z.
+
+    Examples
+    --------
+    >>> result = minimize([[2, -1, 0], [-1, 3, -1], [0, -1, 2]], [-4, 4, 2], 3.0)
+    >>> result.x.tolist(), result.objective, result.status
+    ([2.0, 0.0, 0.0], -1.0, 'optimal')
+    """
+    deadline = deadline_after(time_limit)
+    return Quadratic.checked(Q, b, lower, upper).minimize(c, deadline)
+
+
+def chain_values(Q: Any, b: ArrayLike, upper: ArrayLike = np.inf, order: ArrayLike | None = None) -> np.ndarray:
+    """Minimise ``x'Qx / 2 + b'x`` over ``0 <= x <= upper`` with the first k variables free, for every k.
+
+    The other variables are zero. Parametric pivoting finds all n + 1 values in O(n^3) time, and in less
+    if `Q` is sparse.
+
+    Parameters
+    ----------
+    Q : (n, n) array_like or sparse matrix
+        Symmetric and positive semidefinite, with no positive entry off the diagonal.
+    b : (n,) array_like
+    upper : float or (n,) array_like
+        Nonnegative.
+    order : (n,) array_like, optional
+        The order in which the variables are freed.
+
+    Returns
+    -------
+    (n + 1,) ndarray
+        Entry k has k variables free, so the first is 0.
+
+    Examples
+    --------
+    >>> chain_values([[5, -1, -3], [-1, 3, -2], [-3, -2, 7]], [-1, -1, -1], upper=1).round(4).tolist()
+    [0.0, -0.1, -0.3571, -1.5962]
+    """
+    matrix, linear = _matrix_and_vector(Q, b)
+    size = len(linear)
+    ceiling = each(real_array(upper, "upper"), (size,), "upper")
+    if (ceiling < 0).any():
+        raise InputError(f"{first_entry('upper', ceiling < 0)} is negative, and must be 0 or more.")
+    sequence = np.arange(size) if order is None else finite_array(order, "order")
+    if sequence.ndim != 1 or not np.array_equal(np.sort(sequence), np.arange(size)):
+        raise InputError(f"order must list each of 0 to {size - 1} once.")
+    sequence = sequence.astype(np.int64)
+    graph, diagonal = split_matrix(matrix)
+    if (graph.weights < 0).any():
+        entry = np.argmax(graph.weights < 0)
+        raise UnsupportedModelError(
+            f"Q[{graph.owners()[entry]}, {graph.neighbours[entry]}] is positive, "
+            "but pivoting needs entries of at most 0 off the diagonal."
+        )
+    require_semidefinite(graph, diagonal)
+    zeros, curvature = np.zeros(size), diagonal - graph.degrees()
+    top = finite_top(graph, diagonal, linear, ceiling, zeros)
+    problem = indicator_problem(graph, curvature, linear, zeros, zeros, top, np.ones(size, bool))
+    # In a dense factor, following the chain's own order keeps every update in the last row.
+    layout = sequence if graph.is_dense() else elimination_order(graph)
+    if (layout != np.arange(size)).any():
+        problem = problem.restricted(layout, zeros)
+    cursor = lowest_cursor(problem, empty_factor(problem.graph, diagonal[layout]), np.inf)
+    changes = cursor and cursor.raise_bits(2 * np.argsort(layout)[sequence] + 1, np.inf, audit=False)
+    assert changes is not None  # there is no deadline
+    return np.append(0.0, np.cumsum(changes))
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """A checked problem, in the variables ``signs * x`` that make it submodular, with finite bounds."""
+
+    graph: Graph
+    curvature: np.ndarray
+    linear: np.ndarray
+    signs: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    usable: np.ndarray  # False where the bounds are empty, which forces z = 0
+
+    @classmethod
+    def checked(cls, Q: Any, b: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> "Quadratic":
+        matrix, linear = _matrix_and_vector(Q, b)
+        low, high, usable = indicator_bounds(lower, upper, len(linear))
+        graph, diagonal = split_matrix(matrix)
+        signs = balancing_signs(graph)
+        graph, linear = graph._replace(weights=np.abs(graph.weights)), signs * linear
+        low, high = np.where(signs > 0, low, -high), np.where(signs > 0, high, -low)
+        require_semidefinite(graph, diagonal)
+        top = finite_top(graph, diagonal, linear, high, np.maximum(low, 0))
+        bottom = -finite_top(graph, diagonal, -linear, -low, np.maximum(-high, 0))
+        return cls(graph, diagonal - graph.degrees(), linear, signs, bottom, top, usable)
+
+    def terms(self, x: np.ndarray) -> np.ndarray:
+        """Three numbers that add up to ``x'Qx / 2 + b'x``."""
+        flipped = self.signs * x
+        return np.array([self.graph.energy(flipped), self.curvature @ flipped**2 / 2, self.linear @ flipped])
+
+    def minimize(self, c: ArrayLike, deadline: float) -> Solution:
+        penalties = each(finite_array(c, "c"), self.linear.shape, "c")
+        has_zero = (self.lower <= 0) & (self.upper >= 0)
+        charged = (penalties > 0) | ~has_zero
+        flipped, gap = solve(self._problem(penalties, charged), deadline)
+        x = self.signs * flipped + 0.0
+        support = (x != 0) | (has_zero & self.usable & (penalties < 0))
+        terms = np.append(self.terms(x), penalties[support].sum())
+        objective, rounding = float(terms.sum()), ROUNDING * float(np.abs(terms).sum())
+        scale = abs(terms[:3].sum()) + np.abs(penalties[support & charged]).sum() + self._best_single_gain()
+        status = verdict(gap, TOLERANCE * scale + rounding)
+        return Solution(x, support, objective, float(objective - gap - rounding), status)
+
+    def _best_single_gain(self) -> float:
+        # What one variable can gain alone. It gives the problem a scale even when x = 0 is optimal.
+        diagonal = self.curvature + self.graph.degrees()
+        x = (-self.linear / np.where(diagonal > 0, diagonal, np.inf)).clip(self.lower, self.upper)
+        return float((-x * (diagonal * x / 2 + self.linear)).max(initial=0))
+
+    def _problem(self, penalties: np.ndarray, charged: np.ndarray) -> Problem:
+        return indicator_problem(self.graph, self.curvature, self.linear, penalties, self.lower, self.upper, charged)
+
+
+def indicator_bounds(lower: ArrayLike, upper: ArrayLike, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Check bounds that hold when z = 1. Empty ones become [0, 0], and the mask returned last is False there."""
+    low, high = each(real_array(lower, "lower"), (size,), "lower"), each(real_array(upper, "upper"), (size,), "upper")
+    usable = ~empty_ranges(low, high)
+    return np.where(usable, low, 0), np.where(usable, high, 0), usable
+
+
+def _matrix_and_vector(Q: Any, b: ArrayLike) -> tuple[Any, np.ndarray]:
+    if issparse(Q):
+        matrix = csr_array(Q, copy=True)
+        matrix.sum_duplicates()
+        matrix.data = finite_array(matrix.data, "Q.data")
+    else:
+        matrix = finite_array(Q, "Q")
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"Q must be a square matrix, but has shape {matrix.shape}.")
+    return matrix, each(finite_array(b, "b"), (matrix.shape[0],), "b")

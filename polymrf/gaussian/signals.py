@@ -1,0 +1,229 @@
+"""Observations on a graph: checking them, and posing the sparse and robust models."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polymrf.arrays import broadcast, finite_array, first_entry, integer_array, real_array
+from polymrf.errors import InputError
+from polymrf.gaussian.engine import solve
+from polymrf.gaussian.persistency import local_minimum
+from polymrf.gaussian.problem import (
+    ABOVE,
+    BELOW,
+    HELD,
+    ROUNDING,
+    Graph,
+    Problem,
+    components,
+    empty_ranges,
+    indicator_problem,
+)
+from polymrf.gaussian.solution import TOLERANCE, Solution, verdict
+from polymrf.model import grid_edges
+
+WIDENING = 1.5  # of the window's margin, each time that it proves too narrow
+LOOSEST_TOLERANCE = 1e-6  # the most that rounding may excuse
+LARGEST = 1e70  # the search squares energies, which are squares already
+MEDIAN_SQUARED_NORMAL = 0.454936423
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """Observations on a graph, checked and flattened. The graph's weights are twice `smooth`."""
+
+    shape: tuple[int, ...]
+    observed: np.ndarray
+    graph: Graph
+    fit: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    @classmethod
+    def checked(
+        cls, a: ArrayLike, edges: Any, fit: ArrayLike, smooth: ArrayLike, lower: ArrayLike, upper: ArrayLike
+    ) -> "Signal":
+        if np.ma.is_masked(a):
+            raise InputError("a has masked entries. Fill them with any number and give them a fit of 0.")
+        observed = finite_array(a, "a")
+        shape = observed.shape
+        pairs, factors = edge_array(edges, shape)
+        weights = 2 * factors * nonnegative_weights(smooth, (len(pairs),), "smooth")
+        graph = Graph.from_edges(observed.size, pairs[:, 0], pairs[:, 1], weights)
+        bounds = (each(real_array(bound, name), shape, name) for bound, name in ((lower, "lower"), (upper, "upper")))
+        fits = nonnegative_weights(fit, shape, "fit")
+        if np.abs(observed).max(initial=0) > LARGEST / np.sqrt(max(fits.max(initial=1), weights.max(initial=1))):
+            raise InputError("a is too large for its weighted squares to be added up in floating point. Rescale it.")
+        return cls(shape, observed.ravel(), graph, fits, *bounds)
+
+    def misfits(self, x: np.ndarray) -> np.ndarray:
+        return self.fit * (x - self.observed) ** 2
+
+    def loss(self, x: np.ndarray, kept: np.ndarray | bool = True) -> float:
+        """The objective without penalties."""
+        return float(self.misfits(x).sum(where=kept)) + self.graph.energy(x)
+
+    def least_visible_loss(self, x: np.ndarray) -> float:
+        """The loss that rounding errors in `x` could cause by themselves."""
+        typical = np.sort(np.abs(self.observed))[(x.size - 1) // 2] if x.size else 0.0
+        return float((self.fit + self.graph.degrees()) @ (ROUNDING * (np.abs(x) + typical)) ** 2)
+
+    def ceiling_loss(self, x: np.ndarray | float) -> float:
+        """The loss of the feasible point nearest to `x`."""
+        return np.inf if self._infeasible() else self.loss(np.clip(x, self.lower, self.upper))
+
+    def noise_variance(self) -> float | None:
+        """Estimate the noise where `fit` is 1 from differences along edges, by their median so as to ignore jumps."""
+        first, second = self.graph.owners(), self.graph.neighbours
+        seen = (self.fit[first] > 0) & (self.fit[second] > 0)
+        if not seen.any():
+            return None
+        first, second = first[seen], second[seen]
+        squares = (self.observed[first] - self.observed[second]) ** 2 / (1 / self.fit[first] + 1 / self.fit[second])
+        return float(np.median(squares) / MEDIAN_SQUARED_NORMAL or squares.mean())
+
+    def sparse(self, penalty: ArrayLike, deadline: float) -> Solution:
+        penalties = nonnegative_weights(penalty, self.shape, "penalty")
+        if self._infeasible():
+            return self._no_solution()
+        values = self.observed[self.fit > 0]
+        low, high = self._box(self._hull(values.min(initial=0), values.max(initial=0)))
+        charged = (penalties > 0) & (low <= 0) & (high >= 0)
+        curvature = 2 * self.fit
+        problem = indicator_problem(self.graph, curvature, -curvature * self.observed, penalties, low, high, charged)
+        x, gap = solve(problem, deadline)
+        return self._solution(x, x != 0, self.loss(x) + penalties[x != 0].sum(), gap, 0.0)
+
+    def robust(self, penalty: ArrayLike, deadline: float) -> Solution:
+        """Wild observations slow the search, so they are first clipped to a window round the others.
+
+        Clipping x and the data alike raises no term, which makes that a relaxation. It is exact if every clipped
+        observation is dropped; if not, the window widens.
+        """
+        penalties = nonnegative_weights(penalty, self.shape, "penalty")
+        if self._infeasible():
+            return self._no_solution()
+        counts = (self.fit > 0) & (penalties > 0)
+        centre, core, margins = self._first_window(penalties, counts)
+        while True:
+            window = self._hull(*(core + np.array([-1, 1]) * margins))
+            problem = self._robust_problem(penalties, counts, window, centre)
+            clipped = counts & np.array([self.observed < window[0], self.observed > window[1]])
+            if clipped.any() and (wanted := _kept_sides(problem, local_minimum(problem, deadline), clipped)).any():
+                margins[wanted] *= WIDENING
+                continue
+            step, gap = solve(problem, deadline)
+            wanted = _kept_sides(problem, step, clipped)
+            if not wanted.any() or time.monotonic() > deadline:
+                break
+            margins[wanted] *= WIDENING**2
+        x = np.where(step == self.observed - centre, self.observed, step + centre).clip(self.lower, self.upper)
+        misfits = self.misfits(x)
+        objective = np.minimum(misfits, penalties).sum() + self.graph.energy(x)
+        relaxed = np.minimum(self.fit * (step - problem.anchor) ** 2, penalties).sum() + self.graph.energy(step)
+        excess = max(objective - relaxed, 0.0)
+        # The search adds up energies as large as the window's, however small the penalties are.
+        swing = (self.fit + self.graph.degrees()) @ (problem.ceiling - problem.floor)[:, HELD] ** 2
+        rounding = min(ROUNDING * swing, LOOSEST_TOLERANCE * objective) + (0.0 if wanted.any() else excess)
+        return self._solution(x, misfits > penalties, objective, gap + excess, rounding)
+
+    def _first_window(self, penalties: np.ndarray, counts: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        # The median, the range of the bulk of the data, and how far beyond it a lone observation is dropped.
+        values = np.sort(self.observed[counts]) if counts.any() else np.zeros(1)
+        centre, tail = values[len(values) // 2], len(values) // 5
+        if not counts.any() or not components(self.graph, np.ones(counts.size, bool))[2].any():
+            return centre, values[[0, -1]], np.zeros(2)
+        ties = self.graph.degrees()[counts] / 2
+        reaches = penalties[counts] * (1 / self.fit[counts] + 1 / np.where(ties > 0, ties, np.inf))
+        margin = max(WIDENING * np.sqrt(reaches.mean()), ROUNDING * np.abs(values[[tail, -1 - tail]]).max(), 1e-300)
+        return centre, values[[tail, -1 - tail]], np.full(2, margin)
+
+    def _robust_problem(
+        self, penalties: np.ndarray, counts: np.ndarray, window: tuple[float, float], centre: float
+    ) -> Problem:
+        # The model is the same about any origin, and rounds least about the median.
+        anchor = self.observed.clip(*window)
+        values = anchor[counts] if counts.any() else np.array(window)
+        low, high = (side - centre for side in self._box(self._hull(values.min(), values.max())))
+        zeros, walls = np.zeros(len(low)), (np.column_stack([side] * 3) for side in (low, high))
+        box = low, high, np.where(counts, BELOW, HELD), np.where(counts, ABOVE, HELD)
+        cost = np.outer(penalties, [1.0, 0.0, 1.0])
+        return Problem._make((self.graph, zeros, zeros, anchor - centre, 2 * self.fit * counts, *walls, cost, *box))
+
+    def _infeasible(self) -> bool:
+        return bool(empty_ranges(self.lower, self.upper).any())
+
+    def _hull(self, least: float, most: float) -> tuple[float, float]:
+        # Widen a range until clipping x to it breaks no bound.
+        return min(least, self.upper.min(initial=np.inf)), max(most, self.lower.max(initial=-np.inf))
+
+    def _box(self, hull: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
+        # Clipping x to the range of the data raises no term.
+        return np.maximum(self.lower, hull[0]), np.minimum(self.upper, hull[1])
+
+    def _no_solution(self) -> Solution:
+        return Solution(np.full(self.shape, np.nan), np.zeros(self.shape, bool), np.inf, np.inf, "infeasible")
+
+    def _solution(self, x: np.ndarray, support: np.ndarray, objective: float, gap: float, rounding: float) -> Solution:
+        objective = float(objective)
+        bound = max(float(objective - gap - ROUNDING * objective), 0.0)
+        status = verdict(min(gap, objective), TOLERANCE * objective + rounding + self.least_visible_loss(x))
+        return Solution(x.reshape(self.shape) + 0.0, support.reshape(self.shape), objective, bound, status)
+
+
+def _kept_sides(problem: Problem, x: np.ndarray, clipped: np.ndarray) -> np.ndarray:
+    # For each side of the window, whether x keeps an observation that was clipped there.
+    return (clipped & (problem.stiffness * (x - problem.anchor) ** 2 / 2 < problem.cost[:, ABOVE])).any(axis=1)
+
+
+def edge_array(edges: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray | float]:
+    """Return the edges as checked pairs of flat positions, with any weights that they carry."""
+    size = int(np.prod(shape))
+    if edges is None:
+        return grid_edges(np.arange(size).reshape(shape or (1,))), 1.0
+    if hasattr(edges, "nodes") and hasattr(edges, "edges"):
+        return _networkx_edges(edges, shape)
+    pairs = integer_array(edges, "edges")
+    if pairs.size == 0:
+        return pairs.reshape(0, 2), 1.0
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise InputError(f"edges must have shape (m, 2), but has shape {pairs.shape}.")
+    outside = (pairs < 0) | (pairs >= size)
+    if outside.any():
+        raise InputError(
+            f"{first_entry('edges', outside)} is {pairs[outside][0]}, but the variables are 0 to {size - 1}."
+        )
+    loops = pairs[:, 0] == pairs[:, 1]
+    if loops.any():
+        raise InputError(f"{first_entry('edges', loops)} joins variable {pairs[loops][0, 0]} to itself.")
+    return pairs, 1.0
+
+
+def _networkx_edges(graph: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    size, labels = int(np.prod(shape)), list(graph.nodes)
+    if len(labels) != size:
+        raise InputError(f"The graph has {len(labels)} nodes, but there are {size} variables.")
+    for natural in (range(size), np.ndindex(shape), labels):
+        position = {label: place for place, label in enumerate(natural)}
+        if all(label in position for label in labels):
+            break
+    listed = list(graph.edges(data="weight", default=1.0))
+    pairs = np.array([(position[first], position[second]) for first, second, _ in listed], np.int64).reshape(-1, 2)
+    return pairs, nonnegative_weights([weight for *_, weight in listed], (len(listed),), "The graph's weight")
+
+
+def each(values: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
+    """One value for each entry of `shape`, flat."""
+    flat = values.shape == (int(np.prod(shape)),)
+    return (values if flat else broadcast(values, shape, name)).flatten()
+
+
+def nonnegative_weights(values: ArrayLike, shape: tuple[int, ...], name: str) -> np.ndarray:
+    """One finite weight of 0 or more for each entry of `shape`, flat."""
+    weights = finite_array(values, name)
+    if (weights < 0).any():
+        raise InputError(f"{first_entry(name, weights < 0)} is {weights[weights < 0][0]}, and must be 0 or more.")
+    return each(weights, shape, name)

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+from polymrf import gaussian
+from polymrf.errors import InputError
+from polymrf.model import grid_edges
+from tests.gaussian.brute import assert_proved, quadratic_losses, quadratic_minimum, random_quadratic
+
+TRIANGLE = np.array([[2.0, -1, -1], [-1, 2, -1], [-1, -1, 2]])  # singular along (1, 1, 1)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_brute_force_agrees(seed):
+    rng = np.random.default_rng(seed)
+    size = 10 if seed == 0 else int(rng.integers(1, 8))
+    Q, b, lower, upper = random_quadratic(rng, size)
+    losses = list(quadratic_losses(Q, b, lower, upper))
+    for scale in (0.1, 1):
+        c = scale * rng.integers(-1, 5, size)
+        best = min(loss + c[paid].sum() for paid, loss in losses)
+        result = gaussian.minimize(csr_array(Q) if seed % 2 else Q, b, c, lower, upper)
+        assert_proved(result, best)
+        x, z = result.x, result.support
+        assert ((np.where(z, lower, 0) <= x) & (x <= np.where(z, upper, 0))).all()
+        assert x @ Q @ x / 2 + b @ x + c @ z == pytest.approx(best)
+        assert gaussian.minimize(Q, b, c, lower, upper, time_limit=0).bound <= best + 1e-9
+        tiny = gaussian.minimize(1e-12 * Q, 1e-12 * b, 1e-12 * c, lower, upper)
+        assert (tiny.status, 1e12 * tiny.objective) == ("optimal", pytest.approx(best))
+    path = gaussian.minimize_path(Q, b, lower, upper)
+    for penalty in [0, *path.breakpoints, 1e6]:
+        assert_proved(path.at(penalty), min(loss + penalty * paid.sum() for paid, loss in losses))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_robust_model_written_with_a_singular_matrix(seed):
+    rng = np.random.default_rng(seed)
+    a, edges, identity = rng.normal(size=(2, 3)) * 2, grid_edges(np.arange(6).reshape(2, 3)), np.eye(6)
+    differences = identity[edges[:, 0]] - identity[edges[:, 1]]
+    Q = 2 * np.block([[identity + differences.T @ differences, -identity], [-identity, identity]])
+    result = gaussian.minimize(Q, 2 * np.append(-a, a), np.repeat([0, 0.5], 6))
+    assert_proved(result, gaussian.robust(a).objective - (a**2).sum())
+
+
+def test_worked_chain():
+    values = gaussian.chain_values([[5, -1, -3], [-1, 3, -2], [-3, -2, 7]], [-1, -1, -1], 1)
+    assert values == pytest.approx([0, -1 / 10, -5 / 14, -83 / 52], abs=1e-14)
+    result = gaussian.minimize([[5, -1, -3], [-1, 3, -2], [-3, -2, 7]], [-1, -1, -1], 0, 0, 1)
+    assert result.x == pytest.approx([23 / 26, 1, 21 / 26])
+
+
+def test_worked_path_is_not_nested():
+    path = gaussian.minimize_path([[2, -1, 0], [-1, 3, -1], [0, -1, 2]], [-4, 4, 2])
+    assert path.breakpoints == pytest.approx([5 / 4, 2, 4])
+    assert path.supports.astype(int).tolist() == [[1, 1, 1], [0, 1, 1], [1, 0, 0], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(("size", "density"), [(1, 1), (7, 0.5), (30, 1), (110, 0.02)])
+def test_chain_agrees_with_separate_solves(size, density):
+    rng = np.random.default_rng(size)
+    weights = np.triu(rng.random((size, size)) * (rng.random((size, size)) < density), 1)
+    weights += weights.T
+    Q, b = np.diag(weights.sum(axis=1) + 0.3) - weights, rng.normal(-0.5, 1, size)
+    upper, order = rng.choice([0, 0.3, 1, np.inf], size), rng.permutation(size)
+    values = gaussian.chain_values(csr_array(Q), b, upper, order)
+    for count in range(0, size + 1, 1 + size // 20):
+        freed = np.where(np.argsort(order) < count, upper, 0)
+        assert values[count] == pytest.approx(quadratic_minimum(Q, b, np.zeros(size), freed), abs=1e-9)
+
+
+def test_singular_but_bounded():
+    assert_proved(gaussian.minimize(TRIANGLE, [-1, -1, -1], 0.1, upper=[2, np.inf, np.inf]), -6.7)
+    assert_proved(gaussian.minimize(TRIANGLE, [-3, 1, 3], 0.1, lower=0), -2.15)
+    assert_proved(gaussian.minimize(np.zeros((2, 2)), [0, -1], 0.5, upper=2), -1.5)
+
+
+def test_empty_bounds_force_zero():
+    result = gaussian.minimize(np.eye(2), [-1, -1], -1, [2, 0], [1, 5])
+    assert (result.x.tolist(), result.support.tolist(), result.objective) == ([0, 1], [False, True], -1.5)
+
+
+@pytest.mark.parametrize(
+    ("Q", "b", "message"),
+    [
+        (np.eye(3) + 0.1, 1, "no change of the variables' signs"),
+        ([[1, -2], [-2, 1]], 1, "indefinite"),
+        ([[0, -1e-3], [-1e-3, 1]], 1, "indefinite"),
+        ([[-1]], 1, "indefinite"),
+        (TRIANGLE, [-1, 0, 0], "unbounded"),
+        (TRIANGLE / 7, [1, 0, 0], "unbounded"),
+        ([[0]], 1, "unbounded"),
+        ([[1, -1], [0, 1]], 1, "symmetric"),
+        (csr_array([[1, -1], [0, 1]]), 1, "symmetric"),
+        ([[1, 0]], 1, "square"),
+        (np.eye(2), [1, 2, 3], "shape"),
+    ],
+)
+def test_bad_problems_are_named(Q, b, message):
+    with pytest.raises(InputError, match=message):
+        gaussian.minimize(Q, b, 1.0)
