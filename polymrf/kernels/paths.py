@@ -11,6 +11,7 @@ import numpy as np
 from polymrf.arrays import ranges, starts_of
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
+from polymrf.kernels.buckets import bucket_order
 
 VIOLATED_BY = 1e-9
 _ZERO = 1e-12
@@ -41,8 +42,7 @@ def odd_cycles(n_vertices: int, ends: np.ndarray, differ: np.ndarray, budget: Bu
     >>> odd_cycles(3, np.array([[0, 1], [1, 2], [0, 2]]), np.ones(3), Budget()).crosses.tolist()
     [True, True, True]
     """
-    order = np.argsort(ends.ravel(), kind="stable")
-    first = starts_of(np.bincount(ends.ravel(), minlength=n_vertices))
+    order, first = bucket_order(ends.ravel(), n_vertices)
     arcs = first, ends.ravel()[order ^ 1], order >> 1, np.clip(differ, 0.0, 1.0)[order >> 1]
     tree, length = np.zeros((2 * n_vertices, 5), np.int64), np.zeros(2 * n_vertices)
     heap = np.empty(8 * len(ends) + 2), np.empty(8 * len(ends) + 2, np.int64)

@@ -16,6 +16,7 @@ from scipy import sparse
 from polymrf.arrays import ranges, starts_of
 from polymrf.graphs import SignedGraph, blocks
 from polymrf.graphs.chordal import cliques, elimination_bags, subsets
+from polymrf.kernels.buckets import bucket_order
 from polymrf.polyhedra import LinearProgram
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.cuts import Point
@@ -164,12 +165,11 @@ def _blocks(n_vertices: int, edges: np.ndarray) -> Iterator[tuple[np.ndarray, np
     home = np.full(n_vertices, -1)
     for number, block in enumerate(found):
         home[block[1:]] = number
-    owner = home[edges].max(axis=1)
-    edges, start = edges[np.argsort(owner, kind="stable")], starts_of(np.bincount(owner, minlength=len(found)))
+    order, start = bucket_order(home[edges].max(axis=1), len(found))
     for number, block in enumerate(found):
         if len(block) > 2:
             members = np.sort(block)
-            yield members, np.searchsorted(members, edges[start[number] : start[number + 1]])
+            yield members, np.searchsorted(members, edges[order[start[number] : start[number + 1]]])
 
 
 def _triangulated(cycles: Cycles) -> np.ndarray:

@@ -64,7 +64,7 @@ def sherali_adams(
     graph, k = _graph_and_level(model, k)
     if _is_full(clusters):
         _require_fit(_full_size(graph, k), k)
-    family = _family(graph, k, clusters)
+    family = _family(model, k, clusters)
     _require_fit(family_size(graph, family), k)
     return marginal_program(graph, family.variables, family.scope_start, family.links, integer).named_after(model)
 
@@ -80,7 +80,7 @@ def sherali_adams_size(model: Model, k: int, clusters: str | Iterable[ArrayLike]
     ProgramSize(rows=1996003000, columns=1331336000, nonzeros=5988008000)
     """
     graph, k = _graph_and_level(model, k)
-    return _full_size(graph, k) if _is_full(clusters) else family_size(graph, _family(graph, k, clusters))
+    return _full_size(graph, k) if _is_full(clusters) else family_size(graph, _family(model, k, clusters))
 
 
 def _graph_and_level(model: Model, k: int) -> tuple[FactorGraph, int]:
@@ -100,15 +100,16 @@ def _require_fit(size: ProgramSize, k: int) -> None:
     require_memory(size.memory, what, f"relax(model, {k}) adds only what it needs; or choose fewer clusters.")
 
 
-def _family(graph: FactorGraph, k: int, clusters: Any) -> TableFamily:
-    chosen = _named_clusters(graph, k, clusters) if isinstance(clusters, str) else _listed_clusters(graph, clusters)
+def _family(model: Model, k: int, clusters: Any) -> TableFamily:
+    graph = model.graph
+    chosen = _named_clusters(model, k, clusters) if isinstance(clusters, str) else _listed_clusters(graph, clusters)
     family = TableFamily(graph, k)
     family.add([subsets(sets, k) if sets.shape[1] > k else sets for sets in chosen])
     return family
 
 
-def _named_clusters(graph: FactorGraph, k: int, name: str) -> list[np.ndarray]:
-    n = graph.n_variables
+def _named_clusters(model: Model, k: int, name: str) -> list[np.ndarray]:
+    graph, n = model.graph, model.graph.n_variables
     if name == "all":
         return [np.arange(n)[None]] if n else []
     if name == "triangles":
@@ -121,7 +122,7 @@ def _named_clusters(graph: FactorGraph, k: int, name: str) -> list[np.ndarray]:
             require_memory(200.0 * k * min(count, 2**200), f"Level {k} on a chordal completion, or only part of it,")
         return [bag_cliques(rows, min(k, rows.shape[1])) for rows in stacked(bags)]
     if name == "special":
-        special = special_vertices(graph)
+        special = special_vertices(model)
         if n and not len(special):
             raise UnsupportedModelError("The model has no special vertex. Use clusters='chordal'.")
         others = graph.pairs.ends[(graph.pairs.ends != special[:1]).all(axis=1)] if n else graph.pairs.ends

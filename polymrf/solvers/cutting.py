@@ -38,14 +38,19 @@ class Round:
     excess: float = np.inf
 
 
-def affords(budget: Budget, nonzeros: float, seconds_each: float = _SECONDS_TO_LOAD) -> bool:
-    """Whether there is memory and time to set up an LP, which cannot be interrupted. If not, stop the budget."""
+def obstacle(budget: Budget, nonzeros: float, seconds_each: float = _SECONDS_TO_LOAD) -> str | None:
+    """Name the limit, if any, that setting up an LP would break. The setting up cannot be interrupted."""
     try:
         require_memory(_BYTES_A_NONZERO * nonzeros, "The LP")
     except TooLargeError:
-        budget.stop("memory_limit")
-    if seconds_each * nonzeros > budget.remaining + _GRACE_SECONDS:
-        budget.stop("time_limit")
+        return "memory_limit"
+    return "time_limit" if seconds_each * nonzeros > budget.remaining + _GRACE_SECONDS else None
+
+
+def affords(budget: Budget, nonzeros: float, seconds_each: float = _SECONDS_TO_LOAD) -> bool:
+    """Whether to go on and set up an LP. If not, the budget tells why."""
+    if reason := obstacle(budget, nonzeros, seconds_each):
+        budget.stop(reason)
     return not budget.exhausted()
 
 

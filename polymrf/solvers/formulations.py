@@ -117,7 +117,8 @@ class CutForm:
         # Sums of whole coefficients are exact. Other rows are widened by what rounding and dropping can lose.
         sizes, fractions = abs(cuts.A), cuts.A.copy()
         fractions.data = np.where(sizes.data < 2**20, sizes.data % 1, 1.0)
-        tiny = matrix.multiply(abs(matrix) < 4 * _NOISE)
+        tiny = matrix.copy()  # what cancellation leaves, and HiGHS would refuse
+        tiny.data *= np.abs(tiny.data) < 4 * _NOISE
         loss = 4 * EPSILON * np.diff(sizes.indptr) * sizes.sum(axis=1) * (fractions.sum(axis=1) > 0)
         loss += abs(tiny).sum(axis=1)
         return Polyhedron(matrix - tiny, cuts.row_lower - constant - loss, cuts.row_upper - constant + loss)

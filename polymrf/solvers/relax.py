@@ -73,8 +73,10 @@ def relax(
     relaxation, cutters = _checked_relaxation(relaxation), _checked_separators(separators)
     if (relaxation != "local" or cutters) and method not in ("auto", "highs"):
         raise InputError(f"method={method!r} solves only the local relaxation, without separators. Use 'auto'.")
-    options = {"time_limit": time_limit, "max_iterations": max_iterations, "threads": threads, "callback": callback}
-    with Tracker(model, tolerance=tolerance, progress=progress, warm_start=warm_start, **options) as tracker:
+    options: dict[str, Any] = {"time_limit": time_limit, "max_iterations": max_iterations, "callback": callback}
+    with Tracker(
+        model, tolerance=tolerance, threads=threads, progress=progress, warm_start=warm_start, **options
+    ) as tracker:
         if tracker.finished:
             return tracker.result()
         # A pairwise model's second level, like any model's first, has the local polytope's value.

@@ -14,7 +14,7 @@ from polymrf.relaxations.family import TableFamily
 from polymrf.relaxations.sherali_adams import family_size
 from polymrf.solvers.conditional_rounding import conditionally_rounded
 from polymrf.solvers.cut_duals import CutDuals
-from polymrf.solvers.cutting import CuttingPlanes, Round, affords
+from polymrf.solvers.cutting import CuttingPlanes, Round, affords, obstacle
 from polymrf.solvers.formulations import CutForm, TableForm
 from polymrf.solvers.tracker import Tracker
 
@@ -37,7 +37,7 @@ def tighten(
     if pass_messages and graph.entry_start[-1] > _WORTH_PASSING_MESSAGES:
         from polymrf.solvers.trws import trws
 
-        trws(graph, tracker, impatience=0.001)
+        trws(graph, tracker, impatience=0.0 if obstacle(tracker, 2.0 * graph.entry_start[-1]) else 0.001)
     level = max(min(relaxation, graph.n_variables), 1) if isinstance(relaxation, int) else 1
     with_cycles = relaxation == "cycles" or level >= 3
     if not graph.n_factors and (level == 2 or (level == 3 and graph.n_labels.max() <= 2)):
@@ -47,7 +47,7 @@ def tighten(
     # Cycles in the smallest LP come first. Tables follow for higher levels, and where rounding left a bracket open.
     loop = None
     if (compact := CutForm.takes(graph)) or (level >= 3 and graph.n_factors):
-        if tracker.finished or not affords(tracker, 2 * graph.entry_start[-1]):
+        if tracker.finished or not affords(tracker, 2.0 * graph.entry_start[-1]):
             return
         form = CutForm(graph, may_use_symmetry=not separators) if compact else TableForm(graph)
         loop = _started(form, chosen, tracker, None)

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
+import polymrf as pm
+
 
 def certified_bound(model, certificate):
     """Evaluate a `CutDuals` as its docstring says, in exact arithmetic."""
@@ -93,8 +95,6 @@ def naive_cycles(case):
 
     No violated closed walk exists exactly when there are potentials below the lengths of all walks.
     """
-    import polymrf as pm
-
     local = pm.local_polytope(case.model)
     nodes = [
         (v, np.array([mask >> label & 1 for label in range(count)]))

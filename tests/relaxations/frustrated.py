@@ -32,3 +32,11 @@ def spin_glass(shape, seed=0, field=0.5):
     edges = pm.grid_edges(x)
     model.add_pairwise(edges, pm.Potts(2 * rng.normal(size=len(edges))))
     return model
+
+
+def quadratic(fields, couplings):
+    """The model that maximises the sum of fields[i] x_i and couplings[i, j] x_i x_j over bits."""
+    model = pm.Model()
+    model.add_unary(model.add_variables(len(fields)), [[0, -field] for field in fields])
+    model.add_pairwise(list(couplings), [[[0, 0], [0, -weight]] for weight in couplings.values()])
+    return model
