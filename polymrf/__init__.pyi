@@ -20,8 +20,11 @@ from .model import TruncatedQuadratic as TruncatedQuadratic
 from .model import grid_edges as grid_edges
 from .polyhedra import LinearProgram as LinearProgram
 from .polyhedra import Polyhedron as Polyhedron
+from .polyhedra import Polytope as Polytope
 from .reduction import reduce_lp as reduce_lp
+from .relaxations.compact import compact_lp as compact_lp
 from .relaxations.local import local_polytope as local_polytope
+from .relaxations.local import marginal_polytope as marginal_polytope
 from .relaxations.sherali_adams import sherali_adams as sherali_adams
 from .solvers.relax import relax as relax
 from .solvers.result import Result as Result

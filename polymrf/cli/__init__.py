@@ -2,7 +2,10 @@
 
 import click
 
+from polymrf.cli.check import check
+from polymrf.cli.convert import convert
 from polymrf.cli.export import export
+from polymrf.cli.reduce import reduce
 from polymrf.cli.report import BadInput
 from polymrf.cli.solving import relax, solve
 from polymrf.errors import InputError
@@ -18,7 +21,11 @@ class _Commands(click.Group):
             raise BadInput("There is not enough memory for this model.") from None
 
 
-@click.group(cls=_Commands, commands=[solve, relax, export], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[solve, relax, export, check, reduce, convert],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="polymrf")
 def main() -> None:
     """Solve, bound and export Markov random fields."""

@@ -121,7 +121,11 @@ class Tracker(Budget):
     @property
     def finished(self) -> bool:
         """Whether the goal is met: a proof, or when not searching a closed bracket on the relaxation's optimum."""
-        return self.proved or (not self.searching and self.point is not None and self._meets_bound(self.point_excess))
+        if self.proved or self.searching or self.point is None:
+            return self.proved
+        # Where the value is much nearer zero than the excess is, users expect its digits too.
+        size = min(self.point_excess, max(abs(self.graph.floor + self.point_excess), self.point_excess / 16))
+        return self.point_excess - self.excess_bound <= max(self.tolerance * size, _ROUNDING * self.point_excess)
 
     def should_stop(self) -> bool:
         return self.finished or self.exhausted()
