@@ -8,6 +8,7 @@ import numpy as np
 from polymrf.gaussian.blocks import tighten_by_blocks
 from polymrf.gaussian.elimination import condense
 from polymrf.gaussian.factor import Factor, elimination_order, empty_factor, solved
+from polymrf.gaussian.levels import flat_point, level_windows, savings, within
 from polymrf.gaussian.persistency import local_minimum, separable_gap, tighten
 from polymrf.gaussian.pivoting import Cursor, lowest_cursor, open_bits
 from polymrf.gaussian.problem import BELOW, HELD, Problem, components, diagonal, energy_change, gradient
@@ -67,10 +68,28 @@ def _better(problem: Problem, first: Answer, second: Answer) -> Answer:
 def _solve_cyclic(problem: Problem, converged: bool, deadline: float) -> Answer | None:
     if converged and not problem.open_bits and problem.curvature.min() >= 0:
         return problem.low, separable_gap(problem, problem.low)
+    if problem.open_bits and (windows := level_windows(problem)) is not None:
+        return _solve_by_levels(problem, windows, deadline)
     order = elimination_order(problem.graph)
     ordered = problem.restricted(order, problem.low)
     answer = _solve_ordered(ordered, converged, deadline)
     return None if answer is None else (answer[0][np.argsort(order)], answer[1])
+
+
+def _solve_by_levels(problem: Problem, windows: list[tuple[float, float, float]], deadline: float) -> Answer:
+    best = flat_point(problem)
+    secured = possible = savings(problem, best)
+    for potential, least, most in windows:
+        if potential <= secured or time.monotonic() > deadline:
+            possible = max(possible, potential)
+            break
+        if part := within(problem, least, most):
+            x, gap = solve(part, deadline)
+            saved = savings(problem, x)
+            possible = max(possible, min(saved + gap, potential))
+            if saved > secured:
+                best, secured = x, saved
+    return best, max(possible - secured, 0.0)
 
 
 def _solve_ordered(problem: Problem, converged: bool, deadline: float) -> Answer | None:

@@ -114,7 +114,7 @@ def subtract(target: np.ndarray, multiple: float, vector: np.ndarray) -> None:
 
 
 @kernel(allocates=False, inline=True)
-def _column(factor: Factor, column: int) -> tuple:
+def _column(factor: Factor, column: int | np.int64) -> tuple:
     # The last item says that the rows are consecutive, which allows vector instructions.
     start, end = factor.starts[column], factor.ends[column]
     rows = factor.rows[start:end]
@@ -163,9 +163,9 @@ def follow(factor: Factor, graph: Graph, node: int, direction: np.ndarray) -> No
 
 
 @kernel(allocates=False)
-def _rank_one(factor: Factor, column: int, scale: float) -> None:
-    # Add scale * work * work', whose entries lie on the tree path from `column`.
-    work = factor.work
+def _rank_one(factor: Factor, first: int, scale: float) -> None:
+    # Add scale * work * work', whose entries lie on the tree path from `first`.
+    work, column = factor.work, np.int64(first)
     while True:
         rows, values, _ = _column(factor, column)
         lead = work[column]

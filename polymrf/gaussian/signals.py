@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from polymrf.arrays import broadcast, finite_array, first_entry, integer_array, real_array
 from polymrf.errors import InputError
 from polymrf.gaussian.engine import solve
+from polymrf.gaussian.levels import flat_point, savings
 from polymrf.gaussian.persistency import local_minimum
 from polymrf.gaussian.problem import (
     ABOVE,
@@ -112,7 +113,7 @@ class Signal:
             window = self._hull(*(core + np.array([-1, 1]) * margins))
             problem = self._robust_problem(penalties, counts, window, centre)
             clipped = counts & np.array([self.observed < window[0], self.observed > window[1]])
-            if clipped.any() and (wanted := _kept_sides(problem, local_minimum(problem, deadline), clipped)).any():
+            if clipped.any() and (wanted := _narrow_sides(problem, clipped, deadline)).any():
                 margins[wanted] *= WIDENING
                 continue
             step, gap = solve(problem, deadline)
@@ -172,6 +173,13 @@ class Signal:
         bound = max(float(objective - gap - ROUNDING * objective), 0.0)
         status = verdict(min(gap, objective), TOLERANCE * objective + rounding + self.least_visible_loss(x))
         return Solution(x.reshape(self.shape) + 0.0, support.reshape(self.shape), objective, bound, status)
+
+
+def _narrow_sides(problem: Problem, clipped: np.ndarray, deadline: float) -> np.ndarray:
+    # The sides of the window where a guess keeps clipped observations, or is worse than keeping them alone.
+    guess = max(local_minimum(problem, deadline), flat_point(problem), key=lambda x: savings(problem, x))
+    piles = clipped @ problem.cost[:, ABOVE]
+    return _kept_sides(problem, guess, clipped) | ((piles > 0) & (piles > savings(problem, guess)))
 
 
 def _kept_sides(problem: Problem, x: np.ndarray, clipped: np.ndarray) -> np.ndarray:

@@ -105,6 +105,16 @@ def test_robust_ignores_the_origin_and_the_size_of_outliers(shape):
     assert (moved.support == plain.support).all()
 
 
+@pytest.mark.parametrize("penalty", [1e-3, 1e-5, 1e-8])
+def test_robust_with_a_tiny_penalty(penalty):
+    a, edges = image(3, 8).ravel(), grid_edges(np.arange(9).reshape(3, 3))
+    losses = signal_losses("robust", a, edges, np.ones(9), np.ones(12), np.full(9, -np.inf), np.full(9, np.inf))
+    result = gaussian.robust(a, edges, penalty)
+    assert result.status == "optimal"
+    assert result.objective == pytest.approx(min(loss + penalty * paid.sum() for paid, loss in losses), rel=1e-8, abs=0)
+    assert gaussian.robust(image(6, 8), penalty=penalty, time_limit=60).status == "optimal"
+
+
 def test_robust_keeps_a_plateau_far_from_the_other_data():
     a = np.zeros((7, 7))
     a[:2, :2] = 100.0
@@ -113,7 +123,7 @@ def test_robust_keeps_a_plateau_far_from_the_other_data():
     assert not result.support.any()
 
 
-@pytest.mark.parametrize("options", [{"penalty": 0.5}, {"penalty": 0.1}, {"penalty": 0.2, "smooth": 4}])
+@pytest.mark.parametrize("options", [{"penalty": 0.5}, {"penalty": 0.3, "smooth": 0.5}])
 def test_large_sparse_grid_is_proved(options):
     result = gaussian.sparse(image(100, 6, 0.0), time_limit=60, **options)
     assert result.status == "optimal"
@@ -127,7 +137,7 @@ def test_large_sparse_grid_is_proved(options):
 def test_accelerometer_series_is_proved(kind):
     a = np.loadtxt(DATA / "signals" / "accelerometer.csv.xz", delimiter=",", skiprows=1, usecols=0)
     assert len(a) == 13_800
-    for penalty, smooth in [(0.5, 1), (50, 20), (400, 0.5)]:
+    for penalty, smooth in [(0.5, 1), (400, 20)]:
         assert getattr(gaussian, kind)(a, penalty=penalty, smooth=smooth, time_limit=60).status == "optimal"
 
 

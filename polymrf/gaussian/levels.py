@@ -1,0 +1,82 @@
+"""Robust problems whose penalties are too small to bend x far: the optimum is nearly flat, at one of a few levels.
+
+Searching the whole range at once would mix energies of very different sizes, and converge slowly or never.
+"""
+
+import numpy as np
+
+from polymrf.gaussian.problem import ABOVE, ROUNDING, Problem, state_costs
+
+LARGEST = 1500  # variables; effective resistances take a dense inverse
+SAFETY = 1.001
+
+
+def savings(problem: Problem, x: np.ndarray) -> float:
+    """How far the energy of a robust problem at `x` is below the price of dropping every observation."""
+    return float((_stakes(problem) - state_costs(problem, x)).sum()) - problem.graph.energy(x)
+
+
+def flat_point(problem: Problem) -> np.ndarray:
+    """The point of the box nearest to the median observation."""
+    return np.clip(np.sort(problem.anchor)[problem.size // 2], problem.low, problem.high)
+
+
+def level_windows(problem: Problem) -> list[tuple[float, float, float]] | None:
+    """Ranges (most savings, least x, most x) of a connected problem, the most promising first.
+
+    Unless `flat_point` is optimal, an optimum lies within one of them. None if this does not apply or does not help.
+    """
+    counts = problem.stiffness > 0
+    if problem.size > LARGEST or not counts.any() or problem.curvature.any() or problem.linear.any():
+        return None
+    order = np.flatnonzero(counts)[np.argsort(problem.anchor[counts])]
+    anchors, stakes = problem.anchor[order], problem.cost[order, ABOVE]
+    reach = SAFETY * np.sqrt(2 * stakes / problem.stiffness[order]).max() + ROUNDING * np.abs(anchors).max()
+    extent = problem.high.max() - problem.low.min()
+    if extent < 20 * reach or (secured := savings(problem, flat_point(problem))) < 0:
+        return None
+    # The kept observations pay for all the bending, and the bending limits how many can be kept.
+    totals, resistance, spread = np.append(0, np.cumsum(stakes)), _largest_resistance(problem), extent
+    while True:
+        ends = np.searchsorted(anchors, anchors + spread + 2 * reach, side="right")
+        potential = totals[ends] - totals[:-1] + ROUNDING * totals[-1]  # if this is the lowest observation kept
+        narrower = SAFETY * np.sqrt(2 * max(potential.max() - secured, 0) * resistance)
+        if not narrower < 0.9 * spread:
+            break
+        spread = narrower
+    if 2 * (2.5 * spread + 2 * reach) > extent:
+        return None
+    hopeful = np.flatnonzero(potential > secured)
+    groups = np.split(hopeful, np.flatnonzero(np.diff(anchors[hopeful] // (spread / 2 or reach))) + 1)
+    margin = spread + reach
+    windows = [
+        (potential[ids].max(), anchors[ids[0]] - margin, anchors[ids[-1]] + margin) for ids in groups if len(ids)
+    ]
+    return sorted(windows, reverse=True)
+
+
+def within(problem: Problem, least: float, most: float) -> Problem | None:
+    """The problem with these bounds on every variable; None if they miss its box."""
+    if least > problem.high.min() or most < problem.low.max():
+        return None
+    part = problem.copy_box()._replace(
+        floor=np.maximum(problem.floor, least), ceiling=np.minimum(problem.ceiling, most)
+    )
+    part.confine()
+    return part
+
+
+def _stakes(problem: Problem) -> np.ndarray:
+    return problem.cost[:, ABOVE] * (problem.stiffness > 0)
+
+
+def _largest_resistance(problem: Problem) -> float:
+    # Two variables at resistance r that differ by d cost at least d^2 / 2r in edge terms.
+    graph = problem.graph
+    if graph.weights.min() < 1e-6 * graph.weights.max():
+        return float((1 / graph.weights).sum() / 2)  # the inverse could not be trusted
+    laplacian = np.diag(graph.degrees())
+    laplacian[graph.owners(), graph.neighbours] = -graph.weights
+    inverse = np.linalg.inv(laplacian + graph.weights.mean() / problem.size)
+    own = inverse.diagonal()
+    return float((own[:, None] + own - 2 * inverse).max())
