@@ -57,6 +57,20 @@ class Cycles:
         following[self.start[1:] - 1] = self.start[:-1]
         return following
 
+    @classmethod
+    def joined(cls, parts: Sequence["Cycles"]) -> "Cycles":
+        def join(columns: list[np.ndarray], dtype: type = np.int64) -> np.ndarray:
+            return np.concatenate([np.zeros(0, dtype), *columns])
+
+        return cls(
+            starts_of(join([np.diff(part.start) for part in parts])),
+            join([part.variable for part in parts]),
+            join([part.term for part in parts]),
+            join([part.crosses for part in parts], bool),
+            starts_of(join([np.diff(part.side_start) for part in parts])),
+            join([part.side for part in parts], bool),
+        )
+
     def fit(self, graph: FactorGraph) -> bool:
         """Whether these are walks through this graph's terms, with a side for each label."""
         variables, start = graph.scopes
@@ -88,20 +102,6 @@ class Cycles:
         row = np.repeat(np.arange(len(self)), np.diff(self.start))[step]
         places = row, graph.entry_start[self.term[step]] + entry
         return sparse.csr_array((self.signs[step], places), shape=(len(self), graph.entry_start[-1]))
-
-
-def joined_cycles(parts: Sequence[Cycles]) -> Cycles:
-    def joined(columns: list[np.ndarray], dtype: type = np.int64) -> np.ndarray:
-        return np.concatenate([np.zeros(0, dtype), *columns])
-
-    return Cycles(
-        starts_of(joined([np.diff(part.start) for part in parts])),
-        joined([part.variable for part in parts]),
-        joined([part.term for part in parts]),
-        joined([part.crosses for part in parts], bool),
-        starts_of(joined([np.diff(part.side_start) for part in parts])),
-        joined([part.side for part in parts], bool),
-    )
 
 
 def violated_cycles(point: Point) -> list[Cycles]:

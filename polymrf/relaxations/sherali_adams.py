@@ -56,8 +56,8 @@ def sherali_adams(
     Examples
     --------
     >>> model = Model()
-    >>> x = model.add_variables(3)
-    >>> model.add_pairwise([[0, 1], [1, 2], [0, 2]], [[1, 0], [0, 1]])
+    >>> a, b, c = model.add_variables(3)
+    >>> model.add_pairwise([(a, b), (b, c), (a, c)], np.eye(2))
     >>> sherali_adams(model, 2).solve().objective, sherali_adams(model, 3).solve().objective
     (0.0, 1.0)
     """

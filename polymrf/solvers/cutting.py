@@ -15,10 +15,10 @@ from polymrf.polyhedra import Polyhedron
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.clusters import Clusters
 from polymrf.relaxations.cuts import Cuts, Point, Separator
-from polymrf.relaxations.cycles import Cycles, joined_cycles
+from polymrf.relaxations.cycles import Cycles
 from polymrf.solvers.cut_duals import CutDuals
 from polymrf.solvers.explicit import FEASIBLE_WITHIN
-from polymrf.solvers.formulations import CutForm, EntryLimits, TableForm
+from polymrf.solvers.formulations import Batch, CutForm, EntryLimits, TableForm
 
 _OWN = -1  # stands for the batch of a row that belongs to the formulation
 _KINDS = Cycles, Cuts, EntryLimits
@@ -69,6 +69,7 @@ class CuttingPlanes:
         self.session = Session(form.program, primal_feasibility_tolerance=VIOLATED_BY / 2, presolve="off")
         self.pivots = 0
         self._batches: list[Any] = []
+        self._no_cuts = Cuts.joined([], len(form.excess))
         # For each row: its batch, its place there, and for how many rounds it has not bound.
         self._rows = np.tile([_OWN, 0, 0], (form.program.n_rows, 1))
         self._purged_at = -np.inf
@@ -116,7 +117,7 @@ class CuttingPlanes:
         self.session.set_limits(columns, lower, upper)
         self._separated = np.zeros(0)
 
-    def add(self, cuts: Cuts | Cycles) -> None:
+    def add(self, cuts: Batch) -> None:
         """Add rows, violated or not."""
         self._append(cuts, self.form.rows(cuts))
 
@@ -133,8 +134,8 @@ class CuttingPlanes:
         form, program, infeasible = self.form, self.form.program, last.bound == np.inf
         duals = np.zeros(program.n_rows) if last.duals is None else last.duals
         duals = np.where(np.isfinite(np.where(duals > 0, program.row_lower, program.row_upper)), duals, 0.0)
-        (cycles, on_cycles), (cuts, on_cuts), (entries, on_limits) = (self._held(kind, duals != 0) for kind in _KINDS)
-        charged = duals[on_cuts] @ cuts.A + 2 * duals[on_limits] @ entries.A  # the LP holds entries' rows doubled
+        (cycles, on_cycles), (cuts, on_cuts), (limits, on_limits) = (self._held(kind, duals != 0) for kind in _KINDS)
+        charged = duals[on_cuts] @ cuts.A + np.bincount(limits.entries, duals[on_limits], cuts.n_columns)
         moved = form.moved(duals[self._rows[:, 0] == _OWN], charged, infeasible or last.duals is None)
         tables = form.graph.n_labels, form.family.variables, form.family.scope_start, form.family.links
         rows = cuts.A.indptr, cuts.A.indices, cuts.A.data, np.where(duals[on_cuts] > 0, cuts.row_lower, cuts.row_upper)
@@ -144,16 +145,16 @@ class CuttingPlanes:
     def _nonzeros(self, clusters: np.ndarray) -> float:
         return clusters.shape[1] * self.form.graph.n_labels[clusters].prod(axis=1, dtype=float).sum()
 
-    def _violated(self, batch: Cuts | Cycles, values: np.ndarray) -> tuple[Cuts | Cycles, Polyhedron]:
+    def _violated(self, batch: Batch, values: np.ndarray) -> tuple[Batch, Polyhedron]:
         rows = self.form.rows(batch)
         activity = rows.A @ values[: rows.n_columns]
-        scale = np.minimum(abs(rows.A).sum(axis=1), 1.0)
+        scale = np.minimum(abs(rows.A).sum(axis=1), 1.0) if isinstance(batch, Cuts) else 1.0
         which = np.flatnonzero(np.maximum(rows.row_lower - activity, activity - rows.row_upper) > VIOLATED_BY * scale)
         if len(which) == rows.n_rows:
             return batch, rows
         return batch.subset(which), Polyhedron(rows.A[which], rows.row_lower[which], rows.row_upper[which])
 
-    def _append(self, batch: Cuts | Cycles, rows: Polyhedron) -> None:
+    def _append(self, batch: Batch, rows: Polyhedron) -> None:
         if count := rows.n_rows:
             self.session.add_rows(rows.A, rows.row_lower, rows.row_upper)
             labels = np.column_stack([np.full(count, len(self._batches)), np.arange(count), np.zeros(count, np.int64)])
@@ -176,11 +177,12 @@ class CuttingPlanes:
             self._rows[rows, 0], self._rows[rows, 1] = number, np.arange(len(rows))
 
     def _held(self, kind: Any, wanted: np.ndarray | bool = True) -> tuple[Any, np.ndarray]:
-        """Return the wanted rows of exactly this kind, as one batch and as row numbers."""
+        """Return the wanted rows of this kind, as one batch and as row numbers."""
         parts, numbers = [], [np.zeros(0, np.int64)]
         for number, batch in enumerate(self._batches):
-            if type(batch) is kind:
-                numbers.append(np.flatnonzero(wanted & (self._rows[:, 0] == number)))
-                parts.append(batch.subset(self._rows[numbers[-1], 1]))
-        joined = joined_cycles(parts) if kind is Cycles else kind.joined(parts, len(self.form.excess))
-        return joined, np.concatenate(numbers)
+            if isinstance(batch, kind) and len(rows := np.flatnonzero(wanted & (self._rows[:, 0] == number))):
+                numbers.append(rows)
+                parts.append(batch.subset(self._rows[rows, 1]))
+        if kind is Cuts:
+            return Cuts.joined(parts, len(self.form.excess)) if parts else self._no_cuts, np.concatenate(numbers)
+        return kind.joined(parts), np.concatenate(numbers)

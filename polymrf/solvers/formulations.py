@@ -1,5 +1,7 @@
 """Two LPs for the local polytope, to which the cutting-plane loop adds rows. Both minimise the excess."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +24,23 @@ from polymrf.solvers.explicit import measure_excess
 _NOISE = 1e-12
 
 
+@dataclass(frozen=True, eq=False)
+class EntryLimits:
+    """Rows that keep these entries of the local polytope nonnegative, or at zero where they are forbidden."""
+
+    entries: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["EntryLimits"]) -> "EntryLimits":
+        return cls(np.concatenate([np.zeros(0, np.int64), *(part.entries for part in parts)]))
+
+    def subset(self, rows: np.ndarray) -> "EntryLimits":
+        return EntryLimits(self.entries[rows])
+
+
+Batch = Cuts | Cycles | EntryLimits
+
+
 class TableForm:
     """A column for each entry of each table of a `TableFamily`. It takes any model, and costs of any size."""
 
@@ -36,10 +55,11 @@ class TableForm:
     def point(self, values: np.ndarray, budget: Budget) -> Point:
         return Point(self.graph, _denoised(values), budget)
 
-    def own_cuts(self, point: Point) -> list[Cuts]:
+    def own_cuts(self, point: Point) -> list[Batch]:
         return []
 
-    def rows(self, cuts: Cuts | Cycles) -> Polyhedron:
+    def rows(self, cuts: Batch) -> Polyhedron:
+        assert not isinstance(cuts, EntryLimits)  # they are this form's column limits
         return cuts if isinstance(cuts, Cuts) else Polyhedron(cuts.matrix(self.graph), cuts.lower)
 
     def add_clusters(self, session: Session, clusters: list[np.ndarray]) -> None:
@@ -54,10 +74,6 @@ class TableForm:
     def moved(self, own_duals: np.ndarray, charged: np.ndarray, costless: bool) -> np.ndarray:
         """Return the multipliers of the family's links, given those of the rows that are not cuts."""
         return own_duals[self.graph.n_variables :]
-
-
-class EntryLimits(Cuts):
-    """Rows that keep single entries nonnegative, or at zero where they are forbidden."""
 
 
 class CutForm:
@@ -101,19 +117,17 @@ class CutForm:
         x = _denoised(self._lift @ values + self._shift)
         return Point(self.graph, x, budget, not self._broken(x).any())
 
-    def own_cuts(self, point: Point) -> list[Cuts]:
-        broken = np.flatnonzero(self._broken(point.x))
-        layout = np.ones(len(broken)), broken, np.arange(len(broken) + 1)
-        matrix = sparse.csr_array(layout, shape=(len(broken), len(point.x)))
-        return [EntryLimits(matrix, 0.0, np.where(self.forbidden[broken], 0.0, np.inf))]
+    def own_cuts(self, point: Point) -> list[Batch]:
+        return [] if point.consistent else [EntryLimits(np.flatnonzero(self._broken(point.x)))]
 
-    def rows(self, cuts: Cuts | Cycles) -> Polyhedron:
+    def rows(self, cuts: Batch) -> Polyhedron:
         if isinstance(cuts, Cycles):  # a term's number is also that of its column
             layout = cuts.signs, cuts.term.copy(), cuts.start.copy()
             return Polyhedron(sparse.csr_array(layout, shape=(len(cuts), self.program.n_columns)), cuts.lower)
-        matrix, constant = cuts.A @ self._lift, cuts.A @ self._shift
         if isinstance(cuts, EntryLimits):
-            return Polyhedron(2 * matrix, 2 * (cuts.row_lower - constant), 2 * (cuts.row_upper - constant))
+            limit = -self._shift[cuts.entries]
+            return Polyhedron(self._lift[cuts.entries], limit, np.where(self.forbidden[cuts.entries], limit, np.inf))
+        matrix, constant = cuts.A @ self._lift, cuts.A @ self._shift
         # Sums of whole coefficients are exact. Other rows are widened by what rounding and dropping can lose.
         sizes, fractions = abs(cuts.A), cuts.A.copy()
         fractions.data = np.where(sizes.data < 2**20, sizes.data % 1, 1.0)
