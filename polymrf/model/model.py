@@ -12,6 +12,7 @@ from polymrf.arrays import broadcast, first_entry, integer_array, ranges, real_a
 from polymrf.errors import InputError
 from polymrf.kernels.pairwise import QUADRATIC
 from polymrf.model.checks import check_labels, check_scopes, check_table_sizes, variable_array
+from polymrf.model.connectivity import Connectivity
 from polymrf.model.costs import LARGEST_COST, StructuredCost, cost_array
 from polymrf.model.graph import FactorGraph
 from polymrf.model.label_sets import Cooccurrence, LabelCosts, SetCosts, SetFunction
@@ -44,6 +45,7 @@ class Model:
     def __init__(self) -> None:
         self.names = Names()
         self.n_variables = 0
+        self.connectivity: tuple[Connectivity, ...] = ()  # requirements that `graph` knows nothing of
         # These three have spare room at the end, so that adding variables one by one takes linear time.
         self._n_labels = np.zeros(0, np.int64)
         self._label_start = np.zeros(1, np.int64)
@@ -243,6 +245,29 @@ class Model:
         """
         self._add_potential(RobustPotts.checked(self.n_labels, variables, max_cost, truncation, min_costs, segments))
 
+    def require_connected(
+        self, variables: ArrayLike, edges: ArrayLike, label: Any = 1, *, roots: Any = None, allow_empty: bool = True
+    ) -> None:
+        """Forbid labellings in which those of `variables` that have `label` fall apart along the (m, 2) `edges`.
+
+        `label` may be a set of labels, which then count as one. The variables in `roots` must have it.
+        The empty set counts as connected, unless `allow_empty` is false.
+
+        Examples
+        --------
+        >>> model = Model()
+        >>> model.require_connected(model.add_variables(3), [[0, 1], [1, 2]])
+        >>> model.energy([1, 1, 0]), model.energy([1, 0, 1])
+        (0.0, inf)
+        """
+        self.connectivity += (Connectivity.checked(self.n_labels, variables, edges, label, roots, allow_empty),)
+
+    def without_connectivity(self) -> "Model":
+        """Return a copy that has the same costs and no connectivity requirements."""
+        free = copy.deepcopy(self)
+        free.connectivity = ()
+        return free
+
     def set_evidence(self, observed: Mapping[Any, Any] | None) -> None:
         """Fix variables to labels, by number or by name, in place of any earlier evidence."""
         label_names, evidence = self.names.labels_by_variable(), {}
@@ -271,8 +296,13 @@ class Model:
         return with_best_switches(self.graph, labels) if self._potentials else labels
 
     def energy(self, labels: ArrayLike) -> float:
-        """Return the total cost of one label for each variable; inf where a cost or the evidence forbids it."""
-        return self.graph.evaluate(self.lifted(self.labelling(labels)))[0]
+        """Return the total cost of one label for each variable; inf where anything is violated."""
+        flat = self.labelling(labels)
+        return self.graph.evaluate(self.lifted(flat))[0] if self.is_connected(flat) else math.inf
+
+    def is_connected(self, labels: np.ndarray) -> bool:
+        """Whether a checked labelling meets every connectivity requirement."""
+        return all(requirement.holds(labels) for requirement in self.connectivity)
 
     def named(self, labels: ArrayLike) -> dict[Hashable, Hashable]:
         """Return a labelling as a dictionary, with names in place of numbers where there are any."""
@@ -282,6 +312,7 @@ class Model:
         graph = self.graph
         counts = "-".join(map(str, sorted({self.n_labels.min(), self.n_labels.max()}))) if self.n_variables else "0"
         switches = f", {graph.n_variables - self.n_variables:,} switch variables" if self._potentials else ""
+        switches += f", {len(self.connectivity)} connectivity requirements" if self.connectivity else ""
         return (
             f"<Model: {self.n_variables:,} variables, {counts} labels, {graph.n_pairs:,} pairwise "
             f"and {graph.n_factors:,} higher-order terms, {len(self._evidence):,} observed{switches}>"

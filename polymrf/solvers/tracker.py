@@ -82,7 +82,7 @@ class Tracker(Budget):
         """Keep a copy of these int64 labels if they are the best yet."""
         labels = self.model.lifted(labels[: self.model.n_variables])
         energy, excess = self.graph.evaluate(labels)
-        if better := excess < self.excess:
+        if better := excess < self.excess and self.model.is_connected(labels):
             self.labels, self.energy, self.excess = labels.copy(), energy, excess
         return better
 
