@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import pairwise
 
 from gadgets.circuit import Circuit, set_bits
 from gadgets.lifting import Exact, Message, Vector, backpropagate, evaluate, link_message
@@ -12,6 +13,7 @@ Row = Mapping[int, int]
 """The nonzero coefficients of one equation, by column."""
 _Term = tuple[int, int]
 """An exponent and an object: the object's signal times 2^exponent."""
+_LONGEST_RUN = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +100,9 @@ def encode(rows: Sequence[Row], rhs: Sequence[int], column_exponents: Sequence[i
     circuit = _with_columns(len(column_exponents))
     row_exponents, row_edges = [], []
     for row, constant in zip(rows, rhs, strict=True):
-        sums = [_horner(circuit, side) for side in _sides(circuit, row, constant, column_exponents)]
+        sides = _sides(circuit, row, constant, column_exponents)
+        padding = _padding(circuit, sides)
+        sums = [_horner(circuit, side + padding) for side in sides]
         top = max((term[0] for term in sums if term), default=0)
         left, right = (circuit.shift(term[1], term[0] - top) if term else circuit.zero() for term in sums)
         row_exponents.append(top)
@@ -122,6 +126,20 @@ def _sides(circuit: Circuit, row: Row, constant: int, exponents: Sequence[int]) 
         sides[int(coefficient < 0)].extend((bit + exponents[column], column) for bit in set_bits(abs(coefficient)))
     sides[int(constant > 0)].extend((bit, circuit.unit()) for bit in set_bits(abs(constant)))
     return sides
+
+
+def _padding(circuit: Circuit, sides: tuple[list[_Term], list[_Term]]) -> list[_Term]:
+    """Return terms in a free object, to add to both sides if either would be halved many times on end.
+
+    Such a run confines a signal to a range below solvers' tolerance. Their presolve then fixes it, and with it
+    the large signal that it came from, which can fake infeasibility.
+    """
+    ladders = [sorted(exponent for exponent, _ in side) for side in sides if side]
+    top = max((ladder[-1] for ladder in ladders), default=0)
+    if all(high - low <= _LONGEST_RUN for ladder in ladders for low, high in pairwise([*ladder, top])):
+        return []
+    free, lowest, step = circuit.variable(), min(ladder[0] for ladder in ladders), _LONGEST_RUN // 2
+    return [(exponent, free) for exponent in range(top - step, lowest, -step)]
 
 
 def _horner(circuit: Circuit, terms: list[_Term]) -> _Term | None:

@@ -167,6 +167,7 @@ def test_scales_change_nothing(factor):
 def test_far_bounds_cost_no_digits():
     answer = round_trip([1, 1], A_ub=[[-3, 0], [0, -7]], b_ub=[-1e-3, 1e-3], bounds=(-1e12, 1e12))
     assert answer.x == pytest.approx([1e-3 / 3, -1e-3 / 7], rel=1e-9)
+    assert pm.reduce_lp([-1], A_ub=[[3]], b_ub=[1], bounds=(0, 1e12)).verify().objective == Fraction(-1, 3)
 
 
 def test_long_decimals():
