@@ -138,6 +138,8 @@ def write_signed(model: Model, path: Path, delimiter: str = ",") -> None:
     names = [as_cell(name) for name in distinct_names(model)]
     if "" in names or len(number_vertices(names)[0]) < len(names):
         raise UnsupportedModelError("As text, two variables have the same name, or one has a blank name.")
+    if doubt := doubtful_name(names):
+        raise UnsupportedModelError(f"The name {doubt[0]!r} {doubt[1]}")
     rows = [(names[u], names[v], w) for (u, v), w in zip(form.edges.tolist(), form.weights.tolist(), strict=True)]
     # A loop of weight 0 keeps a lone vertex, and a negative loop is never satisfied.
     rows += [(names[lone], names[lone], 0.0) for lone in np.setdiff1d(np.arange(len(names)), form.edges)]

@@ -39,7 +39,12 @@ def doubtful_name(cells: list[str]) -> tuple[str, str] | None:
     others = spellings.keys() - missing
     if missing and others and all(_whole(spelling) is not None for spelling in others):
         return missing[0], "stands among numbered vertices, and looks like a missing value. Fill it in or drop the row."
+    first_of_kind: dict[str, str] = {}
     for spelling in spellings:
+        name = _text(spelling)
+        twin = first_of_kind.setdefault(name.casefold(), name)
+        if twin != name and len(name) > 1 and _whole(name) is None:  # single letters often go by their case
+            return spelling, f"differs from {twin[:60]!r} only in letter case. Spell them alike, or rename one."
         if spelling.startswith("#") and spelling[1:].strip() in spellings:
             return spelling, "could be a vertex or the start of a comment. Drop the row, or put ' before the name."
     return None

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import polymrf as pm
+from polymrf.cli import main
 from polymrf.cli.convert import convert
 from tests.io.samples import EDGE_LIST, MARKOV, OPENGM, WCSP, energies, labellings, save_opengm
 from tests.random_models import triangle
@@ -162,6 +163,11 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path, format, change, message)
     with pytest.raises(pm.UnsupportedModelError, match=message):
         pm.write(model, tmp_path / "m", format)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_damaged_file_gives_exit_2_and_one_line(saved):
+    answer = CliRunner().invoke(main, ["solve", str(saved("m.uai", MARKOV[:-9]))])
+    assert answer.exit_code == 2 and len(answer.output.splitlines()) == 1 and "m.uai, line 12" in answer.output
 
 
 def test_convert(saved, tmp_path):

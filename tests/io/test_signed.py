@@ -45,6 +45,7 @@ def test_as_people_save_it(load, text):
         ("source,target,weight\na,b,1 000", "line 2: expected a finite weight"),
         ("source,target,weight\n1,2,1\nNaN,2,1", "line 3: 'NaN' .*missing"),
         ("source,target,weight\na,b,1\n# a,c,1", "line 3: .*comment"),
+        ("source,target,weight\nAnn,Bo,1\nBo,ANN,1", "line 3: 'ANN' .*letter case"),
         ("source,target,weight,sign\na,b,2,-1", "line 1: keep one column"),
     ],
 )
