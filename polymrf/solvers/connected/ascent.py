@@ -1,0 +1,246 @@
+"""Dual ascent on the directed cuts between a root and the terminals.
+
+A set grows backwards from a terminal. If the terminal is chosen, a tree from the root enters the set by some arc,
+so each step takes one amount from the terminal's prize and from every entering arc, and adds it to the bound.
+An arc that is spent can still be blocked at its head: a forest of boundary arcs leads from there to a vertex with
+cost left, and if the head is chosen then that vertex is too, or one of the arcs is paid. A forest charges a shared
+arc once, which is what prices the sides of a thin path.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from polymrf.budget import Budget
+from polymrf.kernels import kernel
+from polymrf.kernels.paths import heap_pop, heap_push
+from polymrf.solvers.connected.network import Network
+
+# Columns of the vertex table. The first four hold the stamp of the last visit, step or search that met the vertex.
+_INSIDE, _SERVED, _CHARGED, _SEEN, _VIA, _DEPTH, _STATE, _OPEN, _WAITERS, _NEXT = range(10)
+_IDLE, _ACTIVE, _ROOTED = range(3)
+_CLOCK, _QUEUED, _WRITTEN = range(3)
+_SEARCHED, _NEARBY = 40, 2  # vertices that one search for a forest may see, and the depth at which it prefers to join
+_WORK_BETWEEN_POLLS = 2_000_000
+
+
+class Ascent(NamedTuple):
+    """Any tree from the root has an excess of at least `gain` plus `base`, plus what it pays of `reduced`."""
+
+    gain: float
+    reduced: np.ndarray
+    #: Inequalities ``rows @ x >= 0`` over arcs in the tree, then boundary arcs paid, then vertices chosen.
+    rows: sparse.csr_array
+
+
+def ascend(network: Network, root: int, usable: np.ndarray, enough: float, budget: Budget, room: int = 0) -> Ascent:
+    """Raise the bound on trees of usable arcs until it gains `enough`, and keep up to `room` nonzeros of the cuts."""
+    n, m = network.size, len(network.tail)
+    left = np.concatenate([np.where(usable, network.cost[network.head], np.inf), network.boundary])
+    prize, table = network.prize.copy(), np.zeros((n, 10), np.int64)
+    table[:, _WAITERS], prize[root] = -1, 0.0
+    table[:, _OPEN] = np.bincount(network.tail, network.boundary, n) == 0
+    table[:, _STATE] = np.where(prize > 0, _ACTIVE, _IDLE)
+    table[root, _STATE] = _ROOTED
+    keys, queued = np.zeros(n + 1), np.resize(np.append(np.flatnonzero(prize), 0), n + 1)
+    counts, log, gain = np.array([0, np.count_nonzero(prize), 0]), np.empty(room, np.int64), 0.0
+    lists = np.empty((4, 2 * m + 2 * n + _SEARCHED), np.int64)
+    while counts[_QUEUED] and gain < enough and not budget.exhausted():
+        state = left, prize, table, keys, queued, counts, lists, log
+        gain += _ascend(*network.star, network.tail, *state, enough - gain)
+    columns = log[: counts[_WRITTEN]]  # a row ends with the complement of its terminal's column
+    layout = np.sign(columns + 0.5), np.maximum(columns, ~columns), np.append(0, np.flatnonzero(columns < 0) + 1)
+    return Ascent(gain, left[:m], sparse.csr_array(layout, shape=(len(layout[2]) - 1, 2 * m + n)))
+
+
+@kernel(allocates=False)
+def _ascend(
+    first: np.ndarray,
+    arcs: np.ndarray,
+    heads: np.ndarray,
+    tail: np.ndarray,
+    left: np.ndarray,
+    prize: np.ndarray,
+    table: np.ndarray,
+    keys: np.ndarray,
+    queued: np.ndarray,
+    counts: np.ndarray,
+    lists: np.ndarray,
+    log: np.ndarray,
+    enough: float,
+) -> float:
+    """Work on the terminal with the smallest cut, until it is well past the next one's."""
+    gain, work, front, charged = 0.0, 0, lists[0], lists[1]
+    while counts[_QUEUED] and work < _WORK_BETWEEN_POLLS and gain < enough:
+        terminal = heap_pop(keys, queued, counts[_QUEUED])
+        counts[_QUEUED] -= 1
+        limit = 1.25 * keys[0] + 4 if counts[_QUEUED] else np.inf
+        counts[_CLOCK] += 1
+        visit, front[0], n_front, met, steps = counts[_CLOCK], terminal, 1, -1, 0
+        table[terminal, _INSIDE] = visit
+        while met < 0 and prize[terminal] > 0:
+            n_front, met, scanned = _spread(first, arcs, heads, left, table, front, n_front, visit)
+            work += scanned
+            if met >= 0:
+                break
+            counts[_CLOCK] += 1
+            size = _cover(first, arcs, heads, tail, left, table, lists, n_front, visit, counts[_CLOCK])
+            if size < 0:
+                continue
+            if size > limit or (steps and work > 4 * _WORK_BETWEEN_POLLS):
+                counts[_QUEUED] = heap_push(keys, queued, counts[_QUEUED], float(size), terminal)
+                break
+            amount = _charge(first, arcs, left, charged[:size], prize[terminal])
+            if amount == np.inf:
+                return amount
+            gain, prize[terminal], steps = gain + amount, prize[terminal] - amount, steps + 1
+            if counts[_WRITTEN] + size < len(log):
+                for place in range(size):
+                    log[counts[_WRITTEN] + place] = charged[place]
+                log[counts[_WRITTEN] + size] = ~(len(left) + terminal)
+                counts[_WRITTEN] += size + 1
+        if met >= 0 and table[met, _STATE] == _ACTIVE:  # its cuts serve this terminal too, while its prize lasts
+            table[terminal, _STATE], table[terminal, _NEXT] = _IDLE, table[met, _WAITERS]
+            table[met, _WAITERS] = terminal
+        elif met >= 0:
+            table[terminal, _STATE] = _ROOTED
+        elif prize[terminal] == 0:
+            table[terminal, _STATE], waiter = _IDLE, table[terminal, _WAITERS]
+            while waiter >= 0:
+                table[waiter, _STATE] = _ACTIVE
+                counts[_QUEUED], waiter = heap_push(keys, queued, counts[_QUEUED], 0.0, waiter), table[waiter, _NEXT]
+    return gain
+
+
+@kernel(allocates=False)
+def _spread(
+    first: np.ndarray,
+    arcs: np.ndarray,
+    heads: np.ndarray,
+    left: np.ndarray,
+    table: np.ndarray,
+    front: np.ndarray,
+    n_front: int,
+    visit: int,
+) -> tuple[int, int, int]:
+    """Take in the tails of spent arcs at open vertices, and keep in `front` the vertices that arcs still enter.
+
+    Return their number, a rooted or active vertex if one was met, and the work done.
+    """
+    place, kept, scanned = 0, 0, 0
+    while place < n_front:
+        vertex, entered = front[place], False
+        for slot in range(first[vertex], first[vertex + 1]):
+            other = heads[slot]
+            if table[other, _INSIDE] == visit:
+                continue
+            if left[arcs[slot] ^ 1] > 0 or not table[vertex, _OPEN]:
+                entered |= left[arcs[slot] ^ 1] < np.inf
+            elif table[other, _STATE] != _IDLE:
+                return kept, other, scanned
+            else:
+                table[other, _INSIDE], front[n_front], n_front = visit, other, n_front + 1
+        front[kept] = vertex
+        place, kept, scanned = place + 1, kept + entered, scanned + first[vertex + 1] - first[vertex]
+    return kept, -1, scanned
+
+
+@kernel(allocates=False)
+def _cover(
+    first: np.ndarray,
+    arcs: np.ndarray,
+    heads: np.ndarray,
+    tail: np.ndarray,
+    left: np.ndarray,
+    table: np.ndarray,
+    lists: np.ndarray,
+    n_front: int,
+    visit: int,
+    step: int,
+) -> int:
+    """List columns that block every way into the set, and count them; or open a vertex, and return -1."""
+    front, charged, size, n_blocked = lists[0, :n_front], lists[1], 0, 0
+    for vertex in front:
+        if not table[vertex, _OPEN]:
+            spent = False
+            for slot in range(first[vertex], first[vertex + 1]):
+                spent |= table[heads[slot], _INSIDE] != visit and left[arcs[slot] ^ 1] == 0
+            lists[3, n_blocked], n_blocked = vertex, n_blocked + spent
+        table[vertex, _CHARGED] = step
+    failed = False
+    for vertex in lists[3, :n_blocked]:
+        end = _nearest_payer(first, arcs, heads, left, table, lists[2], vertex, step)
+        if end < 0:
+            table[vertex, _OPEN], failed = True, True
+            continue
+        if table[end, _SERVED] != step:
+            table[end, _SERVED], charged[size], size = step, len(left) + end, size + 1
+        while end != vertex:
+            charged[size], size, end = len(tail) + table[end, _VIA], size + 1, tail[table[end, _VIA]]
+            table[end, _SERVED] = step
+    for vertex in front:
+        if table[vertex, _SERVED] != step:
+            for slot in range(first[vertex], first[vertex + 1]):
+                if table[heads[slot], _INSIDE] != visit and left[arcs[slot] ^ 1] < np.inf:
+                    charged[size], size = arcs[slot] ^ 1, size + 1
+    return -1 if failed else size
+
+
+@kernel(allocates=False)
+def _nearest_payer(
+    first: np.ndarray,
+    arcs: np.ndarray,
+    heads: np.ndarray,
+    left: np.ndarray,
+    table: np.ndarray,
+    queue: np.ndarray,
+    start: int,
+    step: int,
+) -> int:
+    """Follow boundary arcs to the forest or to a vertex with cost left, preferring those that pay anyway."""
+    queue[0], place, count, fallback = start, 0, 1, -1
+    table[start, _SEEN], table[start, _DEPTH], found = 1, 0, -1
+    while place < count:
+        vertex, place = queue[place], place + 1
+        if fallback >= 0 and table[vertex, _DEPTH] > _NEARBY:
+            break
+        if table[vertex, _SERVED] == step:
+            found = vertex
+            break
+        if (fallback < 0 or table[vertex, _CHARGED] == step) and _cost_left(first, arcs, left, vertex) > 0:
+            if table[vertex, _CHARGED] == step:
+                found = vertex
+                break
+            fallback = vertex
+        for slot in range(first[vertex], first[vertex + 1]):
+            other = heads[slot]
+            if count < _SEARCHED and left[len(arcs) + arcs[slot]] > 0 and not table[other, _SEEN]:
+                table[other, _SEEN], table[other, _VIA] = 1, arcs[slot]
+                table[other, _DEPTH], queue[count], count = table[vertex, _DEPTH] + 1, other, count + 1
+    for vertex in queue[:count]:
+        table[vertex, _SEEN] = 0
+    return found if found >= 0 else fallback
+
+
+@kernel(allocates=False, inline=True)
+def _cost_left(first: np.ndarray, arcs: np.ndarray, left: np.ndarray, vertex: int) -> float:
+    """The least that any arc into the vertex has left. With no usable arc it is off the tree, and pays nothing."""
+    least = np.inf
+    for slot in range(first[vertex], first[vertex + 1]):
+        least = min(least, left[arcs[slot] ^ 1])
+    return least if least < np.inf else 0.0
+
+
+@kernel(allocates=False)
+def _charge(first: np.ndarray, arcs: np.ndarray, left: np.ndarray, columns: np.ndarray, amount: float) -> float:
+    """Take as much as they all have, up to `amount`, from these columns. A vertex pays through the arcs into it."""
+    for column in columns:
+        amount = min(amount, left[column] if column < len(left) else _cost_left(first, arcs, left, column - len(left)))
+    for column in columns:
+        if column < len(left):
+            left[column] -= amount
+        else:
+            for slot in range(first[column - len(left)], first[column - len(left) + 1]):
+                left[arcs[slot] ^ 1] -= amount
+    return amount

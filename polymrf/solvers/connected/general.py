@@ -1,0 +1,90 @@
+"""Connectivity with any costs: branch and cut on the local polytope, with separators for each requirement."""
+
+import numpy as np
+
+from polymrf.model import FactorGraph
+from polymrf.model.connectivity import Connectivity, pieces
+from polymrf.relaxations.connected import connectivity_separators
+from polymrf.relaxations.cycles import violated_cycles
+from polymrf.relaxations.program import padded_rows
+from polymrf.solvers.branching import branch_and_cut
+from polymrf.solvers.conditional_rounding import conditionally_rounded
+from polymrf.solvers.connected.network import Network
+from polymrf.solvers.connected.repair import Trees
+from polymrf.solvers.cutting import CuttingPlanes, Round, affords
+from polymrf.solvers.formulations import TableForm
+from polymrf.solvers.local_search import improved
+from polymrf.solvers.tracker import Tracker
+
+
+def search_connected(graph: FactorGraph, tracker: Tracker) -> None:
+    """Solve any model with connectivity requirements, given time."""
+    seed_connected(graph, tracker)
+    if tracker.should_stop() or not affords(tracker, 2.0 * graph.entry_start[-1]):
+        return
+
+    def heuristic(last: Round) -> None:
+        assert last.point is not None
+        tracker.offer_labels(last.point.marginals.argmax(axis=1))
+        offer_repaired(graph, tracker, conditionally_rounded(graph, last.point.x))
+
+    loop = CuttingPlanes(TableForm(graph), [*connectivity_separators(tracker.model), violated_cycles])
+    branch_and_cut(loop, tracker, np.arange(len(graph.unary)), heuristic)
+
+
+def seed_connected(graph: FactorGraph, tracker: Tracker) -> None:
+    """Offer a first connected labelling, from a local optimum of the costs alone."""
+    if graph.n_variables:
+        offer_repaired(
+            graph, tracker, improved(graph, padded_rows(_liking(graph.unary), graph.n_labels).argmax(axis=1))
+        )
+
+
+def offer_repaired(graph: FactorGraph, tracker: Tracker, labels: np.ndarray) -> None:
+    """Offer `labels` with each requirement's pieces joined or dropped. Forbidden entries can defeat this."""
+    labels, requirements = labels.copy(), tracker.model.connectivity
+    for _ in range(2):
+        for number, requirement in enumerate(requirements):
+            if not requirement.holds(labels):
+                _repair(graph, requirement, labels, requirements[:number] + requirements[number + 1 :])
+    tracker.offer_labels(labels)
+
+
+def _liking(costs: np.ndarray) -> np.ndarray:
+    """Turn costs into positive scores in the opposite order."""
+    return len(costs) - np.argsort(np.argsort(costs, kind="stable")).astype(float)
+
+
+def _repair(
+    graph: FactorGraph, requirement: Connectivity, labels: np.ndarray, others: tuple[Connectivity, ...]
+) -> None:
+    """Change `labels` in place, to a connected set that is good for the unary costs."""
+    variables, chosen = requirement.variables, requirement.chosen(labels)
+    if not len(variables):
+        return
+    costs = padded_rows(graph.unary, graph.n_labels)[variables]
+    every = np.arange(costs.shape[1])
+    costs[every >= graph.n_labels[variables, None]] = np.inf
+    wanted = np.isin(every, requirement.labels)
+    inside, outside = np.where(wanted, costs, np.inf), np.where(wanted, np.inf, costs)
+    # Each change of label is also charged a typical coupling, and much more if it may break another requirement.
+    step = float(graph.extremes.spread[graph.n_variables :].sum()) / graph.n_variables + 1e-300
+    shunned = step + 4 * float(graph.extremes.spread.mean())
+    in_use, taken = np.zeros(len(every), np.bool_), np.zeros(graph.n_variables, np.bool_)
+    for other in others:
+        in_use |= np.isin(every, other.labels)
+        taken[other.variables[other.chosen(labels)]] = True
+    outside += shunned * in_use
+    with np.errstate(invalid="ignore"):
+        change = np.nan_to_num(inside.min(axis=1) - outside.min(axis=1), nan=0.0, posinf=np.inf, neginf=-np.inf)
+    change[requirement.roots] = -np.inf
+    forced = change == -np.inf
+    cost = np.where(chosen | forced, 0.0, np.maximum(change, 0.0) + step + 10 * shunned * taken[variables])
+    prize = np.where(chosen | forced, np.maximum(-change, 0.0) + step, 0.0)
+    network = Network(0.0, cost, prize, requirement.edges, np.zeros(requirement.edges.size), np.arange(len(cost)))
+    piece = pieces(network.edges, prize > 0)
+    root = int(np.argmax(np.bincount(piece, prize)[piece] - cost))
+    trees = Trees(network)
+    joined = trees.grown(root, trees.length)
+    replacement = np.where(joined, inside.argmin(axis=1), outside.argmin(axis=1))
+    labels[variables] = np.where(joined == chosen, labels[variables], replacement)

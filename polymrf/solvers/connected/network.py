@@ -1,0 +1,164 @@
+"""A submodular binary energy with one connected label, reduced to prizes and the costs of reaching them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from polymrf.graphs.posiform import is_binary_pairwise, posiform
+from polymrf.kernels import kernel
+from polymrf.kernels.buckets import bucket_order
+from polymrf.kernels.maxflow import FREE, UNLIMITED, push_flow
+from polymrf.model import FactorGraph
+from polymrf.model.connectivity import Connectivity, pieces
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """The excess of a set of vertices: `base`, the costs inside it, the prizes outside, and the arcs that leave it.
+
+    Arc ``2 * e`` runs along ``edges[e]`` and arc ``2 * e + 1`` against it. A *terminal* has a prize and no cost.
+    """
+
+    base: float
+    cost: np.ndarray
+    prize: np.ndarray
+    edges: np.ndarray
+    boundary: np.ndarray  # by arc: paid if its tail is chosen and its head is not
+    vertex_of: np.ndarray  # by variable; -1 where it is never chosen
+
+    @property
+    def size(self) -> int:
+        return len(self.cost)
+
+    @cached_property
+    def tail(self) -> np.ndarray:
+        return self.edges.ravel()
+
+    @cached_property
+    def head(self) -> np.ndarray:
+        return self.edges[:, ::-1].flatten()
+
+    @cached_property
+    def star(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each vertex's outgoing arcs start, the arcs, and their heads."""
+        arcs, first = bucket_order(self.tail, self.size)
+        return first, arcs, self.head[arcs]
+
+    def excess(self, chosen: np.ndarray) -> float:
+        leaving = chosen[self.tail] & ~chosen[self.head]
+        return float(self.base + self.cost[chosen].sum() + self.prize[~chosen].sum() + self.boundary[leaving].sum())
+
+    def best_superset(self, forced: np.ndarray) -> np.ndarray:
+        """Return the smallest set of least excess that holds a mask, connected or not."""
+        if not self.boundary.any():
+            return forced | (self.prize > 0)
+        gain = np.where(forced, np.inf, self.prize - self.cost)
+        return _minimum_cut(gain, self.edges, self.boundary.copy())[1] == 0
+
+    def merged(self, group: np.ndarray) -> "Network":
+        """Make the vertices of each group go together, and leave out those of group -1."""
+        kept = group >= 0
+        numbers = np.cumsum(np.bincount(group[kept], minlength=1) > 0) - 1
+        group, size = np.where(kept, numbers[np.where(kept, group, 0)], -1), numbers[-1] + 1
+        tail, head = group[self.tail], group[self.head]
+        outward = (tail >= 0) & (head < 0)
+        cost = _sums(group[kept], self.cost[kept], size) + _sums(tail[outward], self.boundary[outward], size)
+        prize = _sums(group[kept], self.prize[kept], size)
+        arcs = np.flatnonzero((tail >= 0) & (tail < head))
+        keys, edge = np.unique(tail[arcs] * size + head[arcs], return_inverse=True)
+        boundary = np.column_stack([_sums(edge, self.boundary[arcs ^ way], len(keys)) for way in (0, 1)]).ravel()
+        shared = np.minimum(cost, prize)
+        base = float(self.base + self.prize[~kept].sum() + shared.sum())
+        shared[shared == np.inf] = 0.0
+        edges = np.column_stack(np.divmod(keys, max(size, 1)))
+        return Network(base, cost - shared, prize - shared, edges, boundary, np.append(group, -1)[self.vertex_of])
+
+    def within(self, kept: np.ndarray) -> "Network":
+        return self.merged(np.where(kept, np.arange(self.size), -1))
+
+
+def network_of(graph: FactorGraph, requirement: Connectivity) -> Network | None:
+    """Return the network, if the costs are binary and attract only along the requirement's edges."""
+    n = graph.n_variables
+    if not is_binary_pairwise(graph) or len(requirement.variables) != n or len(requirement.labels) != 1:
+        return None
+    form, label, edges = posiform(graph, "Connectivity"), requirement.labels[0], requirement.edges
+    coupled = form.penalty.any(axis=1)
+    keys, wanted = edges @ [n, 1], form.edges[coupled] @ [n, 1]
+    if form.flips[coupled].any() or np.isinf(form.penalty).any() or not np.isin(wanted, keys).all():
+        return None
+    boundary = np.zeros((len(edges), 2))
+    boundary[np.searchsorted(keys, wanted)] = form.penalty[coupled][:, [label, 1 - label]]
+    cost, prize = form.unary[:, label].copy(), form.unary[:, 1 - label].copy()
+    prize[requirement.roots] = np.inf
+    return Network(0.0, cost, prize, edges, boundary.ravel(), np.arange(n)).within(cost < np.inf)
+
+
+def contracted(network: Network) -> Network:
+    """Contract each component of the unconstrained optimum, and move the optimum's excess into `base`.
+
+    By submodularity a connected set that touches such a component loses nothing by taking all of it.
+    """
+    network, sides = _saturated(network)
+    return network if network.base == np.inf else _saturated(network.merged(pieces(network.edges, sides != 1)))[0]
+
+
+def simplified(network: Network) -> Network:
+    """Where only vertices cost, drop dominated vertices and contract chains, until little changes."""
+    while not network.boundary.any():
+        size, kept = network.size, np.ones(network.size, np.bool_)
+        first, _, neighbours = network.star
+        _drop_dominated(first, neighbours, network.cost, network.prize, kept)
+        network = network.within(kept)
+        in_chain = (np.bincount(network.tail, minlength=network.size) == 2) & (network.prize == 0)
+        network = network.merged(pieces(network.edges, in_chain))
+        if network.size >= 0.9 * size:
+            break
+    return network
+
+
+def _saturated(network: Network) -> tuple[Network, np.ndarray]:
+    """Return the residual network of a maximum flow, and each vertex's side: 0 for chosen, 1 for not, or FREE."""
+    gain, residual = network.prize - network.cost, network.boundary.copy()
+    value, sides = _minimum_cut(gain, network.edges, residual)
+    cost, prize = np.maximum(-gain, 0.0), np.maximum(gain, 0.0)
+    return replace(network, base=network.base + value, cost=cost, prize=prize, boundary=residual), sides
+
+
+def _minimum_cut(gain: np.ndarray, edges: np.ndarray, residual: np.ndarray) -> tuple[float, np.ndarray]:
+    sides, flips, flow = np.full(len(gain), FREE, np.int8), np.zeros(len(edges), np.bool_), np.zeros(len(edges))
+    return push_flow(gain, edges, flips, residual.reshape(-1, 2), flow, sides, UNLIMITED)[0], sides
+
+
+def _sums(keys: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    return np.bincount(keys, values, size).astype(float)
+
+
+@kernel
+def _drop_dominated(
+    first: np.ndarray, neighbours: np.ndarray, cost: np.ndarray, prize: np.ndarray, kept: np.ndarray
+) -> None:
+    """Drop each prizeless vertex that joins nothing, or whose neighbours all touch one that costs no more."""
+    mark = np.full(len(cost), -1)
+    for vertex in range(len(cost)):
+        if prize[vertex] > 0:
+            continue
+        degree, pivot = 0, -1
+        for other in neighbours[first[vertex] : first[vertex + 1]]:
+            if kept[other]:
+                mark[other], degree = vertex, degree + 1
+                if pivot < 0 or first[other + 1] - first[other] < first[pivot + 1] - first[pivot]:
+                    pivot = other
+        kept[vertex], work = degree > 1, 0
+        # A rival touches every neighbour, so it is the one of least degree or next to it.
+        for slot in range(first[pivot] - 1, first[pivot + 1] if degree > 1 else first[pivot] - 1):
+            rival = pivot if slot < first[pivot] else neighbours[slot]
+            span = first[rival + 1] - first[rival]
+            if rival != vertex and kept[rival] and cost[rival] <= cost[vertex] and degree <= span + 1 < 2000 - work:
+                shared, work = np.int64(mark[rival] == vertex), work + span
+                for other in neighbours[first[rival] : first[rival + 1]]:
+                    shared += mark[other] == vertex
+                if shared == degree:
+                    kept[vertex] = False
+                    break
