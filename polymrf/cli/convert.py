@@ -11,15 +11,22 @@ from polymrf.cli.report import report
 @click.argument("file")
 @output_option
 @click.option("--to", "output_format", metavar="NAME", help="The output's format, if its name does not tell.")
+@click.option("--drop-connectivity", is_flag=True, help="Leave out connectivity requirements, which no format holds.")
 @evidence_option
 @format_option
 @json_option
 def convert(
-    file: str, output: str, output_format: str | None, evidence: str | None, file_format: str | None, as_json: bool
+    file: str,
+    output: str,
+    output_format: str | None,
+    drop_connectivity: bool,
+    evidence: str | None,
+    file_format: str | None,
+    as_json: bool,
 ) -> None:
     """Write a model in another format, with every energy unchanged."""
     model = read_model(file, evidence, file_format)
-    polymrf.write(model, output, format=output_format)
+    polymrf.write(model.without_connectivity() if drop_connectivity else model, output, format=output_format)
     graph = model.graph
     sizes = {"variables": graph.n_variables, "pairs": graph.n_pairs, "larger_factors": graph.n_factors}
     report({"file": file, "output": output} | sizes, as_json)

@@ -14,6 +14,7 @@ from polymrf.io.signed import read_signed, write_signed
 from polymrf.io.uai import read_evidence, read_uai, write_uai
 from polymrf.io.wcsp import read_wcsp, write_wcsp
 from polymrf.model import Model
+from polymrf.model.connectivity import refuse_connectivity
 
 
 class Format(NamedTuple):
@@ -91,6 +92,7 @@ def write(model: Model, path: PathLike, format: str | None = None) -> None:
     try:
         if writer is None:
             raise UnsupportedModelError("This format can only be read.")
+        refuse_connectivity(model, "This format")
         with replacing(path) as scratch:
             writer(model, scratch)
     except UnsupportedModelError as error:

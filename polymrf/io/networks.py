@@ -11,6 +11,7 @@ from polymrf.io.binary import add_signed_edges, cut_form
 from polymrf.io.extras import distinct_names, optional
 from polymrf.io.potentials import potentials_of
 from polymrf.model import Model, Potts
+from polymrf.model.connectivity import refuse_connectivity
 from polymrf.model.costs import cost_array
 
 _TABLE_ATTRIBUTES = {"costs": "cost", "potentials": "potential"}
@@ -144,6 +145,7 @@ def to_networkx(model: Model, values: str) -> Any:
     [('a', 'b', 3.0)]
     """
     _require_meaning(values, _MEANINGS)
+    refuse_connectivity(model, "A networkx graph")
     graph, names, network = model.graph, distinct_names(model), optional("networkx", "to_networkx").Graph()
     network.add_nodes_from(names)
     ends = [(names[u], names[v]) for u, v in graph.pairs.ends.tolist()]

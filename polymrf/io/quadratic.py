@@ -12,6 +12,7 @@ from polymrf.errors import InputError
 from polymrf.io.binary import Quadratic, add_products, product_form
 from polymrf.io.extras import distinct_names, optional
 from polymrf.model import Model
+from polymrf.model.connectivity import refuse_connectivity
 
 _BITS, _SPINS = (0, 1), (-1, 1)
 
@@ -116,6 +117,7 @@ def to_dimod(model: Model, vartype: str | None = None) -> Any:
     >>> float(to_dimod(from_qubo({("a", "b"): 2})).energy({"a": 1, "b": 1}))
     2.0
     """
+    refuse_connectivity(model, "A binary quadratic model")
     dimod, graph = optional("dimod", "to_dimod"), model.graph
     spins = sum(len(block) for block, names in model.names.labels if tuple(names) == _SPINS)
     wanted = getattr(vartype, "name", vartype) or ("SPIN" if spins == graph.n_variables > 0 else "BINARY")

@@ -109,3 +109,13 @@ def test_pgmpy():
         from_pgmpy(bayes, "potentials")
     bayes.add_cpds(discrete.TabularCPD("a", 2, [[0.4], [0.6]]))
     assert np.exp(-energies(from_pgmpy(bayes, "potentials"))) == pytest.approx([0.36, 0.04, 0.18, 0.42])
+
+
+def test_connectivity_is_never_dropped_unasked(tmp_path):
+    model = triangle()
+    model.require_connected([0, 1, 2], [[0, 1], [1, 2]])
+    for export in to_dimod, lambda model: to_networkx(model, "costs"), lambda model: pm.write(model, tmp_path / "m.LG"):
+        with pytest.raises(pm.UnsupportedModelError, match="onnectivity"):
+            export(model)
+    pm.write(model.without_connectivity(), tmp_path / "m.LG")
+    assert pm.read(tmp_path / "m.LG").energy([1, 0, 1]) == 1
