@@ -28,6 +28,9 @@ from polymrf.errors import InputError
     "--time-limit", type=click.FloatRange(min=0), metavar="SECONDS", help="For cycles: look for cuts only this long."
 )
 @click.option("--integer", is_flag=True, help="Require whole pseudomarginals, which makes the program exact.")
+@click.option(
+    "--drop-connectivity", is_flag=True, help="Leave out connectivity requirements, which the LP cannot hold."
+)
 @evidence_option
 @format_option
 @json_option
@@ -38,6 +41,7 @@ def export(
     clusters: str | None,
     time_limit: float | None,
     integer: bool,
+    drop_connectivity: bool,
     evidence: str | None,
     file_format: str | None,
     as_json: bool,
@@ -46,11 +50,15 @@ def export(
 
     For cycles, this is the local polytope with the cycle inequalities that bind at the optimum.
     """
+    from polymrf.model.connectivity import refuse_connectivity
+
     if relaxation not in ("local", "cycles") and not (isinstance(relaxation, int) and relaxation >= 1):
         raise InputError(f"--relaxation must be local, cycles or a level of at least 1, not {relaxation!r}.")
     if clusters is not None and not isinstance(relaxation, int):
         raise InputError("--clusters goes with a level, such as --relaxation 3.")
     model, outcome = read_model(file, evidence, file_format), {}
+    model = model.without_connectivity() if drop_connectivity else model
+    refuse_connectivity(model, "An exported LP")
     if isinstance(relaxation, int):
         program = polymrf.sherali_adams(model, relaxation, clusters or "all", integer)
     else:

@@ -91,3 +91,10 @@ def test_what_cannot_fit_is_refused_with_its_size(k):
 def test_bad_arguments(k, clusters, message):
     with pytest.raises(pm.InputError, match=message):
         pm.sherali_adams(triangle(), k, clusters)
+
+
+def test_connectivity_is_not_dropped_silently():
+    model = triangle()
+    model.require_connected([0, 1, 2], [[0, 1], [1, 2]])
+    with pytest.raises(pm.UnsupportedModelError, match="connectivity"):
+        pm.sherali_adams(model, 3)
