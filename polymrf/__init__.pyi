@@ -6,6 +6,8 @@ from . import polyhedra as polyhedra
 from . import reduction as reduction
 from . import relaxations as relaxations
 from . import tightness as tightness
+from .certificates import save_certificate as save_certificate
+from .certificates import verify_certificate as verify_certificate
 from .errors import FormatError as FormatError
 from .errors import InputError as InputError
 from .errors import TooLargeError as TooLargeError

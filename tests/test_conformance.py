@@ -11,7 +11,7 @@ import pytest
 import polymrf as pm
 from tests.random_models import random_case, triangle
 
-EXACT_LOCAL = {name: partial(pm.relax, method=name) for name in ("highs", "auto")}
+EXACT_LOCAL = {name: partial(pm.relax, method=name) for name in ("highs", "auto", "pdhg", "frank-wolfe")}
 LOCAL = EXACT_LOCAL | {"trws": partial(pm.relax, method="trws")}
 SOLVERS = LOCAL | {"solve": pm.solve}
 every_solver = pytest.mark.parametrize("solver", SOLVERS.values(), ids=SOLVERS)

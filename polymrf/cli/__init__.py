@@ -8,6 +8,7 @@ from polymrf.cli.export import export
 from polymrf.cli.reduce import reduce
 from polymrf.cli.report import BadInput
 from polymrf.cli.solving import relax, solve
+from polymrf.cli.verify import verify
 from polymrf.errors import InputError
 
 
@@ -23,7 +24,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[solve, relax, export, check, reduce, convert],
+    commands=[solve, relax, export, check, reduce, verify, convert],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="polymrf")

@@ -58,7 +58,7 @@ def solve(**options: Any) -> None:
 @click.command()
 @_solver_options
 @relaxation_option
-@click.option("--method", metavar="NAME", help="auto (the default), highs, trws or roof.")
+@click.option("--method", metavar="NAME", help="auto (the default), highs, trws, pdhg, frank-wolfe or roof.")
 @click.option("--max-iterations", type=int, help="Stop after this many iterations.")
 def relax(**options: Any) -> None:
     """Bound the least energy by one relaxation."""

@@ -11,7 +11,7 @@ import numpy as np
 from polymrf.kernels import kernel
 from polymrf.kernels.lanes import Lanes, load, minimum, peek, row_minima, splat, store
 
-# The forms of cost, with d = |a - b|. From RAMP on, the cost is the ceiling (0 if the slope is negative) past the radius.
+# Forms of cost, with d = |a - b|. From RAMP on, the cost past the radius is the ceiling, or 0 for a negative slope.
 STEP = 0  # ceiling * (d > 0)
 TILES = 1  # a table cut into square tiles of one vector a row, tile row after tile row, from vector `table` of the pool
 RAMP = 2  # slope * d, plus the ceiling if the slope is negative

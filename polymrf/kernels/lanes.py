@@ -176,3 +176,19 @@ def peek(_: Any, array: Any, index: Any) -> Any:
         return builder.extract_element(single, ir.IntType(32)(0))
 
     return array.dtype(array, index), generate
+
+
+@intrinsic
+def gather(_: Any, array: Any, indices: Any, start: Any, lanes: Any) -> Any:
+    """The entries of `array` at the unsigned ``indices[start:]``."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, places = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1))
+        vector = ir.Constant(ir.VectorType(context.get_value_type(array.dtype), lanes.count), ir.Undefined)
+        for lane in range(lanes.count):
+            place = builder.load(builder.gep(builder.gep(places, [arguments[2]]), [ir.IntType(32)(lane)]))
+            value = builder.load(builder.gep(values, [builder.zext(place, cgutils.intp_t)]))
+            vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+        return vector
+
+    return Vector(array.dtype, lanes.count)(array, indices, types.intp, lanes), generate

@@ -226,10 +226,19 @@ class Session:
         return found if found.status == "infeasible" else replace(found, bound=-np.inf)
 
     def _infeasible(self) -> Solution:
-        """Report infeasibility, with an infinite bound only if HiGHS's ray proves it."""
-        _, found, ray = self.highs.getDualRay()
-        proved = found and dual_bound(self.program, np.zeros(self.program.n_columns), ray) > 0
-        return Solution("infeasible", "converged", np.inf, np.inf if proved else -np.inf, None, ray if found else None)
+        """Report infeasibility, with an infinite bound only if the duals of the least violation prove it."""
+        # getDualRay would solve again without presolve, which can take minutes where this takes a moment.
+        program = self.program
+        highs = load(program, np.zeros(program.n_columns), time_limit=float(self._budget.remaining))
+        activity = program.A @ np.clip(0.0, program.lower, program.upper)
+        signs = (activity < program.row_lower) * 1.0 - (activity > program.row_upper)
+        rows = np.flatnonzero(signs)
+        ones = np.ones(len(rows))
+        highs.addCols(len(rows), ones, 0 * ones, np.inf * ones, len(rows), np.arange(len(rows)), rows, signs[rows])
+        highs.run()
+        ray = np.array(highs.getSolution().row_dual) if highs.getModelStatus() == _Status.kOptimal else None
+        proved = ray is not None and dual_bound(program, np.zeros(program.n_columns), ray) > 0
+        return Solution("infeasible", "converged", np.inf, np.inf if proved else -np.inf, None, ray)
 
 
 def _poll(event: Any) -> None:

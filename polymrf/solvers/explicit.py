@@ -25,12 +25,19 @@ def measure_excess(graph: FactorGraph, program: MarginalProgram) -> MarginalProg
 def solve_local_lp(graph: FactorGraph, tracker: Tracker) -> None:
     """Solve the local LP, as one iteration."""
     program = measure_excess(graph, local_program(graph))
-    found = Session(program, primal_feasibility_tolerance=FEASIBLE_WITHIN).solve(tracker)
+    # Each link of a term after its first has one implied row, which HiGHS's presolve is slow to find.
+    implied = program.link_start[2:][program.links[1:, 0] == program.links[:-1, 0]] - 1
+    program.row_lower[implied], program.row_upper[implied] = -np.inf, np.inf
+    for solver in "choose", "ipm":
+        found = Session(program, primal_feasibility_tolerance=FEASIBLE_WITHIN, solver=solver).solve(tracker)
+        is_feasible = found.x is not None and program.violation(found.x) <= FEASIBLE_WITHIN
+        if is_feasible or found.bound == np.inf or found.stopped_by not in ("converged", "stalled"):
+            break
     duals = None if found.duals is None else LocalDuals.packed(graph, found.duals[graph.n_variables :])
     tracker.offer_bound(found.bound, "highs", duals)
     if found.x is not None:
         marginals = found.x[: len(graph.unary)].copy()
         tracker.offer_labels(rounded(graph, marginals))
-        if program.violation(found.x) <= FEASIBLE_WITHIN:
+        if is_feasible:
             tracker.offer_point(marginals, found.objective)
     tracker.record()

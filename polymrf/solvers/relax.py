@@ -12,7 +12,7 @@ from polymrf.relaxations.family import is_level
 from polymrf.solvers.result import Result
 from polymrf.solvers.tracker import Tracker
 
-_METHODS = "auto", "highs", "trws", "roof"
+_METHODS = "auto", "highs", "trws", "pdhg", "frank-wolfe", "roof"
 
 
 def relax(
@@ -35,7 +35,7 @@ def relax(
     ----------
     relaxation : "local", "cycles" or int
         The local polytope, the same with all cycle inequalities, or a Sherali-Adams level.
-    method : {"auto", "highs", "trws", "roof"}
+    method : {"auto", "highs", "trws", "pdhg", "frank-wolfe", "roof"}
         "trws" is the quickest to a good bound, but may stall below the relaxation's optimum. Tighter
         relaxations and separators take "auto" or "highs", and an iteration is then one round of cuts. On a
         large model, "auto" runs TRW-S first.
@@ -89,7 +89,7 @@ def relax(
         return tracker.result()
 
 
-def _local_method(method: str) -> Callable[[FactorGraph, Tracker], None]:
+def _local_method(method: str) -> Callable[[FactorGraph, Tracker], object]:
     """Import a method only when it is chosen, so that a run loads only the libraries it needs."""
     match method:
         case "highs":
@@ -100,6 +100,14 @@ def _local_method(method: str) -> Callable[[FactorGraph, Tracker], None]:
             from polymrf.solvers.trws import trws
 
             return trws
+        case "pdhg":
+            from polymrf.solvers.pdhg import pdhg
+
+            return pdhg
+        case "frank-wolfe":
+            from polymrf.solvers.frank_wolfe import frank_wolfe
+
+            return frank_wolfe
         case "roof":
             from polymrf.solvers.roof import roof_duality
 

@@ -8,6 +8,9 @@ from polymrf.model.terms import Factors, Pairs, Tables, term_cost
 from polymrf.solvers.explicit import FEASIBLE_WITHIN
 from polymrf.solvers.tracker import Tracker
 
+# Less mass than this is rounding error, which must not keep an optimum of zero from being met.
+_NOISE = 1e-12
+
 
 def offer_repaired(
     graph: FactorGraph,
@@ -25,6 +28,7 @@ def offer_repaired(
     """
     n, least = graph.n_variables, graph.extremes.least
     marginals = marginals / np.repeat(np.add.reduceat(marginals, graph.label_start[:-1]), graph.n_labels)
+    marginals[marginals < _NOISE] = 0.0
     used = np.flatnonzero(marginals)
     excess = marginals[used] @ (graph.unary[used] - np.repeat(least[:n], graph.n_labels)[used])
     variables, scope_start = graph.scopes
@@ -88,7 +92,9 @@ def _fill_terms(
                 for axis, variable in enumerate(scope):
                     room[axis, labels[variable]] -= amount
                 cost = term_cost(n_labels, pairs, factors, tables, term, labels) - least[term]
-                stray, total = (stray + amount, total) if cost == np.inf else (stray, total + amount * cost)
+                stray, total = (
+                    (stray + amount, total) if cost == np.inf or amount < _NOISE else (stray, total + amount * cost)
+                )
             elif filling:
                 break
         if stray > FEASIBLE_WITHIN:

@@ -28,7 +28,7 @@ class Result:
     bound_source : {"dual", "search"}
         A dual bound is evaluated from multipliers with rounding counted against it. A search bound rests on
         floating-point branch and bound.
-    stopped_by : {"converged", "stalled", "time_limit", "max_iterations", "interrupt", "callback"}
+    stopped_by : {"converged", "stalled", "time_limit", "max_iterations", "memory_limit", "interrupt", "callback"}
     stage : str
         The algorithm that gave the bound.
     relaxation_value : float or None

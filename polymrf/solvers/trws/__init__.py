@@ -8,6 +8,7 @@ import numpy as np
 from polymrf.model import FactorGraph
 from polymrf.solvers.consistency import supported_labels
 from polymrf.solvers.duals import LocalDuals
+from polymrf.solvers.local_search import improved
 from polymrf.solvers.tracker import Tracker
 from polymrf.solvers.trws.fixed_point import fine_grid, grid_for
 from polymrf.solvers.trws.layout import is_general
@@ -26,19 +27,27 @@ def trws(graph: FactorGraph, tracker: Tracker, impatience: float = 0.0) -> None:
     callbacks nor threads change any iteration's bound. With `impatience`, a window that closes less than that
     share of the gap also counts as a stall.
     """
+    passing = start_passing(graph, tracker)
+    if passing is not None:
+        with ThreadPoolExecutor(tracker.threads) as executor:
+            _ascend(passing, tracker, executor, impatience)
+
+
+def start_passing(graph: FactorGraph, tracker: Tracker, fine: bool = False) -> MessagePassing | None:
+    """Set up messages from the tracker's multipliers, or return None if the answer needs none."""
     allowed = supported_labels(graph)
-    if allowed is None or graph.n_variables == 0:
-        if allowed is None:
-            tracker.offer_bound(math.inf, "arc consistency")
-        else:
-            tracker.offer_labels(np.zeros(0, np.int64))
-        return tracker.record()
-    passing, start = MessagePassing(graph, allowed), tracker.certificate or tracker.warm_certificate
-    fine = is_general(graph) or graph.extremes.forbids[graph.n_variables :].any()
-    grid = fine_grid(graph, tracker.excess) if fine else grid_for(graph, np.int32, math.inf)
-    passing.restart(grid, start if isinstance(start, LocalDuals) and start.fits(graph) else None)
-    with ThreadPoolExecutor(tracker.threads) as executor:
-        _ascend(passing, tracker, executor, impatience)
+    if allowed is None:
+        tracker.offer_bound(math.inf, "arc consistency")
+    elif graph.n_pairs + graph.n_factors == 0:
+        tracker.offer_labels(improved(graph, np.zeros(graph.n_variables, np.int64)))
+    else:
+        passing, start = MessagePassing(graph, allowed), tracker.certificate or tracker.warm_certificate
+        fine = fine or is_general(graph) or graph.extremes.forbids[graph.n_variables :].any()
+        grid = fine_grid(graph, tracker.excess) if fine else grid_for(graph, np.int32, math.inf)
+        passing.restart(grid, start if isinstance(start, LocalDuals) and start.fits(graph) else None)
+        return passing
+    tracker.record()
+    return None
 
 
 def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impatience: float) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.lanes import aligned_zeros
+from polymrf.kernels.threads import run_together
 from polymrf.model import FactorGraph
 from polymrf.solvers.duals import LocalDuals, link_variables
 from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Grid, round_costs, term_reach
@@ -60,26 +61,22 @@ class MessagePassing:
         board = aligned_zeros((2 * iterations * n_strips + 1) * BOARD_ROW, np.int64)
         block_size = strip_size if threads == 1 else min(max(strip_size // 16, 8), 256)
 
-        def run() -> None:
-            sweep(*self._state(), level, strip_size, block_size, board, *self._scratch(), layout.lanes)
+        def run(_: int) -> None:
+            sweep(*self._state(), level, strip_size, block_size, board, *self.scratch(), layout.lanes)
 
-        helpers = [executor.submit(run) for _ in range(threads - 1)]
-        run()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        run_together(run, threads, executor)
         gains = board[BOARD_ROW + BOARD_GAIN :: BOARD_ROW].reshape(iterations, 2, n_strips)
         return (gains[:, 1].sum(axis=1) * self.grid.unit).tolist()
 
     def labels(self) -> np.ndarray:
         by_position = np.empty(self.graph.n_variables, np.int64)
-        round_messages(*self._state(), self.layout.earlier, *self._scratch(), self.layout.lanes, by_position)
+        round_messages(*self._state(), self.layout.earlier, *self.scratch(), self.layout.lanes, by_position)
         return by_position[self.layout.schedule.position]
 
     def _state(self) -> tuple[object, ...]:
         return self.costs, self.layout.arcs, self.layout.needed_spans, self.layout.slots, self._messages
 
-    def _scratch(self) -> tuple[np.ndarray, np.ndarray]:
+    def scratch(self) -> tuple[np.ndarray, np.ndarray]:
         widest, arity = self.layout.widest, self.graph.factors.arity.max(initial=0)
         return aligned_zeros(work_size(widest), self.grid.number), aligned_zeros(widest + arity + 8, np.int64)
 

@@ -1,0 +1,37 @@
+"""The local LP's optimum, by a first-order method on the labels and entries that may matter."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+from polymrf.model import FactorGraph
+from polymrf.solvers.pdhg.rounds import Rounds, certify
+from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.trws import start_passing
+
+_WARM_UP_ITERATIONS = 50
+# Rounds grow longer, so by this many without progress the method has taken ten times the steps in vain.
+_MOST_IDLE_ROUNDS = 12
+
+
+def pdhg(graph: FactorGraph, tracker: Tracker, most_steps: float = math.inf) -> None:
+    """Close the bracket on the local LP's optimum. An iteration is a round, of up to thousands of steps."""
+    is_warm = tracker.certificate is not None
+    passing = start_passing(graph, tracker, fine=True)
+    if passing is None:
+        return
+    with ThreadPoolExecutor(tracker.threads) as executor:
+        certify(passing, tracker, executor, 1 if is_warm else _WARM_UP_ITERATIONS)
+        if tracker.should_stop():
+            return tracker.record()
+        rounds = Rounds(passing, tracker, executor, steps=0)
+        while True:
+            rounds.run()
+            tracker.record()
+            if tracker.should_stop() or rounds.pace.steps >= most_steps:
+                return
+            if (grid := rounds.better_grid()) is not None:
+                passing.restart(grid, passing.duals)
+                certify(passing, tracker, executor, 1)
+                rounds = Rounds(passing, tracker, executor, rounds.pace.steps)
+            elif rounds.idle >= _MOST_IDLE_ROUNDS and (tracker.tolerance or not tracker.limited):
+                return

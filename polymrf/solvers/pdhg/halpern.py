@@ -1,0 +1,189 @@
+"""Restarted, reflected Halpern PDHG (Lu and Yang 2024) for ``min c @ u, P u = b`` where P holds only ones.
+
+Each u is nonnegative or nonpositive. With the diagonal steps of Pock and Chambolle (2011), both half-steps
+have one form: sum some entries of the other side, step, and clamp. Lines of equal length are grouped, so
+that a vector of them is summed at once.
+"""
+
+import math
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from polymrf.arrays import starts_of
+from polymrf.kernels import kernel
+from polymrf.kernels.atomics import take_ticket, wait_for
+from polymrf.kernels.buckets import bucket_order
+from polymrf.kernels.lanes import aligned_zeros, gather, load, maximum, minimum, peek, splat, store
+from polymrf.kernels.threads import run_together
+
+_LANES = (0,) * 4
+_WIDTH = len(_LANES)
+_NONNEGATIVE, _NONPOSITIVE, _FREE, _BOXED = range(4)
+_NONZEROS_IN_A_PART, _MOST_PARTS = 12_000, 16
+# Restart when the residual has fallen this far; or that far and turned back up; or after this share of all steps.
+_SUFFICIENT, _NECESSARY, _ARTIFICIAL = 0.2, 0.8, 0.36
+
+
+class Blocks(NamedTuple):
+    """Runs of blocks of `_WIDTH` lines each. The lines of a run have one length, one sign and one part."""
+
+    first: np.ndarray  # place of each run's first line
+    length: np.ndarray
+    sign: np.ndarray
+    index_start: np.ndarray
+    part_start: np.ndarray  # the primal parts' first runs, then the dual parts'
+    index: np.ndarray
+
+
+class Pace:
+    """What carries over from one LP to the next: the balance between primal and dual steps, and their number.
+
+    `box` limits the size of the multipliers of the rows whose right side is zero.
+    """
+
+    def __init__(self, weight: float, steps: int) -> None:
+        self.weight, self.steps, self.box = weight, steps, math.inf
+
+
+class Halpern:
+    def __init__(
+        self,
+        pattern: sparse.csc_array,
+        costs: np.ndarray,
+        right: np.ndarray,
+        negative: np.ndarray,
+        start: np.ndarray,
+        owners: np.ndarray,
+    ) -> None:
+        """`negative` marks the nonpositive columns. `owners` has a place in [0, 1) for each column, then each row."""
+        (n_rows, self._n_columns), rows = pattern.shape, pattern.tocsr()
+        self.n_parts = int(np.clip(pattern.nnz // _NONZEROS_IN_A_PART, 1, _MOST_PARTS))
+        line_start = np.concatenate([pattern.indptr[:-1], pattern.nnz + rows.indptr]).astype(np.int64)
+        length, part = np.diff(line_start), (owners * self.n_parts).astype(np.int64)
+        part[self._n_columns :] += self.n_parts
+        longest = int(length.max()) + 1
+        keys = (4 * part + np.concatenate([negative, np.where(right, _FREE, _BOXED)])) * longest + length
+        order, key_start = bucket_order(keys, 8 * self.n_parts * longest)
+        run_keys = np.flatnonzero(np.diff(key_start))
+        counts = np.diff(key_start)[run_keys]
+        first = starts_of((counts + _WIDTH - 1) & -_WIDTH)
+        self._place = np.empty(len(keys), np.int64)
+        self._place[order] = np.arange(len(keys)) + np.repeat(first[:-1] - key_start[run_keys], counts)
+        run_length = run_keys % longest
+        index_start = starts_of(np.diff(first) * run_length)
+        # Padding lines read the extra zero at the end, and so stay zero themselves.
+        index = np.full(index_start[-1], first[-1], np.uint32)
+        part_start = np.searchsorted(run_keys // (4 * longest), np.arange(2 * self.n_parts + 1))
+        self._blocks = Blocks(first, run_length, run_keys // longest % 4, index_start, part_start, index)
+        entries = self._place[np.concatenate([self._n_columns + pattern.indices, rows.indices])]
+        _interleave(self._blocks, order, key_start[run_keys], counts, line_start, entries)
+        self._split = first[part_start[self.n_parts]]
+        self._norm = np.repeat(run_length, np.diff(first)).astype(float)
+        self._costs, self._state, self._anchor, self._reflected, self._image = (
+            aligned_zeros(first[-1] + 1, float) for _ in range(5)
+        )
+        self._costs[self._place] = np.concatenate([costs, right])
+        self._state[self._place[: self._n_columns]] = start
+        self._anchor[:] = self._image[:] = self._state
+        self._age, self._first_residual, self._last_residual = 0, math.inf, math.inf
+
+    def solution(self) -> tuple[np.ndarray, np.ndarray]:
+        values = self._image[self._place]
+        return values[: self._n_columns], values[self._n_columns :]
+
+    def advance(self, steps: int, pace: Pace, threads: int, executor: Executor) -> bool:
+        """Take some steps, and return whether the method then restarted."""
+        if self._age == 0:
+            self._first_residual = self._last_residual = self._steps(1, pace, 1, executor)
+        residual = self._steps(steps, pace, min(threads, self.n_parts), executor)
+        turned, self._last_residual = residual > self._last_residual, residual
+        if (
+            residual > (_NECESSARY if turned else _SUFFICIENT) * self._first_residual
+            and self._age < _ARTIFICIAL * pace.steps
+        ):
+            return False
+        moved = self._norm * (self._image - self._anchor)[:-1] ** 2
+        primal, dual = moved[: self._split].sum(), moved[self._split :].sum()
+        if primal > 0 and dual > 0:
+            pace.weight *= float(np.clip(math.sqrt(math.sqrt(dual / primal) / pace.weight), 0.25, 4))
+        self._anchor[:] = self._state[:] = self._image
+        self._age = 0
+        return True
+
+    def _steps(self, steps: int, pace: Pace, threads: int, executor: Executor) -> float:
+        board = np.zeros((2 * steps, self.n_parts + 1), np.int64)
+        vectors = self._costs, self._anchor, self._state, self._reflected, self._image
+
+        def work(number: int) -> None:
+            _iterate(self._blocks, *vectors, pace.weight, pace.box, self._age, board, number * self.n_parts // threads)
+
+        run_together(work, threads, executor)
+        self._age, pace.steps = self._age + steps, pace.steps + steps
+        change = self._norm * (self._reflected - self._image)[:-1] ** 2
+        return math.sqrt(change[: self._split].sum() * pace.weight + change[self._split :].sum() / pace.weight)
+
+
+@kernel(allocates=False)
+def _interleave(
+    blocks: Blocks,
+    order: np.ndarray,
+    run_start: np.ndarray,
+    counts: np.ndarray,
+    line_start: np.ndarray,
+    entries: np.ndarray,
+) -> None:
+    for run in range(len(counts)):
+        length = blocks.length[run]
+        for rank in range(counts[run]):
+            source = line_start[order[run_start[run] + rank]]
+            target = blocks.index_start[run] + (rank & -_WIDTH) * length + rank % _WIDTH
+            for item in range(length):
+                blocks.index[target + item * _WIDTH] = entries[source + item]
+
+
+@kernel(allocates=False)
+def _iterate(
+    blocks: Blocks,
+    costs: np.ndarray,
+    anchor: np.ndarray,
+    state: np.ndarray,
+    reflected: np.ndarray,
+    image: np.ndarray,
+    weight: float,
+    box: float,
+    age: int,
+    board: np.ndarray,
+    own_part: int,
+) -> None:
+    """Run a half-step for each row of the board, claiming its parts from this thread's own onwards."""
+    n_parts = board.shape[1] - 1
+    for half in range(len(board)):
+        dual, claims = half % 2, board[half]
+        source, scale = (reflected, -weight) if dual else (state, 1 / weight)
+        pull = splat(1 / (age + half // 2 + 2), state, _LANES)
+        for turn in range(n_parts):
+            part = (own_part + turn) % n_parts
+            if take_ticket(claims, part):
+                continue
+            for run in range(blocks.part_start[dual * n_parts + part], blocks.part_start[dual * n_parts + part + 1]):
+                length, sign, item = blocks.length[run], blocks.sign[run], peek(blocks.index_start, run)
+                step = splat(0.998 * scale / length, state, _LANES)
+                low = splat(-box if sign == _BOXED else 0.0 if sign == _NONNEGATIVE else -np.inf, state, _LANES)
+                high = splat(box if sign == _BOXED else 0.0 if sign == _NONPOSITIVE else np.inf, state, _LANES)
+                for line in range(blocks.first[run], blocks.first[run + 1], _WIDTH):
+                    slope, end = load(costs, line, _LANES), item + length * _WIDTH
+                    while item < end:
+                        slope = slope - gather(source, blocks.index, item, _LANES)
+                        item += _WIDTH
+                    old = load(state, line, _LANES)
+                    new = minimum(maximum(old - step * slope, low), high)
+                    mirrored = new + new - old
+                    store(reflected, line, mirrored)
+                    store(state, line, mirrored + pull * (load(anchor, line, _LANES) - mirrored))
+                    if half + 2 >= len(board):
+                        store(image, line, new)
+            take_ticket(claims, n_parts)
+        wait_for(claims, n_parts, n_parts)

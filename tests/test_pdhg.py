@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import polymrf as pm
+
+
+def frustrated_grid(seed, side=6):
+    """A model whose local LP is not tight, with every kind of term."""
+    rng, model = np.random.default_rng(seed), pm.Model()
+    labels = [3, 6, 12][seed % 3]
+    x = model.add_variables((side, side), labels)
+    model.add_unary(x, 0.3 * rng.normal(size=(side, side, labels)))
+    potts, linear, quadratic, dense = np.array_split(rng.permutation(pm.grid_edges(x, diagonal=True)), 4)
+    model.add_pairwise(potts, pm.Potts(rng.normal(size=len(potts))))
+    model.add_pairwise(linear, pm.TruncatedLinear(rng.normal(size=len(linear)), cap=2))
+    model.add_pairwise(quadratic, pm.TruncatedQuadratic(rng.random(len(quadratic)), cap=5))
+    tables = rng.normal(size=(len(dense), labels, labels))
+    model.add_pairwise(dense, np.where(tables > (1.0 if seed % 2 else 9), np.inf, tables))
+    if seed % 4 > 1:
+        model.add_factors(x[:, :3], rng.normal(size=(side, labels, labels, labels)))
+    return model
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_bracket_holds_the_explicit_optimum(seed):
+    model = frustrated_grid(seed)
+    value, result = pm.local_polytope(model).solve().objective, pm.relax(model, method="pdhg", tolerance=1e-7)
+    assert result.stopped_by == "converged" and len(result.fractional) > 0
+    assert result.bound <= value + 1e-9 and value - 1e-7 <= result.relaxation_value <= result.bound + 1e-4
+
+
+def test_huge_costs_do_not_hide_the_small_ones():
+    model = frustrated_grid(0)
+    model.add_pairwise([[0, 35], [3, 20]], 1e15 * np.eye(3))
+    value = pm.local_polytope(model).solve().objective
+    result = pm.relax(model, method="pdhg")
+    assert (result.bound, result.relaxation_value) == pytest.approx((value, value), abs=1e-3)
+
+
+def test_an_lp_that_arc_consistency_cannot_refute_is_found_infeasible():
+    # Label 0 of each variable needs at least 1/2 of the mass, and so do labels 1 and 2.
+    model = pm.Model()
+    hub, *spokes = model.add_variables(7, labels=3)
+    for label, (first, second) in enumerate(np.reshape(spokes, (3, 2))):
+        is_label, is_zero = np.arange(3) == label, np.arange(3) == 0
+        model.add_factor([hub, first], np.where(is_label[:, None] == is_zero, 0, np.inf))
+        model.add_factor([hub, second], np.where(is_label[:, None] == is_zero, 0, np.inf))
+        model.add_factor([first, second], np.where(is_zero[:, None] != is_zero, 0, np.inf))
+    assert pm.local_polytope(model).solve().status == "infeasible"
+    assert pm.relax(model, method="pdhg").status == "infeasible"
+
+
+def test_threads_do_not_change_the_answer():
+    model = frustrated_grid(0, side=40)
+    one, two = (pm.relax(model, method="pdhg", max_iterations=3, threads=threads) for threads in (1, 2))
+    assert (one.bound, one.relaxation_value) == (two.bound, two.relaxation_value)
