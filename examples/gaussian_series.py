@@ -29,5 +29,5 @@ bottom.plot(cleaned.x, label="robust estimate")
 for axes in (top, bottom):
     axes.set(xlabel="time", ylabel="value")
 for axes in (top, middle, bottom):
-    axes.legend()
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 figure.savefig("gaussian_series.png", dpi=120)

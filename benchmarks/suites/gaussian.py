@@ -69,7 +69,7 @@ def pivoting_rows(size):
         for peer, chain in [("OSQP (s)", chain_by_osqp), ("L-BFGS-B (s)", chain_by_lbfgsb)]:
             row[peer], peer_values = timed(lambda Q=Q, b=b, upper=upper, chain=chain: chain(Q, b, upper), repeats=1)
             assert np.allclose(values, peer_values, rtol=1e-5, atol=1e-6)
-        yield row | {"ratio": min(row["OSQP (s)"], row["L-BFGS-B (s)"]) / ours}
+        yield row | {"OSQP / ours": row["OSQP (s)"] / ours, "ratio": min(row["OSQP (s)"], row["L-BFGS-B (s)"]) / ours}
 
 
 def scip(kind, a, time_limit):
@@ -136,5 +136,5 @@ def run():
     small = [("robust", (50,)), ("robust", (6, 6)), ("robust", (10, 10)), ("sparse", (100,)), ("sparse", (10, 10))]
     report("Against a big-M MIQP in SCIP; where it stops unproved, the ratio is a lower bound", scip_rows(small, 12))
     grids = [("sparse", (100, 100), *weights) for weights in [(0.5, 1.0), (0.1, 1.0), (0.05, 16.0)]]
-    grids += [("sparse", (500, 500), 0.5, 1.0), *(("robust", (side, side), 1.0, 1.0) for side in (20, 50, 100))]
+    grids += [("sparse", (500, 500), 0.5, 1.0), *(("robust", (side, side), 1.0, 1.0) for side in (20, 100, 200))]
     report("Large instances, with a limit of 60 s", large_rows(grids))

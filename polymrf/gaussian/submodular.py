@@ -14,6 +14,8 @@ from polymrf.gaussian.problem import ROUNDING
 from polymrf.gaussian.solution import TOLERANCE, deadline_after, verdict
 from polymrf.kernels import kernel
 
+MEMORY = 0.7  # weight of the past in the mean that orders the elements
+SMOOTH_FROM = 30  # vertices in use; short searches do better without
 STALL = 30  # vertices that improve neither the norm nor the gap before giving up
 
 # Takes an order of the elements. Returns the change of value as each joins, and a bound on the total error
@@ -146,6 +148,7 @@ def minimum_norm(chain: Chain, order: np.ndarray) -> Iterator[Progress]:
     """Yield the state of the search after each greedy vertex, until it stalls or `chain` gives up."""
     corral = _Corral(len(order))
     members, value, bound, norm, idle = order[:0], 0.0, -np.inf, np.inf, 0
+    guide, smoothed = np.zeros(len(order)), False
     while idle < STALL and (answer := chain(order)) is not None:
         changes, error = answer
         gap, values, vertex = value - bound, np.cumsum(changes), np.empty(len(order))
@@ -157,10 +160,13 @@ def minimum_norm(chain: Chain, order: np.ndarray) -> Iterator[Progress]:
         point, error = corral.point()
         bound = max(bound, float(np.minimum(point, 0).sum()) - error)
         yield Progress(members, value, bound, point, error)
-        if not moved:
+        if not moved and not smoothed:
             return
         idle = 0 if point @ point < norm or value - bound < gap else idle + 1
-        norm, order = min(norm, point @ point), point.argsort(kind="stable")
+        # Ordering by a mean of recent points damps the zigzag; the point itself takes over when that stops helping.
+        smoothed = corral.count > SMOOTH_FROM and point @ point < norm
+        guide = MEMORY * guide + (1 - MEMORY) * point if smoothed else point
+        norm, order = min(norm, point @ point), guide.argsort(kind="stable")
 
 
 class _Corral:
