@@ -6,6 +6,7 @@ from polymrf.model import FactorGraph
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.local import local_program
 from polymrf.relaxations.program import padded_rows
+from polymrf.solvers.cutting import affords
 from polymrf.solvers.explicit import measure_excess
 from polymrf.solvers.tracker import Tracker
 
@@ -13,10 +14,15 @@ from polymrf.solvers.tracker import Tracker
 # bound is lowered by as much as those tolerances can hide.
 _SCALED_EXCESS = 2.0**17
 _HIDDEN = 1e-5
+# HiGHS looks at the clock too seldom while it presolves and sets up the root.
+_SECONDS_A_NONZERO = 1e-5
 
 
 def search_mip(graph: FactorGraph, tracker: Tracker) -> None:
     """Search until the gap closes. A much better labelling than the scale allowed for starts the search again."""
+    arity = np.diff(graph.scopes[1])
+    if not affords(tracker, float(np.diff(graph.entry_start) @ arity), _SECONDS_A_NONZERO):
+        return
     program = measure_excess(graph, local_program(graph, integer=True))
     excess = program.c
     while not tracker.should_stop():

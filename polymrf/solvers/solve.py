@@ -6,10 +6,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from polymrf.model import Model
-from polymrf.solvers.auto import relax_local
-from polymrf.solvers.mip import search_mip
+from polymrf.solvers.pipeline import run_pipeline
+from polymrf.solvers.pipeline.trackers import SearchTracker
 from polymrf.solvers.result import Result
-from polymrf.solvers.tracker import Tracker
 
 
 def solve(
@@ -21,8 +20,15 @@ def solve(
     callback: Callable[[Any], Any] | None = None,
     progress: bool = False,
     warm_start: Result | ArrayLike | None = None,
+    certify: bool = False,
 ) -> Result:
-    """Find a labelling of least energy, and prove it if time allows. The options are those of `relax`.
+    """Find a labelling of least energy, and prove it if time allows. The other options are those of `relax`.
+
+    Parameters
+    ----------
+    certify : bool
+        Spend up to half of the time on the cycle bound of the model as given, before any presolve or search.
+        That is slower, but a proof from it can be saved as a certificate.
 
     Examples
     --------
@@ -34,8 +40,12 @@ def solve(
     (1.0, 1.0, 'optimal')
     """
     options = {"time_limit": time_limit, "threads": threads, "callback": callback, "progress": progress}
-    with Tracker(model, tolerance=tolerance, searching=True, warm_start=warm_start, **options) as tracker:
-        for stage in relax_local, search_mip:
-            if not tracker.should_stop():
-                stage(tracker.graph, tracker)
+    with SearchTracker(model, tolerance=tolerance, warm_start=warm_start, **options) as tracker:
+        if model.connectivity:
+            from polymrf.solvers.connected import solve_connected
+
+            solve_connected(tracker.graph, tracker)
+        elif not tracker.should_stop():
+            run_pipeline(tracker.graph, tracker, certify)
+        tracker.should_stop()  # notes a time limit that only a stage's own tracker has seen
         return tracker.result()

@@ -1,0 +1,80 @@
+"""The last stage: linear programming on one core, and combinatorial search on the other."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from polymrf.model import FactorGraph
+from polymrf.relaxations.cycles import violated_cycles
+from polymrf.solvers.branching import branch_and_cut
+from polymrf.solvers.clusters import tighten_dual
+from polymrf.solvers.conditional_rounding import conditionally_rounded
+from polymrf.solvers.cutting import CuttingPlanes, Round, affords
+from polymrf.solvers.depth_first import enumeration_work, search_depth_first
+from polymrf.solvers.formulations import CutForm, TableForm
+from polymrf.solvers.mip import search_mip
+from polymrf.solvers.moves import improve_labelling
+from polymrf.solvers.pipeline.elimination import eliminate_all
+from polymrf.solvers.pipeline.trackers import SearchTracker, Turn
+from polymrf.solvers.tightening import run_rounds
+
+_FIRST_TURN_SECONDS, _MOVING_SECONDS, _TIGHTENING_SECONDS = 2.0, 2.0, 60.0
+_WORK_A_SECOND, _MOST_WORK = 1e8, 2e9  # table entries
+
+
+def search(graph: FactorGraph, tracker: SearchTracker) -> None:
+    """Run both kinds of search, which share their labellings, until either ends the matter."""
+    if tracker.threads == 1:
+        search_combinatorially(graph, Turn(tracker, min(tracker.remaining / 3, _FIRST_TURN_SECONDS)))
+        search_linearly(graph, Turn(tracker))
+        search_combinatorially(graph, Turn(tracker))
+        return
+    aside = Turn(tracker, threads=1)
+    with ThreadPoolExecutor(1) as executor:
+        running = executor.submit(search_combinatorially, graph, aside)
+        try:
+            search_linearly(graph, Turn(tracker, threads=1))
+            running.result()
+        finally:
+            aside.stop("interrupt")
+
+
+def search_linearly(graph: FactorGraph, tracker: SearchTracker) -> None:
+    """Cycle inequalities suit pairwise models; HiGHS's own cuts and propagation suit the others."""
+    if not graph.n_factors and not tracker.should_stop():
+        search_with_cycles(graph, Turn(tracker))
+    if not tracker.should_stop():
+        search_mip(graph, Turn(tracker))
+
+
+def search_combinatorially(graph: FactorGraph, tracker: SearchTracker) -> None:
+    """Enumerate or eliminate if that fits the time. Otherwise tighten the dual, and branch on its costs."""
+    affordable, start = min(tracker.remaining * _WORK_A_SECOND, _MOST_WORK), None
+    if enumeration_work(graph) > _MOST_WORK and not tracker.should_stop():
+        eliminate_all(graph, Turn(tracker), affordable)
+        improve_labelling(graph, Turn(tracker), min(tracker.remaining / 10, _MOVING_SECONDS))
+        start = tighten_dual(graph, Turn(tracker), min(tracker.remaining / 2, _TIGHTENING_SECONDS))
+        improve_labelling(graph, Turn(tracker), min(tracker.remaining / 5, _MOVING_SECONDS), seed=1)
+    search_depth_first(graph, Turn(tracker), start=start)
+    improve_labelling(graph, Turn(tracker), seed=2)
+
+
+def search_with_cycles(graph: FactorGraph, tracker: SearchTracker) -> None:
+    """Add cycle inequalities while they help, which keeps a certificate, and then branch."""
+    if not affords(tracker, 2.0 * graph.entry_start[-1]):
+        return
+    form = CutForm(graph) if CutForm.takes(graph) else TableForm(graph)
+    loop = CuttingPlanes(form, [violated_cycles])
+    run_rounds(loop, tracker, final=False)
+    if tracker.should_stop():
+        return
+    columns = np.arange(graph.n_variables if isinstance(form, CutForm) else len(graph.unary))
+    if isinstance(form, CutForm) and form.symmetric:
+        # The cycles alone describe the cuts, so the search fixes edges.
+        columns = graph.n_variables + np.arange(graph.n_pairs)
+
+    def round_point(last: Round) -> None:
+        assert last.point is not None
+        tracker.offer_labels(conditionally_rounded(graph, last.point.x))
+
+    branch_and_cut(loop, tracker, columns, round_point)
