@@ -1,0 +1,137 @@
+"""Exact search with cheap bounds, for small dense models on which linear programs are weak or slow."""
+
+import math
+import time
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Protocol
+
+import numpy as np
+
+from polymrf.model import FactorGraph
+from polymrf.solvers.depth_first.best_first import Frontier
+from polymrf.solvers.depth_first.cover import Enumeration, enumeration_work, small_cover
+from polymrf.solvers.depth_first.dolls import Dolls
+from polymrf.solvers.depth_first.share import Share, settled_at_once
+from polymrf.solvers.depth_first.whole import (
+    WholeCosts,
+    ceiling_of,
+    cutoff_of,
+    fits_in_tables,
+    offer_whole_bound,
+    whole_costs,
+)
+from polymrf.solvers.tracker import Tracker
+
+__all__ = ["enumeration_work", "search_depth_first"]
+
+_SLICE_SECONDS = 0.04
+_QUICK_ENUMERATION, _PARTS = 2e10, 8
+_DOLL_SLICE = 500_000
+# Dolls are opened while the work they seem to need is below this much for each second the search has run.
+_DOLL_PATIENCE = 2e9
+_REFINEMENT = 16  # costs are rounded afresh once a better labelling allows a unit this much finer
+
+
+class Start(Protocol):
+    """Equivalent costs on some of the labels, which hold every labelling cheaper than `cutoff` units."""
+
+    @property
+    def costs(self) -> WholeCosts: ...
+    @property
+    def cutoff(self) -> int: ...
+    def decode(self, labels: np.ndarray) -> np.ndarray: ...
+
+
+def search_depth_first(
+    graph: FactorGraph, tracker: Tracker, seconds: float | None = None, start: Start | None = None
+) -> None:
+    """Branch and bound until the proof is done or time is up. Graphs too large to write out are left alone.
+
+    A model with a small vertex cover is enumerated. Others get best-first dives under soft arc consistency, from
+    what `tighten_dual` returned if that is given as `start`, and Russian-doll search for as long as it keeps pace.
+
+    Examples
+    --------
+    >>> from polymrf import Model
+    >>> model = Model()
+    >>> x = model.add_variables(3)
+    >>> model.add_pairwise([[0, 1], [1, 2], [0, 2]], [[1, 0], [0, 1]])
+    >>> tracker = Tracker(model, tolerance=0, searching=True)
+    >>> search_depth_first(model.graph, tracker)
+    >>> tracker.proved, tracker.energy
+    (True, 1.0)
+    """
+    share, ceiling = Share(tracker, seconds), math.inf
+    if share.over() or settled_at_once(graph, tracker) or not fits_in_tables(graph):
+        return
+    cover = small_cover(graph) if enumeration_work(graph) <= _QUICK_ENUMERATION else None
+    with ThreadPoolExecutor(tracker.threads) as executor:
+        if start is not None and cover is None:
+            _branch(graph, tracker, share, executor, start)
+        while cover is not None and not share.over() and ceiling_of(graph, tracker) < ceiling / 2:
+            ceiling = ceiling_of(graph, tracker)
+            _enumerate(graph, tracker, share, executor, cover)
+        ceiling = math.inf  # branching rounds more finely, so it may yet close a gap that rounding left
+        while not share.over() and ceiling_of(graph, tracker) < ceiling / 2:
+            ceiling = ceiling_of(graph, tracker)
+            _branch(graph, tracker, share, executor, None)
+    tracker.record()
+
+
+def _enumerate(graph: FactorGraph, tracker: Tracker, share: Share, executor: Executor, cover: np.ndarray) -> None:
+    costs = whole_costs(graph, tracker, 2 * len(graph.extremes.least))
+    enumeration, cutoff = Enumeration(costs, cover), cutoff_of(graph, tracker, costs)
+    step = enumeration.count // _PARTS + 1
+    parts = [range(first, min(first + step, enumeration.count)) for first in range(0, enumeration.count, step)]
+    while parts:
+        if share.over():
+            return
+        batch, parts = parts[: tracker.threads], parts[tracker.threads :]
+        for rest, cost, labels in executor.map(enumeration.scan, batch, [cutoff] * len(batch)):
+            parts += [rest] if rest else []
+            if labels is not None:
+                tracker.offer_labels(labels)
+                cutoff = min(cutoff, cost)
+    offer_whole_bound(graph, tracker, costs, cutoff, "enumeration")
+
+
+def _branch(graph: FactorGraph, tracker: Tracker, share: Share, executor: Executor, start: Start | None) -> None:
+    """Search on one rounding of the costs, until it is done or has become too coarse."""
+    costs = whole_costs(graph, tracker) if start is None else start.costs
+    frontier = Frontier(costs, int(1 / costs.unit) - 1 if graph.integral and costs.unit < 1 else 0)
+    frontier.cutoff = costs.top if start is None else start.cutoff
+    dolls, began, offered, slices = None, tracker.elapsed, None, 0
+    while not share.over() and ceiling_of(graph, tracker) * _REFINEMENT > costs.top * costs.unit:
+        frontier.cutoff, slices = min(frontier.cutoff, cutoff_of(graph, tracker, costs)), slices + 1
+        if slices == 2:  # most searches are over before this, and need not pay for a second copy of the costs
+            dolls = Dolls(whole_costs(graph, tracker, len(graph.extremes.least)))
+        patience = _DOLL_PATIENCE * (tracker.elapsed - began)
+        opening = dolls if dolls is not None and dolls.left and dolls.work_ahead <= patience else None
+        _run_slice(frontier, opening, 1 if slices == 1 else tracker.threads, executor)
+        if frontier.labels is not offered and (offered := frontier.labels) is not None:
+            tracker.offer_labels(offered if start is None else start.decode(offered))
+        offer_whole_bound(graph, tracker, costs, frontier.bound, "depth-first search")
+        if opening is not None:
+            if not opening.left:
+                tracker.offer_labels(opening.labels)
+            offer_whole_bound(graph, tracker, opening.costs, opening.bound, "russian dolls")
+        if frontier.bound >= frontier.cutoff:
+            return
+        if slices % 8 == 0:
+            tracker.record()
+
+
+def _run_slice(frontier: Frontier, dolls: Dolls | None, threads: int, executor: Executor) -> None:
+    until = time.perf_counter() + _SLICE_SECONDS
+    helpers = [
+        executor.submit(frontier.work, thread, until) for thread in range(dolls is None, threads - 1 + (dolls is None))
+    ]
+    if dolls is None:
+        frontier.work(0, until)
+    else:
+        while dolls.left and time.perf_counter() < until:
+            dolls.advance(_DOLL_SLICE)
+        if not helpers:
+            frontier.work(0, until + _SLICE_SECONDS)
+    for helper in helpers:
+        helper.result()

@@ -1,0 +1,117 @@
+"""Every term written out as a table of whole numbers, rounded down so that any bound on them is safe."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from polymrf.arrays import starts_of
+from polymrf.kernels.buckets import bucket_order
+from polymrf.model import FactorGraph
+from polymrf.solvers.tracker import Tracker
+
+MOST_ENTRIES, MOST_TERMS = 30_000_000, 200_000
+_BITS = 53  # a float holds such numbers exactly
+
+
+@dataclass(frozen=True, eq=False)
+class WholeCosts:
+    """Nonnegative tables, the variables' own first, whose sum with `constant` is the excess in multiples of `unit`.
+
+    A *slot* is a place in a scope. No entry exceeds `top`, which no labelling of interest reaches.
+    """
+
+    n_labels: np.ndarray
+    scope: np.ndarray
+    scope_start: np.ndarray
+    cost: np.ndarray
+    cost_start: np.ndarray
+    unit: float
+    top: int
+    constant: int = 0
+
+    @property
+    def label_start(self) -> np.ndarray:
+        return self.cost_start[: len(self.n_labels) + 1]
+
+    @cached_property
+    def arity(self) -> np.ndarray:
+        return np.diff(self.scope_start)
+
+    @cached_property
+    def term(self) -> np.ndarray:
+        """By slot."""
+        return np.repeat(np.arange(len(self.arity)), self.arity)
+
+    @cached_property
+    def stride(self) -> np.ndarray:
+        """By slot."""
+        return scope_strides(self.n_labels, self.scope, self.scope_start)
+
+    @cached_property
+    def incidence(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each variable's slots in terms other than its own, end to end, and where each variable's start."""
+        n = len(self.n_labels)
+        order, start = bucket_order(self.scope[n:], n)
+        return order + n, start
+
+    def total(self, labels: np.ndarray) -> int:
+        entries = np.add.reduceat(labels[self.scope] * self.stride, self.scope_start[:-1])
+        return self.constant + sum(self.cost[self.cost_start[:-1] + entries].tolist())
+
+
+def scope_strides(n_labels: np.ndarray, scope: np.ndarray, scope_start: np.ndarray) -> np.ndarray:
+    """Return each slot's step in its row-major table.
+
+    >>> scope_strides(np.array([2, 3, 4]), np.array([0, 1, 2, 0, 2]), np.array([0, 3, 5]))
+    array([12,  4,  1,  4,  1])
+    """
+    stride, arity = np.ones(len(scope), np.int64), np.diff(scope_start)
+    for back in range(2, arity.max(initial=0) + 1):
+        slots = scope_start[1:][arity >= back] - back
+        stride[slots] = stride[slots + 1] * n_labels[scope[slots + 1]]
+    return stride
+
+
+def fits_in_tables(graph: FactorGraph) -> bool:
+    return len(graph.extremes.least) <= MOST_TERMS and graph.entry_start[-1] <= MOST_ENTRIES
+
+
+def ceiling_of(graph: FactorGraph, tracker: Tracker) -> float:
+    """Return an excess above that of every labelling worth finding."""
+    return 1.01 * min(tracker.excess, float(graph.extremes.spread.sum())) or 1.0
+
+
+def whole_costs(graph: FactorGraph, tracker: Tracker, summands: int = 1) -> WholeCosts:
+    """Round the excess down, as finely as lets this many entries be added up. The floor must be finite."""
+    ceiling, bits = ceiling_of(graph, tracker), min(_BITS, 61 - summands.bit_length())
+    unit = max(math.ldexp(1.0, math.frexp(ceiling)[1] - bits), 2.0**-1022)
+    top, excess = math.ceil(ceiling / unit), graph.entries()
+    excess -= np.repeat(graph.extremes.least, np.diff(graph.entry_start))
+    cost = (np.minimum(excess, top * unit, out=excess) / unit).astype(np.int64)
+    scope, scope_start = graph.scopes
+    return WholeCosts(graph.n_labels.astype(np.int64), scope, scope_start, cost, graph.entry_start, unit, top)
+
+
+def cutoff_of(graph: FactorGraph, tracker: Tracker, costs: WholeCosts) -> int:
+    """Return the least bound, in units, that proves the tracker's labelling."""
+    if tracker.excess >= costs.top * costs.unit:
+        return costs.top
+    best, margin = math.ceil(tracker.excess / costs.unit), max(tracker.tolerance, 1e-12) / 2
+    if graph.integral and costs.unit <= 1 and tracker.excess % 1 == 0:
+        # The tracker rounds a bound up to a whole cost, and wants no whole cost left in the gap.
+        return max(best - int(1 / costs.unit) + 1, 0)
+    return best - int(best * margin)
+
+
+def offer_whole_bound(
+    graph: FactorGraph, tracker: Tracker, costs: WholeCosts, bound: int, stage: str, source: str = "search"
+) -> None:
+    excess = min(bound, costs.top) * costs.unit
+    beyond_any_labelling = excess > float(graph.extremes.spread.sum()) * (1 + 1e-6)
+    tracker.offer_bound(math.inf if beyond_any_labelling else excess, stage, source=source)
+
+
+def table_starts(n_labels: np.ndarray, scope: np.ndarray, scope_start: np.ndarray) -> np.ndarray:
+    return starts_of(np.multiply.reduceat(n_labels[scope], scope_start[:-1]))

@@ -1,0 +1,108 @@
+"""Finding good labellings quickly, with no claim about how good they are."""
+
+import numpy as np
+
+from polymrf.model import FactorGraph
+from polymrf.relaxations.program import padded_rows
+from polymrf.solvers.depth_first.share import Share, settled_at_once
+from polymrf.solvers.moves.annealing import annealed
+from polymrf.solvers.moves.fusion import crossed, fused
+from polymrf.solvers.moves.landscape import landscape_of
+from polymrf.solvers.moves.neighbourhoods import Neighbourhoods
+from polymrf.solvers.moves.subtrees import improve_forest
+from polymrf.solvers.tracker import Tracker
+
+_FEWEST_SWEEPS, _LONGEST_RUN = 16, 64  # the latter in multiples of the former
+_SPARSE_DEGREE, _MOST_FOREST_ENTRIES = 16, 20_000_000
+_MOST_DIVE_ENTRIES, _MOST_DIVE_TERMS = 3_000_000, 20_000
+_MOST_IDLE_ROUNDS = 150
+
+
+def improve_labelling(graph: FactorGraph, tracker: Tracker, seconds: float | None = None, seed: int = 0) -> None:
+    """Improve the tracker's labelling, or find a first one, until time is up or many rounds bring nothing.
+
+    Memory is O(labels) a variable beyond the graph's own, except on graphs small enough to write out.
+
+    Examples
+    --------
+    >>> from polymrf import Model
+    >>> model = Model()
+    >>> x = model.add_variables(3)
+    >>> model.add_pairwise([[0, 1], [1, 2], [0, 2]], [[1, 0], [0, 1]])
+    >>> tracker = Tracker(model, tolerance=0, searching=True)
+    >>> improve_labelling(model.graph, tracker)
+    >>> tracker.energy
+    1.0
+    """
+    share = Share(tracker, seconds)
+    if share.over() or settled_at_once(graph, tracker):
+        return
+    search = _Search(graph, tracker, share, np.random.default_rng(seed))
+    rounds, improved_in, patience = 0, 0, min(2 * graph.n_variables, _MOST_IDLE_ROUNDS)
+    while not share.over() and rounds < 2 * improved_in + patience:
+        before, rounds = tracker.excess, rounds + 1
+        search.run_round(rounds)
+        if tracker.excess < before:
+            improved_in = rounds
+    tracker.record()
+
+
+class _Search:
+    """The moves that suit a graph, and the labelling they work on, which may break hard constraints."""
+
+    def __init__(self, graph: FactorGraph, tracker: Tracker, share: Share, rng: np.random.Generator) -> None:
+        self.graph, self.tracker, self.share, self.rng = graph, tracker, share, rng
+        self.land = landscape_of(graph, tracker.excess)
+        cheapest = tracker.labels is None
+        self.labels = (
+            padded_rows(1 / (1 + self.land.unary / self.land.penalty), graph.n_labels).argmax(axis=1)
+            if cheapest
+            else tracker.labels
+        )
+        n_entries, is_sparse = graph.entry_start[-1], len(self.land.scope) <= _SPARSE_DEGREE * graph.n_variables
+        self.grows_forests = is_sparse and n_entries <= _MOST_FOREST_ENTRIES
+        self.expands = is_sparse and graph.n_pairs > 0 and graph.n_factors == 0
+        self.dives = n_entries <= _MOST_DIVE_ENTRIES and len(graph.extremes.least) <= _MOST_DIVE_TERMS
+        self.neighbourhoods: Neighbourhoods | None = None
+
+    def run_round(self, number: int) -> None:
+        """Try each move. Runs follow the ruler sequence 1, 2, 1, 4, ..., so each length gets about equal time."""
+        length = min(number & -number, _LONGEST_RUN)
+        if self.expands:
+            self._expand()
+        if self.grows_forests:
+            self._adopt(self._with_forests(self.labels.copy()))
+        proposal = annealed(self.land, self.labels, _FEWEST_SWEEPS * length, self.rng, self.share)
+        if self.grows_forests:
+            proposal = self._with_forests(proposal)
+        self._adopt(crossed(self.land, self.labels, proposal))
+        if self.graph.n_factors == 0:
+            self._adopt(fused(self.land, self.labels, proposal, self.share))
+        if self.dives and not self.share.over():
+            self.neighbourhoods = self.neighbourhoods or Neighbourhoods(self.graph, self.tracker, self.rng)
+            self.neighbourhoods.search(1 if self.tracker.labels is None else 4, self.share)
+        if self.tracker.labels is None:
+            self.labels = proposal  # keeps moving while no labelling is feasible
+        elif self.graph.evaluate(self.labels)[1] > self.tracker.excess:
+            self.labels = self.tracker.labels
+        if self.tracker.excess < self.land.penalty / 2:
+            self.land = landscape_of(self.graph, self.tracker.excess)
+
+    def _expand(self) -> None:
+        """Offer each label to all variables; once a whole cycle of that gains little, it is dropped."""
+        before, n_labels = self.tracker.excess, self.graph.n_labels
+        for label in self.rng.permutation(n_labels.max()):
+            if not self.share.over():
+                self._adopt(fused(self.land, self.labels, np.where(label < n_labels, label, self.labels), self.share))
+        self.expands = self.tracker.excess < before * (1 - 1e-4)
+
+    def _with_forests(self, labels: np.ndarray) -> np.ndarray:
+        for _ in range(3):
+            if not self.share.over():
+                improve_forest(self.land, labels, self.rng.permutation(len(labels)), self.rng.random(len(labels)) < 0.9)
+        return labels
+
+    def _adopt(self, labels: np.ndarray) -> None:
+        if self.tracker.labels is None or not np.array_equal(labels, self.labels):
+            self.labels = labels
+            self.tracker.offer_labels(labels)

@@ -1,0 +1,189 @@
+"""Each stage alone, against brute force."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+import polymrf as pm
+from polymrf.solvers.clusters import tighten_dual
+from polymrf.solvers.depth_first import enumeration_work, search_depth_first
+from polymrf.solvers.depth_first.best_first import Frontier
+from polymrf.solvers.depth_first.diving import ROOT, Diver
+from polymrf.solvers.depth_first.dolls import Dolls
+from polymrf.solvers.depth_first.share import Share
+from polymrf.solvers.depth_first.whole import whole_costs
+from polymrf.solvers.moves import improve_labelling
+from polymrf.solvers.moves.fusion import crossed, fused
+from polymrf.solvers.moves.landscape import landscape_of
+from polymrf.solvers.moves.subtrees import improve_forest
+from polymrf.solvers.tracker import Tracker
+from tests.random_models import triangle
+from tests.test_conformance import PARITY, case_and_optimum, check_result, frustrated, model_of
+
+STAGES = search_depth_first, improve_labelling, tighten_dual
+
+
+def tighten_then_search(graph, tracker):
+    search_depth_first(graph, tracker, start=tighten_dual(graph, tracker))
+
+
+def tracker_for(model, **options):
+    return Tracker(model, tolerance=1e-8, searching=True, **options)
+
+
+def run(stage, model, **options):
+    tracker = tracker_for(model, **options)
+    stage(model.graph, tracker)
+    return tracker.result()
+
+
+def knotted(seed):
+    """A model that needs branching, and the energy of every labelling."""
+    rng = np.random.default_rng(seed)
+    n_labels = rng.integers(2, 4, 10)
+    energy, factors, forbidden = np.zeros(n_labels), [], rng.choice([0, 0, 0.05, 0.12])
+    for _ in range(rng.integers(15, 45)):
+        scope = np.sort(rng.permutation(10)[: min(rng.choice([1, 2, 2, 2, 3, 4]), 2 + seed % 3)])
+        table = rng.normal(size=n_labels[scope]) if seed % 2 else rng.integers(0, 4, n_labels[scope])
+        factors.append((scope, np.where(rng.random(table.shape) < forbidden, np.inf, table)))
+        energy += factors[-1][1].reshape([n_labels[v] if v in scope else 1 for v in range(10)])
+    return model_of(n_labels, *factors), energy
+
+
+@pytest.mark.parametrize("stage", [*STAGES, tighten_then_search])
+def test_claims_hold_on_awkward_models(stage):
+    for seed in range(400):
+        case, optimum = case_and_optimum(seed)
+        result = run(stage, case.model)
+        try:
+            check_result(result, case, optimum, 1e-8)
+            assert stage in (improve_labelling, tighten_dual) or result.status != "unproved"
+            assert stage is not improve_labelling or (result.energy < np.inf) == (optimum < np.inf)
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}: {result}") from error
+
+
+@pytest.mark.parametrize("stage", [search_depth_first, tighten_then_search, improve_labelling])
+def test_the_optimum_is_found_where_branching_is_needed(stage):
+    for seed in range(60):
+        model, energy = knotted(seed)
+        result = run(stage, model)
+        assert result.energy == pytest.approx(energy.min(), abs=1e-6), seed
+        assert result.bound <= energy.min() + 1e-12
+        assert stage is improve_labelling or result.status != "unproved"
+
+
+def test_dolls_interrupted_dives_and_the_frontier_each_reach_the_optimum():
+    for seed in range(60):
+        model, energy = knotted(2 * seed)
+        if model.graph.floor == np.inf:
+            continue
+        costs = whole_costs(model.graph, tracker_for(model), 100)
+        optimum = costs.top if energy.min() == np.inf else (energy.min() - model.graph.floor) / costs.unit
+        dolls, frontier = Dolls(costs), Frontier(costs, 0)
+        while dolls.left:
+            assert dolls.bound <= optimum
+            dolls.advance(50)
+        while frontier.bound < frontier.cutoff:
+            assert frontier.bound <= optimum
+            frontier.work(0, 0.0)
+        diver, nodes, cutoff = Diver(costs), [(0, ROOT)], costs.top
+        while nodes:
+            assert min(cutoff, *(bound for bound, _ in nodes)) <= optimum
+            nodes += diver.dive(nodes.pop(0)[1], cutoff, 0, 0, None).open_nodes
+            cutoff = diver.cutoff
+        assert dolls.bound == frontier.bound == cutoff == optimum, seed
+        assert optimum == costs.top or energy[tuple(dolls.labels)] == energy[tuple(frontier.labels)] == energy.min()
+
+
+def test_two_layers_are_enumerated():
+    rng, model = np.random.default_rng(0), pm.Model()
+    model.add_variables(72, labels=2)
+    tables = rng.normal(size=(12, 60, 2, 2))
+    model.add_pairwise(list(itertools.product(range(12), range(12, 72))), tables.reshape(-1, 2, 2))
+    layers = itertools.product(range(2), repeat=12)
+    optimum = min(tables[np.arange(12), :, list(small)].sum(axis=0).min(axis=1).sum() for small in layers)
+    result = run(search_depth_first, model)
+    assert (result.status, result.energy) == ("optimal", pytest.approx(optimum))
+    assert enumeration_work(model.graph) < 1e6 and enumeration_work(frustrated().graph) == math.inf
+
+
+def ring(n):
+    return model_of([2] * n, *(([v, (v + 1) % n], np.eye(2)) for v in range(n)))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        triangle(),
+        ring(5),
+        ring(31),
+        model_of([2] * 4, ([0, 1, 2], PARITY[[0, 0]]), ([1, 2, 3], 1 - PARITY[..., [0, 0]])),
+    ],
+    ids=["triplet", "cycle", "long cycle", "overlap"],
+)
+def test_clusters_close_gaps_that_the_local_relaxation_leaves(model):
+    assert pm.relax(model).bound == pytest.approx(0, abs=1e-6)
+    result = run(tighten_dual, model)
+    assert (result.status, result.bound) == ("optimal", 1)
+
+
+def test_the_reparametrised_graph_keeps_every_better_labelling_and_its_cost():
+    checked = 0
+    for seed in range(40):
+        model, energy = knotted(seed)
+        graph, tracker = model.graph, tracker_for(model, max_iterations=2)
+        tracker.offer_labels = lambda labels: False  # so that the cutoff stays at a poor labelling's cost
+        ranked = np.argsort(energy, axis=None)[:20]
+        tracker.excess = energy.flat[ranked[-1]] - graph.floor if graph.floor < np.inf else np.inf
+        tightened = tighten_dual(graph, tracker)
+        for labels in np.transpose(np.unravel_index(ranked, energy.shape)):
+            if energy[tuple(labels)] < energy.flat[ranked[-1]] - 1e-6:
+                place = graph.label_start[:-1] + labels
+                assert tightened.allowed[place].all()
+                renumbered = np.cumsum(tightened.allowed)[place] - 1 - tightened.graph.label_start[:-1]
+                assert tightened.decode(renumbered).tolist() == labels.tolist()
+                assert tightened.graph.evaluate(renumbered)[0] == pytest.approx(graph.evaluate(labels)[1], abs=1e-9)
+                checked += 1
+    assert checked > 200
+
+
+def test_no_move_makes_a_labelling_worse():
+    for seed in range(60):
+        model, energy = knotted(seed)
+        if energy.max() < np.inf:
+            rng, land = np.random.default_rng(seed), landscape_of(model.graph, np.inf)
+            labels, proposal = rng.integers(energy.shape, size=(2, 10))
+            assert energy[tuple(crossed(land, labels, proposal))] <= min(energy[tuple(labels)], energy[tuple(proposal)])
+            if not model.graph.n_factors:
+                assert (
+                    energy[tuple(fused(land, labels, proposal, Share(tracker_for(model), None)))]
+                    <= energy[tuple(labels)]
+                )
+            improve_forest(land, proposal := labels.copy(), rng.permutation(10), np.ones(10, bool))
+            assert energy[tuple(proposal)] <= energy[tuple(labels)]
+
+
+def test_one_expansion_solves_a_binary_image_and_one_forest_a_chain():
+    rng = np.random.default_rng(0)
+    for edges, labels in (pm.grid_edges((12, 12)), 2), (np.arange(143)[:, None] + [0, 1], 5):
+        model = pm.Model()
+        model.set_unary(model.add_variables(144, labels), rng.random((144, labels)))
+        model.add_pairwise(edges, pm.Potts(0.3))
+        land, found = landscape_of(model.graph, np.inf), np.zeros(144, np.int64)
+        if labels == 2:
+            found = fused(land, found, found + 1, Share(tracker_for(model), None))
+        else:
+            improve_forest(land, found, np.arange(144), np.ones(144, bool))
+        assert model.energy(found) == pytest.approx(pm.relax(model, method="highs").bound)
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_share_of_the_time_ends_the_stage_but_not_the_tracker(stage):
+    run(stage, knotted(1)[0])  # compiles
+    model = frustrated(120)
+    tracker = tracker_for(model)
+    stage(model.graph, tracker, 0.3)
+    assert tracker.elapsed < 5 and not tracker.should_stop() and tracker.bound < tracker.energy
