@@ -59,7 +59,8 @@ def reduce(
         "objective": None,
     }
     if solve:
-        answer = reduction.decode(polymrf.relax(reduction.model, method="highs", time_limit=time_limit))
+        result = polymrf.relax(reduction.model, method="highs", time_limit=time_limit)
+        answer = reduction.decode(result, None if time_limit is None else max(time_limit - result.seconds, 0))
         objective = None if math.isnan(answer.objective) else answer.objective
         fields |= {"status": answer.status, "objective": objective, "x": answer.x, "reason": answer.reason}
     report(fields, as_json)

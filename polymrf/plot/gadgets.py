@@ -12,6 +12,7 @@ import gadgets
 from gadgets.circuit import ALL
 from polymrf.arrays import finite_array
 from polymrf.errors import InputError, TooLargeError
+from polymrf.plot.axes import axes_or_new
 
 MOST_OBJECTS = 400
 _LABEL_GAP, _RADIUS = 0.2, 0.075
@@ -53,10 +54,7 @@ def draw_circuit(
         raise TooLargeError(f"A drawing holds up to {MOST_OBJECTS} objects, not {circuit.n_objects:,}.")
     centres = _layout(circuit) if positions is None else _by_object(positions, "positions", (circuit.n_objects, 2))
     masses = None if marginals is None else _by_object(marginals, "marginals", (circuit.n_objects, 3))
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        ax = plt.subplots(figsize=np.minimum(np.ptp(centres, axis=0) + 1.5, 30) if len(centres) else None)[1]
+    ax = axes_or_new(ax, np.minimum(np.ptp(centres, axis=0) + 1.5, 30) if len(centres) else None)
     spots = centres[:, None, :] + np.array([[(label - 1) * _LABEL_GAP, 0] for label in ALL])
     _draw_pairs(ax, circuit, spots)
     _draw_objects(ax, circuit, spots, masses)

@@ -20,7 +20,7 @@ from polymrf.reduction.accuracy import TOLERANCE, Yardstick
 from polymrf.reduction.answers import Decoded, Verification
 from polymrf.reduction.construction import Construction, circuit_model
 from polymrf.reduction.magnitudes import log2
-from polymrf.reduction.program import ExactProgram, exact_vector
+from polymrf.reduction.program import Bound, ExactProgram, exact_vector
 from polymrf.reduction.standard import StandardForm, absolute, dot
 from polymrf.relaxations.local import local_polytope
 from polymrf.solvers.relax import relax
@@ -121,14 +121,14 @@ class Reduction:
             raise self._refusal(f"in a trial with HiGHS, {fault}")
         return model
 
-    def rays(self, scaling: str | None = None) -> "Reduction":
+    def rays(self) -> "Reduction":
         """Reduce the ray problem min c.r, Ar = 0, sum(r) <= 1, r >= 0 of the LP's standard form.
 
         A feasible LP is unbounded exactly if that has a negative optimum.
         """
-        return Reduction(self._form.rays(), scaling or self.scaling)
+        return Reduction(self._form.rays(), self.scaling)
 
-    def decode(self, solution: Any) -> Decoded:
+    def decode(self, solution: Any, time_limit: float | None = None) -> Decoded:
         """Turn a solution of the model's local LP into the original LP's x, objective and status.
 
         x and the objective come from the pseudomarginals alone. The status is "unproved" unless they meet
@@ -139,6 +139,8 @@ class Reduction:
         ----------
         solution : Result, MarginalSolution or (n, 3) array_like
             From `relax`, from ``local_polytope(model).solve()``, or the pseudomarginals themselves.
+        time_limit : float, optional
+            Seconds for the ray problem.
         """
         decoded, worst = self._read(solution), self._form.sign * math.inf
         if decoded.status == "infeasible":
@@ -147,8 +149,10 @@ class Reduction:
                 return Decoded("unproved", math.nan, reason=proof.reason)
             return Decoded("infeasible", worst, farkas=_floats(proof.y or [], normalize=True))
         if decoded.status == "unbounded":
-            rays = self.rays("adaptive")
-            best = rays.decode(relax(rays.model, method="highs"))
+            # Any ray will do, and holding the columns that the reference ray leaves at 0 shrinks the model.
+            upper: list[Bound] = [None if value else 0 for value in self._yardstick.reference.ray or []]
+            rays = Reduction(replace(self._form.rays(), upper=upper))
+            best = rays.decode(relax(rays.model, method="highs", time_limit=time_limit))
             if best.status != "optimal" or best.x is None or best.objective >= 0:
                 return replace(decoded, status="unproved", reason=f"the ray problem showed no ray: {best.reason}")
             ray = self._form.recover(list(map(Fraction, best.x)), direction=True)

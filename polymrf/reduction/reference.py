@@ -55,6 +55,7 @@ class Reference:
     status: str
     vertex: Vertex
     n_columns: int
+    ray: list[Exact] | None = None
 
     @property
     def z(self) -> list[Exact]:
@@ -73,9 +74,10 @@ def solve_reference(form: StandardForm) -> Reference:
     if vertex := _optimal_vertex(_least_violation(equations)):
         if any(vertex.z[n_columns:]):
             return Reference("infeasible", vertex, n_columns)
-        ray = _optimal_vertex(StandardForm(form.rays()).equations)
+        rays = StandardForm(form.rays())
+        ray = _optimal_vertex(rays.equations)
         if ray and _is_negative(ray):
-            return Reference("unbounded", vertex, n_columns)
+            return Reference("unbounded", vertex, n_columns, rays.recover(ray.z))
     raise UnsupportedModelError(
         "This LP is too ill-conditioned to be solved in floating point, so no safe scale can be found. "
         "The classical scaling still gives its exact circuit."
