@@ -1,0 +1,26 @@
+"""The command `verify`."""
+
+import click
+
+from polymrf.cli.options import evidence_option, format_option, json_option, read_model
+from polymrf.cli.report import report
+
+
+@click.command()
+@click.argument("file")
+@click.argument("certificate")
+@evidence_option
+@format_option
+@json_option
+def verify(file: str, certificate: str, evidence: str | None, file_format: str | None, as_json: bool) -> None:
+    """Recheck a saved bound and labelling. Exit with 1 if they do not hold."""
+    from polymrf.certificates import verify_certificate
+
+    verdict = verify_certificate(read_model(file, evidence, file_format), certificate)
+    claims = {name: getattr(verdict, name) if verdict else None for name in ("bound", "proved_bound", "energy", "gap")}
+    claims["infeasible"] = verdict.bound == float("inf") if verdict else None
+    report(
+        {"file": file, "certificate": certificate, "holds": verdict.holds, "reason": verdict.reason} | claims, as_json
+    )
+    if not verdict:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,119 @@
+"""Cutting a model into blocks that each have a min-oracle: trees of pairs, higher-order tables and users' terms."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order
+
+from polymrf.arrays import starts_of
+from polymrf.kernels import kernel
+from polymrf.model import FactorGraph
+from polymrf.solvers.trws.layout import Layout
+
+LARGEST_TREE = 32
+# Past this many edges a variable, optima tend to be fractional throughout, and big trees need too many atoms.
+_CROWDED, _LARGEST_CROWDED_TREE = 5, 8
+
+# A node is one block's copy of a variable. In a tree it comes after its parent.
+NODE = np.dtype(
+    [
+        ("start", np.int64),  # of its labels, in arrays with a copy for each block
+        ("shared", np.int64),  # of its labels, in arrays with one copy
+        ("link", np.int64),  # where the multipliers of its edge, or of its place in a table, go
+        ("share", np.float64),  # one over the variable's number of copies
+        ("variable", np.int64),
+        ("size", np.int32),  # the number of labels, padded to whole vectors
+        ("n_labels", np.int32),
+        ("parent", np.int32),  # or -1
+        ("edge", np.int32),  # to the parent, among the packed costs
+        ("second", np.bool_),  # whether it is that edge's second variable
+    ],
+    align=True,
+)
+
+
+class Blocks(NamedTuple):
+    """Block b has ``nodes[start[b]:start[b + 1]]``. Trees come first, then tables, then users' terms."""
+
+    nodes: np.ndarray
+    start: np.ndarray
+    n_trees: int
+
+
+def blocks_of(graph: FactorGraph, layout: Layout, scopes: Sequence[np.ndarray]) -> Blocks:
+    """Cover the pairs by trees; on a grid these are runs of rows and columns. `scopes` are the users' terms'."""
+    n, ends = graph.n_variables, graph.pairs.ends[layout.pair]
+    others = np.concatenate([graph.factors.scope, *scopes])
+    alone = np.flatnonzero(np.bincount(np.concatenate([ends.ravel(), others]), minlength=n) == 0)
+    variable, parent, edge, tree_sizes = _rooted(n, ends, _tree_numbers(n, ends))
+    variables = np.concatenate([variable, alone, others])
+    sizes = [tree_sizes, np.ones(len(alone), int), graph.factors.arity, np.array([len(s) for s in scopes], int)]
+
+    nodes, position = np.zeros(len(variables), NODE), layout.schedule.position[variables]
+    nodes["variable"], nodes["n_labels"], nodes["parent"] = variables, graph.n_labels[variables], -1
+    nodes["shared"], nodes["size"] = layout.spans.unary[position], np.diff(layout.spans.unary)[position]
+    nodes["start"], nodes["share"] = starts_of(nodes["size"])[:-1], 1 / np.bincount(variables)[variables]
+    below = np.flatnonzero(parent >= 0)
+    nodes["parent"][below], nodes["edge"][below] = parent[below], edge[below]
+    nodes["second"][below] = ends[edge[below], 1] == variable[below]
+    nodes["link"][below] = layout.spans.message[edge[below]]
+    if layout.slots is not None:
+        nodes["link"][len(variable) + len(alone) :][: len(graph.factors.scope)] = layout.slots.message[:-1]
+    return Blocks(nodes, starts_of(np.concatenate(sizes)), len(tree_sizes) + len(alone))
+
+
+def _tree_numbers(n: int, ends: np.ndarray) -> np.ndarray:
+    tree, largest = np.empty(len(ends), np.int64), LARGEST_TREE if len(ends) <= _CROWDED * n else _LARGEST_CROWDED_TREE
+    _peel_forests(ends, np.lexsort((ends[:, 0], ends[:, 1] - ends[:, 0])), largest, np.empty((n, 2), int), tree)
+    return tree
+
+
+@kernel(allocates=False)
+def _peel_forests(ends: np.ndarray, waiting: np.ndarray, largest: int, sets: np.ndarray, tree: np.ndarray) -> None:
+    """Take greedy forests from the waiting edges until none is left. `sets` has each variable's leader and size."""
+    count, forest = len(waiting), 0
+    while count:
+        for edge in waiting[:count]:
+            for variable in ends[edge]:
+                sets[variable, 0], sets[variable, 1] = variable, 1
+        for edge in waiting[:count]:
+            small, big = _leader(sets, ends[edge, 0]), _leader(sets, ends[edge, 1])
+            if sets[small, 1] > sets[big, 1]:
+                small, big = big, small
+            tree[edge] = small != big and sets[small, 1] + sets[big, 1] <= largest
+            if tree[edge]:
+                sets[small, 0] = big
+                sets[big, 1] += sets[small, 1]
+        left = 0
+        for edge in waiting[:count]:
+            if tree[edge]:
+                tree[edge] = forest * len(sets) + _leader(sets, ends[edge, 0])
+            else:
+                waiting[left] = edge
+                left += 1
+        count, forest = left, forest + 1
+
+
+@kernel(allocates=False, inline=True)
+def _leader(sets: np.ndarray, variable: int) -> int:
+    while sets[variable, 0] != variable:
+        variable = sets[variable, 0]
+    return variable
+
+
+def _rooted(n: int, ends: np.ndarray, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return each node's variable, parent and edge, tree by tree, and the trees' sizes."""
+    numbers, tree = np.unique(tree, return_inverse=True)
+    keys, copies = np.unique((tree[:, None] * n + ends).ravel(), return_inverse=True)
+    copies, top, sizes = copies.reshape(-1, 2), len(keys), np.bincount(keys // n, minlength=len(numbers))
+    # One search from an extra node, joined to each tree's first, roots them all.
+    arcs = np.concatenate([copies, np.column_stack([np.full(len(sizes), top), starts_of(sizes)[:-1]])])
+    adjacency = sparse.csr_array((np.ones(len(arcs)), arcs.T), shape=(top + 1, top + 1))
+    order, above = breadth_first_order(adjacency, top, directed=False)
+    order = order[1:][np.argsort(keys[order[1:]] // n, kind="stable")]
+    place, edge = np.full(top + 1, -1), np.zeros(top, np.int64)
+    place[order] = np.arange(top)
+    edge[np.where(above[copies[:, 0]] == copies[:, 1], copies[:, 0], copies[:, 1])] = np.arange(len(ends))
+    return keys[order] % n, place[above[order]], edge[order], sizes

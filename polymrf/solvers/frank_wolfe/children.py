@@ -1,0 +1,106 @@
+"""Splitting a tree into children, and moving its atoms to them."""
+
+import numpy as np
+
+from polymrf.kernels import kernel
+from polymrf.solvers.frank_wolfe.state import CACHED, Atoms, Scratch, edge_cost, list_piece
+from polymrf.solvers.trws.fixed_point import Costs
+
+# Less weight than this is what rounding left behind.
+_SLIVER = 1e-14
+
+
+@kernel(allocates=False)
+def regroup(costs: Costs, nodes: np.ndarray, first: int, end: int, atoms: Atoms, scratch: Scratch, width: int) -> bool:
+    """Cut a tree below each node where all atoms and the oracle's answer agree, keeping every edge's marginal.
+
+    A child gets new atoms if its nodes change, or if it has far more than its face's dimension. Return False,
+    with nothing changed, if some child may need more room.
+    """
+    members, plan, room = atoms.members, scratch.plan, atoms.labels.shape[1]
+    for number in range(first, end):
+        own, parent, member = plan[number - first], nodes[number].parent, members[number]
+        own.free = _tally(nodes, number, first, atoms, scratch) or member.label != atoms.labels[number, 0]
+        own.head, own.stale = plan[parent - first].head if parent >= 0 and plan[parent - first].free else number, False
+        if own.head != number:
+            plan[own.head - first].dimension += own.dimension
+        if own.head != member.head:
+            plan[own.head - first].stale = plan[plan[member.head - first].head - first].stale = True
+    for own in plan[: end - first]:
+        if own.dimension + 3 > room:
+            return False
+    for number in range(end - 1, first - 1, -1):
+        own, member = plan[number - first], members[number]
+        own.stale |= member.count >= min(room, 2 * own.dimension + 4)
+        member.head, member.free, member.next = own.head, own.free, -1
+    for number in range(end - 1, first, -1):
+        head = members[number].head
+        if head != number:
+            members[number].next, members[head].next = members[head].next, number
+    for head in range(first, end):
+        if members[head].head == head and plan[head - first].stale:
+            piece = scratch.piece[: list_piece(members, head, scratch.piece)]
+            _peel(nodes, piece, first, atoms, scratch)
+            for atom in range(members[head].count):
+                atoms.costs[head, atom] = piece_cost(costs, nodes, piece, atoms, atom, width)
+            scratch.work_done[CACHED] += len(piece) * members[head].count
+    return True
+
+
+@kernel(allocates=False, inline=True)
+def _tally(nodes: np.ndarray, number: int, first: int, atoms: Atoms, scratch: Scratch) -> bool:
+    """List the label pairs that have mass on the edge above a node, and return whether its own label varies."""
+    head, parent, own = atoms.members[number].head, nodes[number].parent, scratch.plan[number - first]
+    pairs, varies = scratch.pairs[number - first], False
+    own.n_pairs = own.dimension = 0
+    for atom in range(atoms.members[head].count):
+        label, above = atoms.labels[number, atom], atoms.labels[parent, 0 if head == number else atom] * (parent >= 0)
+        place, repeats = 0, False
+        while place < own.n_pairs and (pairs[place].label != label or pairs[place].above != above):
+            repeats |= pairs[place].above == above
+            place += 1
+        if place == own.n_pairs:
+            pairs[place].label, pairs[place].above, pairs[place].mass = label, above, 0.0
+            own.n_pairs += 1
+            own.dimension += repeats
+        pairs[place].mass += atoms.weights[head, atom]
+        varies |= label != pairs[0].label
+    return varies
+
+
+@kernel(allocates=False, inline=True)
+def _peel(nodes: np.ndarray, piece: np.ndarray, first: int, atoms: Atoms, scratch: Scratch) -> None:
+    """Take heavy labellings off a child's label pairs. Each empties one, so the face's dimension bounds them."""
+    head, count, left = piece[0], 0, 1.0
+    while left > _SLIVER and count + 1 < atoms.labels.shape[1]:
+        amount = left
+        for number in piece:
+            own, pairs, heaviest = scratch.plan[number - first], scratch.pairs[number - first], 0.0
+            for place in range(own.n_pairs):
+                fits = number == head or pairs[place].above == atoms.labels[nodes[number].parent, count]
+                if fits and pairs[place].mass > heaviest:
+                    own.chosen, heaviest, atoms.labels[number, count] = place, pairs[place].mass, pairs[place].label
+            amount = min(amount, heaviest)
+        if amount <= _SLIVER:
+            break
+        for number in piece:
+            scratch.pairs[number - first, scratch.plan[number - first].chosen].mass -= amount
+        atoms.weights[head, count], left = amount, left - amount
+        count += 1
+    atoms.weights[head, 0] += left
+    atoms.members[head].count = count
+
+
+@kernel(allocates=False, inline=True)
+def piece_cost(costs: Costs, nodes: np.ndarray, piece: np.ndarray, atoms: Atoms, atom: int, width: int) -> float:
+    """The cost of the edges above a child's nodes, under one atom or, for -1, the oracle's answer."""
+    total = 0.0
+    for number in piece:
+        node = nodes[number]
+        if node.parent >= 0:
+            if atom < 0:
+                label, above = atoms.members[number].label, atoms.members[node.parent].label
+            else:
+                label, above = atoms.labels[number, atom], atoms.labels[node.parent, 0 if number == piece[0] else atom]
+            total += edge_cost(costs.edges, costs.pool, width, node, nodes[node.parent], label, above)
+    return total

@@ -1,0 +1,177 @@
+"""Min-oracles. Each leaves its labelling in the members' `label`, and returns that labelling's own cost."""
+
+from typing import Any
+
+import numpy as np
+
+from polymrf.kernels import kernel
+from polymrf.kernels.convolution import TILES, min_convolve
+from polymrf.kernels.lanes import Lanes, least, load, minimum, splat, store
+from polymrf.solvers.frank_wolfe.state import FORBIDDEN, IN_FACE, WHOLE, Atoms, Point, Scratch, edge_cost, multiplier
+from polymrf.solvers.trws.fixed_point import Costs
+
+# Less mass than this on a label is what rounding left behind.
+_NO_MASS = 1e-13
+
+
+@kernel(allocates=False)
+def tree_oracle(
+    costs: Costs,
+    nodes: np.ndarray,
+    first: int,
+    end: int,
+    point: Point,
+    step: float,
+    members: np.ndarray,
+    scratch: Scratch,
+    lanes: Lanes,
+    whole: bool,
+) -> float:
+    """Pass messages up to the root, and read the labels on the way down.
+
+    Unless `whole`, this is an in-face oracle: only `unsettled` nodes may leave their label, and
+    the cost that is returned covers only the edges above those.
+    """
+    belief, base, width, reads = scratch.belief, nodes[first].start, len(lanes), 0
+    for number in range(first, end):
+        node = nodes[number]
+        share, stride = splat(node.share, belief, lanes), splat(step, belief, lanes)
+        for label in range(0, node.size * (whole or members[number].unsettled), width):
+            apart = load(point.mass, node.start + label, lanes) - share * load(point.total, node.shared + label, lanes)
+            store(belief, node.start - base + label, load(point.centre, node.start + label, lanes) + stride * apart)
+    for number in range(end - 1, first, -1):
+        node, member = nodes[number], members[number]
+        parent = nodes[node.parent]
+        if whole or (member.unsettled and members[node.parent].unsettled):
+            _send_up(costs, node, parent, base, scratch, lanes)
+            reads += node.n_labels * (parent.n_labels if costs.edges[node.edge].form == TILES else 1)
+        elif members[node.parent].unsettled:
+            for above in range(parent.n_labels):
+                cost = edge_cost(costs.edges, costs.pool, width, node, parent, member.label, above)
+                belief[parent.start - base + above] += cost
+            reads += parent.n_labels
+    total = 0.0
+    for number in range(first, end):
+        node, best, paid = nodes[number], np.inf, 0.0
+        parent, above = nodes[node.parent], members[node.parent].label
+        for label in range(node.n_labels * (whole or members[number].unsettled)):
+            value, reads = belief[node.start - base + label], reads + 1
+            if value < best:
+                cost = edge_cost(costs.edges, costs.pool, width, node, parent, label, above) if number > first else 0.0
+                if value + cost < best:
+                    best, paid, members[number].label = value + cost, cost, label
+        total += paid
+    scratch.work_done[WHOLE if whole else IN_FACE] += reads
+    return total
+
+
+@kernel(allocates=False, inline=True)
+def _send_up(costs: Costs, node: Any, parent: Any, base: int, scratch: Scratch, lanes: Lanes) -> None:
+    """Add a node's message to its parent's belief, and note what the edge then moves to its first variable."""
+    belief, work, links, own, width = scratch.belief, scratch.source, scratch.links, node.start - base, len(lanes)
+    never, source = splat(FORBIDDEN, work, lanes), len(work) // 2
+    size, other, lowest = np.int64(node.size), np.int64(parent.size), never
+    for label in range(0, size, width):
+        store(work, source + label, load(belief, own + label, lanes))
+        lowest = minimum(lowest, load(belief, own + label, lanes))
+    edge, lowest = costs.edges[node.edge], least(lowest)
+    min_convolve(edge, costs.pool, node.second, work, source, size, lowest, links, node.link, other, never, lanes)
+    for label in range(0, other, width):
+        above = parent.start - base + label
+        store(belief, above, load(belief, above, lanes) + load(links, node.link + label, lanes))
+    for label in range(0, 0 if node.second else size, width):
+        store(links, node.link + label, lowest - load(belief, own + label, lanes))
+
+
+@kernel(allocates=False, inline=True)
+def mark_unsettled(nodes: np.ndarray, first: int, end: int, point: Point, atoms: Atoms, afresh: bool) -> bool:
+    """Mark a tree's nodes whose variable's copies do not all have one label, and return whether any is marked."""
+    some = False
+    for number in range(first, end):
+        node, member = nodes[number], atoms.members[number]
+        member.label = atoms.labels[number, 0]
+        torn = node.share * point.total[node.shared + member.label] < 1 - _NO_MASS
+        member.unsettled = torn or (member.unsettled and not afresh)
+        some |= member.unsettled
+    return some
+
+
+@kernel(allocates=False)
+def table_oracle(
+    table: np.ndarray, nodes: np.ndarray, point: Point, step: float, members: np.ndarray, scratch: Scratch
+) -> float:
+    """Try every entry of a higher-order table, whose nodes and members these are."""
+    links, labels, last = scratch.links, scratch.counters[0], len(nodes) - 1
+    for axis, node in enumerate(nodes):
+        labels[axis] = 0
+        for label in range(node.n_labels):
+            links[node.link + label] = -multiplier(point, step, node, label)
+    # `before[axis]` sums the earlier axes afresh, as taking a forbidden label's multiplier back would lose the rest.
+    before, row, axis, best, choice = scratch.sums, 0, 0, np.inf, 0
+    before[0] = 0.0
+    while axis >= 0:
+        for later in range(axis, last):
+            before[later + 1] = before[later] - links[nodes[later].link + labels[later]]
+        for label in range(nodes[last].n_labels):
+            value = table[row + label] + before[last] - links[nodes[last].link + label]
+            if value < best:
+                best, choice = value, row + label
+        row, axis = row + nodes[last].n_labels, last - 1
+        while axis >= 0 and labels[axis] + 1 == nodes[axis].n_labels:
+            labels[axis] = 0
+            axis -= 1
+        labels[axis] += 1
+    scratch.work_done[WHOLE] += row
+    cost = table[choice]
+    for axis in range(last, -1, -1):
+        choice, members[axis].label = divmod(choice, nodes[axis].n_labels)
+    return cost
+
+
+@kernel(allocates=False, inline=True)
+def face_oracle(
+    costs: Costs,
+    nodes: np.ndarray,
+    piece: np.ndarray,
+    first: int,
+    point: Point,
+    step: float,
+    atoms: Atoms,
+    scratch: Scratch,
+    width: int,
+) -> float:
+    """Minimise over one child of the tree that starts at node `first`, using only the labels that have mass."""
+    belief, support, members, used, reads = scratch.belief, scratch.support, atoms.members, 0, 0
+    begin, finish = scratch.counters[0], scratch.counters[1]
+    for number in piece:
+        node, fixed, free = nodes[number], atoms.labels[number, 0], members[number].free
+        begin[number - first] = used
+        for label in range(0 if free else fixed, node.n_labels if free else fixed + 1):
+            if point.mass[node.start + label] > _NO_MASS:
+                support[used], belief[used] = label, multiplier(point, step, node, label)
+                used += 1
+        finish[number - first] = used
+    for number in piece[:0:-1]:
+        node = nodes[number]
+        parent = nodes[node.parent]
+        for above in range(begin[node.parent - first], finish[node.parent - first]):
+            best = np.inf
+            for own in range(begin[number - first], finish[number - first]):
+                cost = edge_cost(costs.edges, costs.pool, width, node, parent, support[own], support[above])
+                best = min(best, belief[own] + cost)
+                reads += 1
+            belief[above] += best
+    total = 0.0
+    for number in piece:
+        node, best, paid = nodes[number], np.inf, 0.0
+        parent = nodes[node.parent]
+        given = atoms.labels[node.parent, 0] if number == piece[0] else members[node.parent].label
+        for own in range(begin[number - first], finish[number - first]):
+            cost = (
+                edge_cost(costs.edges, costs.pool, width, node, parent, support[own], given) if number > first else 0.0
+            )
+            if belief[own] + cost < best:
+                best, paid, members[number].label = belief[own] + cost, cost, support[own]
+        total += paid
+    scratch.work_done[IN_FACE] += reads + used
+    return total

@@ -1,0 +1,96 @@
+"""The arrays that the kernels share. Costs are in units of the fixed-point grid."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polymrf.kernels import kernel
+from polymrf.kernels.convolution import TILES, cost_at_distance
+from polymrf.kernels.lanes import peek
+
+# The multiplier of a forbidden or padding label. The grid keeps all costs below 2^44.
+FORBIDDEN = 2.0**70
+
+# What `Scratch.work_done` counts: costs read by whole oracles, by in-face oracles, and from cached atoms.
+WHOLE, IN_FACE, CACHED = range(3)
+
+# A piece is a block, or a child: what is left of a tree once it is cut below every node that has one label.
+MEMBER = np.dtype(
+    [
+        ("head", np.int32),  # the first node of its piece
+        ("next", np.int32),  # in its piece, or -1
+        ("count", np.int32),  # at a head: how many atoms the piece has
+        ("label", np.int32),  # the latest oracle's answer
+        ("unsettled", np.bool_),  # whether its variable has been fractional since the last whole oracles
+        ("free", np.bool_),  # whether its piece may change its label
+    ],
+    align=True,
+)
+
+# A node's place once its tree is regrouped, and a label pair that has mass on the edge above it.
+PLAN = np.dtype(
+    [(name, np.int32) for name in ("head", "n_pairs", "chosen", "dimension")]
+    + [("free", np.bool_), ("stale", np.bool_)],
+    align=True,
+)
+PAIR = np.dtype([("label", np.int32), ("above", np.int32), ("mass", np.float64)], align=True)
+
+
+class Point(NamedTuple):
+    """A point of the proximal step's dual. Its gradient is ``centre + step * (mass - share * total)``."""
+
+    centre: np.ndarray
+    mass: np.ndarray
+    total: np.ndarray  # of the copies' masses
+
+
+class Atoms(NamedTuple):
+    """Each piece's mixture of labellings: atom a gives a node ``labels[node, a]``."""
+
+    members: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray  # [head, a]
+    costs: np.ndarray  # [head, a]
+
+
+class Scratch(NamedTuple):
+    belief: np.ndarray  # by label of one block's nodes
+    support: np.ndarray  # likewise
+    source: np.ndarray  # for a convolution
+    links: np.ndarray  # multipliers as `LocalDuals` has them, left by the whole oracles
+    piece: np.ndarray  # the nodes of one piece
+    counters: np.ndarray  # (2, nodes of a block)
+    sums: np.ndarray  # by node of a block
+    plan: np.ndarray  # of PLAN, by node of a tree
+    pairs: np.ndarray  # of PAIR, [node of a tree, pair]
+    scores: np.ndarray  # by atom
+    work_done: np.ndarray
+
+
+@kernel(allocates=False, inline=True)
+def multiplier(point: Point, step: float, node: Any, label: int) -> float:
+    own = node.start + label
+    return peek(point.centre, own) + step * (
+        peek(point.mass, own) - node.share * peek(point.total, node.shared + label)
+    )
+
+
+@kernel(allocates=False, inline=True)
+def edge_cost(edges: np.ndarray, pool: np.ndarray, width: int, node: Any, parent: Any, label: int, above: int) -> float:
+    """The cost between a node with `label` and its parent with the label `above`."""
+    edge = edges[node.edge]
+    if edge.form != TILES:
+        return cost_at_distance(edge, pool, abs(label - above), width)
+    row, column, size = (above, label, node.size) if node.second else (label, above, parent.size)
+    tile = edge.table * width + (row & -width) * size + (column & -width) * width
+    return peek(pool, tile + (row & (width - 1)) * width + (column & (width - 1)))
+
+
+@kernel(allocates=False, inline=True)
+def list_piece(members: np.ndarray, head: int, piece: np.ndarray) -> int:
+    """Write a piece's nodes to `piece`, parents first, and return how many there are."""
+    size, node = 0, np.int64(head)
+    while node >= 0:
+        piece[size], node = node, members[node].next
+        size += 1
+    return size
