@@ -1,0 +1,36 @@
+"""TRW-S against the C++ yardstick: time from arrays to the bound that the yardstick has after 200 iterations."""
+
+import polymrf as pm
+from benchmarks.harness import report, timed
+from benchmarks.workloads import OTHER_SWEEPS, model_of, yardstick
+
+
+def compare(name, workload):
+    def ours(iterations, threads=None):
+        return pm.relax(model_of(workload), method="trws", max_iterations=iterations, tolerance=0, threads=threads)
+
+    peer_seconds, bound = yardstick.run_trws(workload, 200)
+    target = bound - 1e-6 * abs(bound)
+    history = ours(260).history
+    needed = int(history.iteration[history.bound >= target][0])
+    # The yardstick too is charged only until it gets there, which is at about the same iteration.
+    for iterations in range(min(needed, 199), 0, -1):
+        seconds, bound = yardstick.run_trws(workload, iterations)
+        if bound < target:
+            break
+        peer_seconds = seconds
+    seconds, result = timed(lambda: ours(needed))
+    assert result.bound >= target
+    return {
+        "model": name,
+        "iterations": needed,
+        "yardstick (s)": peer_seconds,
+        "one thread (s)": timed(lambda: ours(needed, threads=1), repeats=3)[0],
+        "polymrf (s)": seconds,
+        "ratio": peer_seconds / seconds,
+    }
+
+
+def run():
+    for title, workloads in ("TRW-S on the yardstick's models", yardstick.SWEEP_SET), ("TRW-S on others", OTHER_SWEEPS):
+        report(title, (compare(name, build()) for name, build in workloads.items()))
