@@ -1,18 +1,20 @@
 """What `solve` and `relax` return."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from polymrf.model.names import Names
 from polymrf.relaxations.program import padded_rows
 
 HISTORY_ROW = np.dtype([("iteration", np.int64), ("seconds", float), ("bound", float), ("energy", float)])
 INTEGRAL_WITHIN = 1e-6
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """A labelling, and a bound on how much better any other could be.
 
@@ -51,17 +53,23 @@ class Result:
     stage: str
     relaxation_value: float | None
     seconds: float
-    labels: np.ndarray | None = field(repr=False)
-    history: np.recarray = field(repr=False)
-    certificate: Any = field(repr=False)
-    persistent: np.ndarray | None = field(repr=False)
-    _n_labels: np.ndarray = field(repr=False)
-    _point: np.ndarray | None = field(repr=False)  # None where the feasible point is `labels`
+    labels: np.ndarray | None
+    history: np.recarray
+    certificate: Any
+    persistent: np.ndarray | None
+    _n_labels: np.ndarray
+    _point: np.ndarray | None  # None where the feasible point is `labels`
+    _names: Names = field(default_factory=Names)  # the model's, which only ever gain entries
 
     @property
     def gap(self) -> float:
         """``energy - bound``, and 0 for an infeasible model."""
         return 0.0 if self.status == "infeasible" else self.energy - self.bound
+
+    @property
+    def named_labels(self) -> dict[Hashable, Hashable] | None:
+        """The labelling as {variable: label}, by the model's own names where it has any; None if there is none."""
+        return None if self.labels is None else self._names.spelled(range(len(self.labels)), self.labels.tolist())
 
     @cached_property
     def marginals(self) -> np.ndarray | None:
@@ -78,3 +86,7 @@ class Result:
         if self._point is None:
             return None if self.relaxation_value is None else np.zeros(0, np.int64)
         return np.flatnonzero(padded_rows(self._point, self._n_labels).max(axis=1, initial=0) < 1 - INTEGRAL_WITHIN)
+
+    def __repr__(self) -> str:
+        values = f"energy {self.energy:.10g}, {self.bound_source} bound {self.bound:.10g}, gap {self.gap:.3g}"
+        return f"<Result: {self.status}, {values}; {self.stage}, {self.stopped_by} after {self.seconds:.3g} s>"

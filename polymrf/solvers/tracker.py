@@ -64,6 +64,8 @@ class Tracker(Budget):
         self.point: np.ndarray | None = None
         self.point_excess = math.inf
         self.persistent: np.ndarray | None = None
+        #: Set by `relax` for a method whose bound and point know nothing of the model's connectivity requirements.
+        self.ignores_connectivity = False
         self.warm_certificate = warm_start.certificate if isinstance(warm_start, Result) else None
         self._rows: list[tuple[int, float, float, float]] = []
         self._bar = None
@@ -150,7 +152,7 @@ class Tracker(Budget):
         point, value = self.point, None
         if status == "optimal" and (self.searching or self.excess <= self.point_excess):
             point, value = None, self.energy
-        elif point is not None and self._meets_bound(self.excess_bound, below=self.point_excess):
+        elif point is not None and not self.ignores_connectivity and self._meets_bound(self.excess_bound, below=self.point_excess):
             value = max(self.graph.floor + self.point_excess, self.bound)
         else:
             point = None
@@ -161,9 +163,10 @@ class Tracker(Budget):
         labels, persistent = (
             None if row is None else row[: self.model.n_variables] for row in (self.labels, self.persistent)
         )
+        stage = self.stage + (", ignoring connectivity" if self.ignores_connectivity else "")
         return Result(
-            *(status, self.energy, self.bound, self.bound_source, stopped_by, self.stage, value, self.elapsed),
-            *(labels, history, self.certificate, persistent, self.model.n_labels, point),
+            *(status, self.energy, self.bound, self.bound_source, stopped_by, stage, value, self.elapsed),
+            *(labels, history, self.certificate, persistent, self.model.n_labels, point, self.model.names),
         )
 
     def __exit__(self, *_: object) -> None:
