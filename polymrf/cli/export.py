@@ -24,13 +24,9 @@ from polymrf.errors import InputError
     type=click.Choice(["all", "chordal", "triangles", "special"]),
     help="For a level: which sets of variables get a table. By default, all.",
 )
-@click.option(
-    "--time-limit", type=click.FloatRange(min=0), metavar="SECONDS", help="For cycles: look for cuts only this long."
-)
+@click.option("--time-limit", type=click.FloatRange(min=0), metavar="SECONDS", help="Look for cuts only this long.")
 @click.option("--integer", is_flag=True, help="Require whole pseudomarginals, which makes the program exact.")
-@click.option(
-    "--drop-connectivity", is_flag=True, help="Leave out connectivity requirements, which the LP cannot hold."
-)
+@click.option("--drop-connectivity", is_flag=True, help="Leave out connectivity requirements.")
 @evidence_option
 @format_option
 @json_option
@@ -48,9 +44,10 @@ def export(
 ) -> None:
     """Write a relaxation as an .mps or .lp file.
 
-    For cycles, this is the local polytope with the cycle inequalities that bind at the optimum.
+    For cycles, this is the local polytope with the cycle inequalities that bind at the optimum. A connectivity
+    requirement becomes a flow, which --integer makes exact; otherwise the cuts found for it are written too.
     """
-    from polymrf.model.connectivity import refuse_connectivity
+    from polymrf.solvers.connected.export import add_cuts_found
 
     if relaxation not in ("local", "cycles") and not (isinstance(relaxation, int) and relaxation >= 1):
         raise InputError(f"--relaxation must be local, cycles or a level of at least 1, not {relaxation!r}.")
@@ -58,16 +55,12 @@ def export(
         raise InputError("--clusters goes with a level, such as --relaxation 3.")
     model, outcome = read_model(file, evidence, file_format), {}
     model = model.without_connectivity() if drop_connectivity else model
-    refuse_connectivity(model, "An exported LP")
     if isinstance(relaxation, int):
         program = polymrf.sherali_adams(model, relaxation, clusters or "all", integer)
     else:
         program = polymrf.local_polytope(model, integer=integer)
-    if relaxation == "cycles":
-        result = polymrf.relax(model, "cycles", "highs", time_limit=time_limit)
-        if result.certificate is not None:
-            cycles = result.certificate.cycles
-            program.add_matrix(cycles.matrix(model.graph), lower=cycles.lower)
+    if relaxation == "cycles" or (model.connectivity and not integer):
+        result = add_cuts_found(program, model, relaxation, time_limit)
         outcome = {"bound": result.bound, "stopped_by": result.stopped_by}
     program.write(output)
     sizes = {"rows": program.n_rows, "columns": program.n_columns, "nonzeros": program.A.nnz}

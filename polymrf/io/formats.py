@@ -11,6 +11,7 @@ from polymrf.files import PathLike, plain_name, replacing
 from polymrf.io.edge_lists import read_maxcut, read_qubo, write_maxcut, write_qubo
 from polymrf.io.opengm import read_opengm, write_opengm
 from polymrf.io.signed import read_signed, write_signed
+from polymrf.io.stp import read_stp
 from polymrf.io.uai import read_evidence, read_uai, write_uai
 from polymrf.io.wcsp import read_wcsp, write_wcsp
 from polymrf.model import Model
@@ -30,6 +31,7 @@ FORMATS = {
     "lg": Format((".lg",), partial(read_uai, logarithms=True), partial(write_uai, logarithms=True)),
     "wcsp": Format((".wcsp",), read_wcsp, write_wcsp),
     "opengm": Format((".h5", ".hdf5"), read_opengm, write_opengm),
+    "stp": Format((".stp",), read_stp),
     "csv": Format((".csv",), read_signed, write_signed),
     "tsv": Format((".tsv",), read_signed, partial(write_signed, delimiter="\t")),
     "maxcut": Format((), read_maxcut, write_maxcut),
@@ -44,7 +46,7 @@ def read(path: PathLike, evidence: PathLike | Mapping[Any, Any] | None = None, f
     ----------
     evidence : path or dict, optional
         A UAI evidence file, or ``{variable: label}``. A file beside the model is never applied unasked.
-    format : {"uai", "lg", "wcsp", "opengm", "csv", "tsv", "maxcut", "qubo"}, optional
+    format : {"uai", "lg", "wcsp", "opengm", "stp", "csv", "tsv", "maxcut", "qubo"}, optional
         By default the extension decides, in either letter case. Max-cut and QUBO files have none.
 
     Examples

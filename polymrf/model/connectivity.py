@@ -61,7 +61,7 @@ def refuse_connectivity(model: Any, what: str) -> None:
     if getattr(model, "connectivity", ()):
         raise UnsupportedModelError(
             f"{what} cannot keep the model's connectivity requirements. To drop them, pass "
-            "model.without_connectivity(), or --drop-connectivity to the commands convert and export."
+            "model.without_connectivity(), or --drop-connectivity to the command convert."
         )
 
 

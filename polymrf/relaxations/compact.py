@@ -6,6 +6,7 @@ from scipy import sparse
 from polymrf.model import Model
 from polymrf.model.label_sets import Cooccurrence, LabelCosts
 from polymrf.model.potentials import Patterns, RobustPotts
+from polymrf.relaxations.connected_rows import with_connectivity
 from polymrf.relaxations.local import local_program
 from polymrf.relaxations.program import MarginalProgram
 
@@ -38,7 +39,7 @@ def compact_lp(model: Model, integer: bool = False) -> MarginalProgram:
                 _add_label_costs(program, potential)
             case RobustPotts():
                 _add_robust_potts(program, potential)
-    return program
+    return with_connectivity(program, model)
 
 
 def _add_patterns(program: MarginalProgram, potential: Patterns) -> None:

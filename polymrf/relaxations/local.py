@@ -7,6 +7,7 @@ import numpy as np
 from polymrf.errors import InputError, TooLargeError
 from polymrf.model import FactorGraph, Model
 from polymrf.polyhedra.polytope import MOST_COLUMNS, Polytope
+from polymrf.relaxations.connected_rows import with_connectivity
 from polymrf.relaxations.program import MarginalProgram, marginal_program
 
 MOST_LABELLINGS = 4096
@@ -16,7 +17,8 @@ def local_polytope(model: Model, integer: bool = False) -> MarginalProgram:
     """Write out the LP in which each term's pseudomarginal agrees with those of its single variables.
 
     Time and memory are linear in the number of table entries, structured costs included. Higher-order
-    potentials appear as switch variables; `compact_lp` is smaller for those.
+    potentials appear as switch variables; `compact_lp` is smaller for those. Each connectivity requirement
+    appears as a flow, in further columns and rows.
 
     Parameters
     ----------
@@ -32,7 +34,7 @@ def local_polytope(model: Model, integer: bool = False) -> MarginalProgram:
     >>> solution.objective, solution.marginal(0).tolist()
     (0.0, [0.5, 0.5])
     """
-    return local_program(_graph_of(model), integer).named_after(model)
+    return with_connectivity(local_program(_graph_of(model), integer).named_after(model), model)
 
 
 def marginal_polytope(model: Model) -> Polytope:
@@ -58,6 +60,7 @@ def marginal_polytope(model: Model) -> Polytope:
         entries = np.ravel_multi_index(tuple(labellings[:, scope].T), tuple(graph.n_labels[scope]))
         points[np.arange(len(points)), graph.entry_start[term] + entries] = 1
     feasible = ~points[:, graph.entries() == np.inf].any(axis=1) & (graph.constant < np.inf)
+    feasible &= [model.is_connected(labels) for labels in labellings]
     return Polytope(points[feasible].tolist(), n_coordinates=points.shape[1], extreme=True)
 
 

@@ -13,7 +13,7 @@ from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.graphs import special_vertices
 from polymrf.graphs.chordal import bag_cliques, cliques, elimination_bags, subsets
 from polymrf.model import FactorGraph, Model
-from polymrf.model.connectivity import refuse_connectivity
+from polymrf.relaxations.connected_rows import with_connectivity
 from polymrf.relaxations.family import TableFamily, is_level, scopes_by_size, stacked, term_pairs
 from polymrf.relaxations.program import MarginalProgram, marginal_program
 
@@ -63,12 +63,12 @@ def sherali_adams(
     (0.0, 1.0)
     """
     graph, k = _graph_and_level(model, k)
-    refuse_connectivity(model, "A Sherali-Adams LP")
     if _is_full(clusters):
         _require_fit(_full_size(graph, k), k)
     family = _family(model, k, clusters)
     _require_fit(family_size(graph, family), k)
-    return marginal_program(graph, family.variables, family.scope_start, family.links, integer).named_after(model)
+    program = marginal_program(graph, family.variables, family.scope_start, family.links, integer)
+    return with_connectivity(program.named_after(model), model)
 
 
 def sherali_adams_size(model: Model, k: int, clusters: str | Iterable[ArrayLike] = "all") -> ProgramSize:

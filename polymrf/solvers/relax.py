@@ -39,6 +39,7 @@ def relax(
         "trws" is the quickest to a good bound, but may stall below the relaxation's optimum. Tighter
         relaxations and separators take "auto" or "highs", and an iteration is then one round of cuts. On a
         large model, "auto" runs TRW-S first.
+        Those two add cuts for connectivity requirements. The others' bounds ignore them, as `stage` then says.
     time_limit : float, optional
         Seconds. The bound is valid whenever the solver stops, Ctrl-C included.
     tolerance : float
@@ -79,6 +80,10 @@ def relax(
     ) as tracker:
         if tracker.finished:
             return tracker.result()
+        if model.connectivity and method in ("auto", "highs"):
+            from polymrf.relaxations.connected import connectivity_separators
+
+            cutters, tracker.ignores_connectivity = [*connectivity_separators(model), *cutters], False
         # A pairwise model's second level, like any model's first, has the local polytope's value.
         if cutters or not (relaxation in ("local", 1) or (relaxation == 2 and not tracker.graph.n_factors)):
             from polymrf.solvers.tightening import tighten
@@ -86,6 +91,10 @@ def relax(
             tighten(tracker.graph, tracker, relaxation, cutters, pass_messages=method == "auto")
         else:
             _local_method(method)(tracker.graph, tracker)
+        if model.connectivity:
+            from polymrf.solvers.connected.general import repair_relaxed
+
+            repair_relaxed(tracker.graph, tracker)
         return tracker.result()
 
 

@@ -64,8 +64,9 @@ class Tracker(Budget):
         self.point: np.ndarray | None = None
         self.point_excess = math.inf
         self.persistent: np.ndarray | None = None
-        #: Set by `relax` for a method whose bound and point know nothing of the model's connectivity requirements.
-        self.ignores_connectivity = False
+        #: Until a method says otherwise, its bound and point know nothing of connectivity requirements.
+        self.ignores_connectivity = bool(model.connectivity)
+        self.disconnected: tuple[float, np.ndarray | None] = math.inf, None  # the best such excess and labels
         self.warm_certificate = warm_start.certificate if isinstance(warm_start, Result) else None
         self._rows: list[tuple[int, float, float, float]] = []
         self._bar = None
@@ -84,7 +85,11 @@ class Tracker(Budget):
         """Keep a copy of these int64 labels if they are the best yet."""
         labels = self.model.lifted(labels[: self.model.n_variables])
         energy, excess = self.graph.evaluate(labels)
-        if better := excess < self.excess and self.model.is_connected(labels):
+        if excess < self.excess and not self.model.is_connected(labels):
+            if excess < self.disconnected[0]:
+                self.disconnected = excess, labels.copy()
+            return False
+        if better := excess < self.excess:
             self.labels, self.energy, self.excess = labels.copy(), energy, excess
         return better
 
@@ -149,10 +154,10 @@ class Tracker(Budget):
 
     def result(self) -> Result:
         status = "unproved" if not self.proved else "infeasible" if self.labels is None else "optimal"
-        point, value = self.point, None
+        point, value = None if self.ignores_connectivity else self.point, None
         if status == "optimal" and (self.searching or self.excess <= self.point_excess):
             point, value = None, self.energy
-        elif point is not None and not self.ignores_connectivity and self._meets_bound(self.excess_bound, below=self.point_excess):
+        elif point is not None and self._meets_bound(self.excess_bound, below=self.point_excess):
             value = max(self.graph.floor + self.point_excess, self.bound)
         else:
             point = None
@@ -163,6 +168,8 @@ class Tracker(Budget):
         labels, persistent = (
             None if row is None else row[: self.model.n_variables] for row in (self.labels, self.persistent)
         )
+        if self.model.connectivity:  # a connected optimum need not keep what roof duality proves
+            persistent = None
         stage = self.stage + (", ignoring connectivity" if self.ignores_connectivity else "")
         return Result(
             *(status, self.energy, self.bound, self.bound_source, stopped_by, stage, value, self.elapsed),

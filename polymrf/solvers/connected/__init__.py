@@ -9,6 +9,7 @@ from polymrf.solvers.tracker import Tracker
 
 def solve_connected(graph: FactorGraph, tracker: Tracker) -> None:
     """Search for the best connected labelling, as a rooted tree problem where the costs allow it."""
+    tracker.ignores_connectivity = False
     requirement, *more = tracker.model.connectivity
     network = None if more or tracker.proved else network_of(graph, requirement)
     if network is not None:

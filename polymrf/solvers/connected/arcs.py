@@ -9,12 +9,14 @@ from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.model.connectivity import pieces
 from polymrf.polyhedra import LinearProgram
+from polymrf.polyhedra.duality import dual_bound
 from polymrf.relaxations.connected import WORTH_CUTTING, separate_pair
 from polymrf.relaxations.cuts import Cuts
 from polymrf.solvers.connected.network import Network
 
 _LEVEL = 1e-7
 _CREEP = 1e-5  # extra capacity that makes a cut with few arcs the cheapest
+_MOST_CREEPING = 20_000  # arcs
 
 
 class Values(NamedTuple):
@@ -42,7 +44,7 @@ class ArcForm:
         self.coupled = np.repeat(network.boundary.reshape(-1, 2).any(axis=1), 2)
         self.entering = _gather(self.head, n) @ tree
         self.terminals = np.flatnonzero((network.prize > 0) & (np.arange(n) != root))
-        forced = (network.prize > ceiling) | (np.arange(n) == root)
+        forced = (network.prize >= ceiling) | (np.arange(n) == root)
         prize = np.where(forced, 0.0, network.prize)
         self.excess = (
             np.minimum(network.boundary, ceiling) @ paid + (np.minimum(network.cost, ceiling) - prize) @ chosen
@@ -62,6 +64,15 @@ class ArcForm:
 
     def rows(self, cuts: Cuts) -> Cuts:
         return cuts
+
+    def reduced_costs(self, duals: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the bound from these multipliers, and what each of the network's arcs adds to it if used."""
+        program, n = self.program, self.network.size
+        duals = np.where(np.isfinite(np.where(duals > 0, program.row_lower, program.row_upper)), duals, 0.0)
+        extra = np.where(program.lower == 0, np.maximum(program.c - duals @ program.A, 0.0), 0.0)
+        reduced = np.full(len(self.network.tail), np.inf)
+        reduced[self.arcs] = extra[n : n + len(self.arcs)] + extra[self.head]
+        return dual_bound(program, program.c, duals) + program.offset - self.rounding, reduced
 
     def lifted(self, rows: sparse.csr_array) -> Cuts:
         matrix = rows @ self.lift
@@ -143,8 +154,8 @@ def _weak_sides(
         if value < need[target] - WORTH_CUTTING:
             found.append((target, near_target))
             covered |= near_target
-            sparsest = separate_pair(size, ends, capacity + _CREEP, root, target)[2]
-            found.append((target, sparsest))
+            if len(ends) <= _MOST_CREEPING:
+                found.append((target, separate_pair(size, ends, capacity + _CREEP, root, target)[2]))
     return found
 
 

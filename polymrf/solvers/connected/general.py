@@ -19,7 +19,7 @@ from polymrf.solvers.tracker import Tracker
 
 def search_connected(graph: FactorGraph, tracker: Tracker) -> None:
     """Solve any model with connectivity requirements, given time."""
-    seed_connected(graph, tracker)
+    _seed(graph, tracker)
     if tracker.should_stop() or not affords(tracker, 2.0 * graph.entry_start[-1]):
         return
 
@@ -32,12 +32,20 @@ def search_connected(graph: FactorGraph, tracker: Tracker) -> None:
     branch_and_cut(loop, tracker, np.arange(len(graph.unary)), heuristic)
 
 
-def seed_connected(graph: FactorGraph, tracker: Tracker) -> None:
+def repair_relaxed(graph: FactorGraph, tracker: Tracker) -> None:
+    """After a relaxation, offer a connected form of the best labelling that it was refused."""
+    labels = tracker.disconnected[1]
+    if labels is not None and not tracker.proved:
+        offer_repaired(graph, tracker, labels)
+    if tracker.labels is None and not tracker.proved:
+        _seed(graph, tracker)
+
+
+def _seed(graph: FactorGraph, tracker: Tracker) -> None:
     """Offer a first connected labelling, from a local optimum of the costs alone."""
-    if graph.n_variables:
-        offer_repaired(
-            graph, tracker, improved(graph, padded_rows(_liking(graph.unary), graph.n_labels).argmax(axis=1))
-        )
+    labels = _cheapest_labels(graph)
+    offer_repaired(graph, tracker, improved(graph, labels))
+    offer_repaired(graph, tracker, labels)
 
 
 def offer_repaired(graph: FactorGraph, tracker: Tracker, labels: np.ndarray) -> None:
@@ -50,9 +58,13 @@ def offer_repaired(graph: FactorGraph, tracker: Tracker, labels: np.ndarray) -> 
     tracker.offer_labels(labels)
 
 
-def _liking(costs: np.ndarray) -> np.ndarray:
-    """Turn costs into positive scores in the opposite order."""
-    return len(costs) - np.argsort(np.argsort(costs, kind="stable")).astype(float)
+def _cheapest_labels(graph: FactorGraph) -> np.ndarray:
+    return _unary_rows(graph).argmin(axis=1) if graph.n_variables else np.zeros(0, np.int64)
+
+
+def _unary_rows(graph: FactorGraph) -> np.ndarray:
+    costs = padded_rows(graph.unary, graph.n_labels)
+    return np.where(np.arange(costs.shape[1]) < graph.n_labels[:, None], costs, np.inf)
 
 
 def _repair(
@@ -62,9 +74,8 @@ def _repair(
     variables, chosen = requirement.variables, requirement.chosen(labels)
     if not len(variables):
         return
-    costs = padded_rows(graph.unary, graph.n_labels)[variables]
+    costs = _unary_rows(graph)[variables]
     every = np.arange(costs.shape[1])
-    costs[every >= graph.n_labels[variables, None]] = np.inf
     wanted = np.isin(every, requirement.labels)
     inside, outside = np.where(wanted, costs, np.inf), np.where(wanted, np.inf, costs)
     # Each change of label is also charged a typical coupling, and much more if it may break another requirement.

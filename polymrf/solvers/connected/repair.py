@@ -5,6 +5,7 @@ import numpy as np
 from polymrf.kernels import kernel
 from polymrf.kernels.paths import heap_pop, heap_push
 from polymrf.model.connectivity import pieces
+from polymrf.solvers.connected.exchange import exchanged
 from polymrf.solvers.connected.network import Network
 
 
@@ -26,10 +27,9 @@ class Trees:
         network = self.network
         first, arcs, heads = network.star
         tree, order, via = _grow(first, arcs, heads, network.tail, length, network.prize, root)
-        if not network.boundary.any():  # the same vertices may span a tree that is easier to prune
-            length = np.where(tree[network.head], self.length, np.inf)
-            tree, order, via = _grow(first, arcs, heads, network.tail, length, tree.astype(float), root)
         _prune(order, via, network.tail, self.change, tree)
+        if not network.boundary.any():
+            tree = exchanged(network, root, self.completed(root, tree))
         return self.completed(root, tree)
 
     def completed(self, root: int, chosen: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Solving a network one root at a time: the terminal of largest prize that is chosen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,7 @@ from polymrf.solvers.tracker import Tracker
 
 _ROUNDING = 2.0**-41  # the share of a bound that is given up for the rounding in flows and in the ascent
 _RETRIES, _SEED_NONZEROS = 4, 2_000_000
+_WORTH_RESTARTING, _PATIENCE = 0.3, 15
 
 
 @dataclass(eq=False)
@@ -55,10 +57,9 @@ class RootedSearch:
             if settles(tracker, self._safe(rest)) or tracker.should_stop():
                 break
         self.settled = min(self.settled, rest if len(roots) else network.base)
-        self.cases.sort(key=lambda case: -case.bound)
         while self.cases and not tracker.should_stop():
-            self._reduce(case := self.cases[-1], np.inf)
-            if case in self.cases:
+            self._reduce(case := min(self.cases, key=lambda case: case.bound), np.inf)
+            if case in self.cases and self._leads(case):
                 self._branch(case)
         self._report(np.inf)
 
@@ -70,11 +71,12 @@ class RootedSearch:
             self._offer(case.network, trees.grown(case.root, trees.length))
         while not settles(tracker, self._safe(case.bound)) and not tracker.should_stop():
             network, n_arcs = case.network, case.usable.sum()
-            ascent = ascend(network, case.root, case.usable, (tracker.excess - network.base) * (1 + 1e-9), tracker)
+            ascent = ascend(network, case.root, case.usable, self._slack(network.base), tracker)
             case.bound = max(case.bound, network.base + ascent.gain)
-            if not settles(tracker, self._safe(case.bound)) and not tracker.exhausted():
+            # The other cases wait for the better labelling that the leading one is likeliest to hold.
+            if self._leads(case) and not settles(tracker, self._safe(case.bound)) and not tracker.exhausted():
                 self._search_labels(case, ascent.reduced)
-                _remove_arcs(case, ascent.reduced, tracker.excess * (1 + 1e-9) - network.base - ascent.gain)
+                _shrink(case, _useful_arcs(case, ascent.reduced, self._slack(network.base + ascent.gain)))
             self._report(rest)
             tracker.record()
             if case.usable.sum() >= 0.9 * n_arcs:
@@ -83,21 +85,25 @@ class RootedSearch:
             self._close(case)
 
     def _search_labels(self, case: Case, reduced: np.ndarray) -> None:
-        trees, network = Trees(case.network), case.network
-        tried = [trees.grown(case.root, trees.length + weight * reduced) for weight in (0.25, 8.0)]
-        best = min(tried, key=network.excess)
-        for _ in range(_RETRIES):
-            if not self.tracker.exhausted():
-                best = min(best, trees.improved(case.root, best, self.random), key=network.excess)
+        trees, network, failures = Trees(case.network), case.network, 0
+        best = min(
+            (trees.grown(case.root, trees.length + weight * reduced) for weight in (8.0, 0.25)), key=network.excess
+        )
         self._offer(network, best)
+        while failures < _RETRIES and not (settles(self.tracker, self._safe(case.bound)) or self.tracker.exhausted()):
+            other = trees.improved(case.root, best, self.random)
+            best, failures = (other, 0) if network.excess(other) < network.excess(best) else (best, failures + 1)
+            self._offer(network, best)
 
     def _branch(self, case: Case) -> None:
+        """Cut at the root of the search, and start again if its reduced costs shrink the case. Otherwise, branch."""
         network, tracker, root = case.network, self.tracker, case.root
-        if not affords(tracker, 20.0 * len(network.tail) + _SEED_NONZEROS / 4):
+        seeds = ascend(network, root, case.usable, np.inf, tracker, _SEED_NONZEROS).rows
+        if not affords(tracker, 10.0 * case.usable.sum() + seeds.nnz):
             return
-        form: Any = ArcForm(network, root, case.usable, 2 * (tracker.excess - network.base))
+        form: Any = ArcForm(network, root, case.usable, 2 * self._slack(network.base))
         loop, trees = CuttingPlanes(form, []), Trees(network)
-        loop.add(form.lifted(ascend(network, root, case.usable, np.inf, tracker, _SEED_NONZEROS).rows))
+        loop.add(form.lifted(seeds))
 
         def heuristic(last: Round) -> None:
             assert last.values is not None
@@ -105,11 +111,39 @@ class RootedSearch:
             self._offer(network, trees.completed(root, chosen > 0.5))
             self._offer(network, trees.grown(root, trees.length * (1.001 - chosen[network.head])))
 
+        if self._shrinks_by_cuts(case, loop, heuristic):
+            return
         elsewhere = self._safe(min([self.settled] + [other.bound for other in self.cases if other is not case]))
         weights = np.where(network.prize > 0, 3.0, 1.0)
         found = branch_and_cut(loop, tracker, np.arange(network.size), heuristic, weights=weights, elsewhere=elsewhere)
         case.bound = max(case.bound, found)
         self._close(case)
+
+    def _shrinks_by_cuts(self, case: Case, loop: CuttingPlanes, heuristic: Callable[[Round], None]) -> bool:
+        tracker, gaps, form = self.tracker, [], cast(ArcForm, loop.form)
+        while (last := loop.solve(tracker)).point is not None and last.duals is not None:
+            heuristic(last)
+            case.bound = max(case.bound, last.bound)
+            self._report(np.inf)
+            tracker.record()
+            if settles(tracker, case.bound) or tracker.should_stop():
+                break
+            bound, reduced = form.reduced_costs(last.duals)
+            useful = _useful_arcs(case, reduced, self._slack(bound))
+            if len(useful) < _WORTH_RESTARTING * case.usable.sum():
+                _shrink(case, useful)
+                return True
+            gaps.append(tracker.excess - last.bound)
+            if (len(gaps) > _PATIENCE and gaps[-1] > 0.95 * gaps[-1 - _PATIENCE]) or not loop.tighten(last):
+                break
+        return False
+
+    def _leads(self, case: Case) -> bool:
+        return all(case.bound <= other.bound for other in self.cases)
+
+    def _slack(self, bound: float) -> float:
+        """How much more than a bound a labelling may cost, and still be as good as the best."""
+        return self.tracker.excess * (1 + 1e-9) - bound
 
     def _close(self, case: Case) -> None:
         self.cases.remove(case)
@@ -129,20 +163,25 @@ class RootedSearch:
         self.tracker.offer_bound(bound, "dual ascent", source="search")
 
 
-def _remove_arcs(case: Case, reduced: np.ndarray, slack: float) -> None:
-    """Drop the arcs on no path from the root to a terminal of reduced cost within `slack`, and idle vertices."""
+def _useful_arcs(case: Case, reduced: np.ndarray, slack: float) -> np.ndarray:
+    """Return the arcs on some path from the root to a terminal whose reduced cost is within `slack`."""
     network, arcs = case.network, np.flatnonzero(case.usable & (reduced <= slack))
     tail, head, n = network.tail[arcs], network.head[arcs], network.size
     lengths = sparse.csr_array((reduced[arcs], (tail, head)), shape=(n, n))
     terminals = np.flatnonzero((network.prize > 0) & (np.arange(n) != case.root))
     onward = dijkstra(lengths.T, indices=terminals, min_only=True) if len(terminals) else np.full(n, np.inf)
     through = dijkstra(lengths, indices=case.root)[tail] + reduced[arcs] + onward[head]
-    useful = (through <= slack) & (through < np.inf) & (head != case.root)
-    on_tree = np.arange(n) == case.root
-    on_tree[head[useful]] = True
+    return arcs[(through <= slack) & (through < np.inf) & (head != case.root)]
+
+
+def _shrink(case: Case, arcs: np.ndarray) -> None:
+    """Keep only these arcs usable, and drop the vertices that are then of no use."""
+    network, n = case.network, case.network.size
+    tail, head, on_tree = network.tail[arcs], network.head[arcs], np.arange(n) == case.root
+    on_tree[head] = True
     # Submodularity again: what the best superset of every possible tree leaves out, each tree's does too.
     kept = network.best_superset(on_tree) & (on_tree | (network.prize == 0))
     number = np.cumsum(kept) - 1
     case.network, case.root = network.within(kept), int(number[case.root])
-    useful &= kept[tail]
-    case.usable = np.isin(case.network.tail * n + case.network.head, number[tail[useful]] * n + number[head[useful]])
+    keys = (number[tail] * n + number[head])[kept[tail]]
+    case.usable = np.isin(case.network.tail * n + case.network.head, keys)

@@ -1,0 +1,94 @@
+"""Local search where only vertices cost: add a vertex, and drop the costly ones that it makes needless."""
+
+import numpy as np
+
+from polymrf.kernels import kernel
+from polymrf.solvers.connected.network import Network
+
+_MOST_WORK, _MOST_PASSES = 300_000, 20
+_RANK, _LOW, _PARENT, _CURSOR, _HOLDS = range(5)
+
+
+def exchanged(network: Network, root: int, chosen: np.ndarray) -> np.ndarray:
+    """Improve a connected mask that holds the root and every terminal that it touches."""
+    tail, head, chosen = network.tail, network.head, chosen.copy()
+    for _ in range(_MOST_PASSES):
+        inner = chosen[head]
+        contacts = np.bincount(tail[inner], minlength=network.size)
+        candidates = np.flatnonzero(~chosen & (contacts > 1))
+        candidates = candidates[np.argsort(network.cost[candidates] / contacts[candidates], kind="stable")]
+        first, arcs, heads = network.star
+        # Only arcs into the chosen set matter, and a candidate is always the start of the search.
+        kept = inner[arcs]
+        inner_first = np.append(0, np.cumsum(kept))[first]
+        spare = np.where(network.prize > 0, 0.0, network.cost)
+        spare[root] = 0.0
+        if not _exchange(inner_first, heads[kept], spare, root, candidates, chosen):
+            break
+    return chosen
+
+
+@kernel
+def _exchange(
+    first: np.ndarray, heads: np.ndarray, cost: np.ndarray, root: int, candidates: np.ndarray, chosen: np.ndarray
+) -> bool:
+    """Try the root, which only drops vertices, and then each candidate. Return whether the set changed."""
+    table, visited, dropped = np.zeros((len(cost), 5), np.int64), np.empty(len(cost), np.int64), np.empty_like(first)
+    work, changed = 0, False
+    for place in range(-1, len(candidates)):
+        start = root if place < 0 else candidates[place]
+        gain, count = -cost[start], 0
+        while work < _MOST_WORK:
+            worst, scanned = _costliest_needless(first, heads, cost, start, chosen, table, visited)
+            work += scanned
+            if worst < 0:
+                break
+            chosen[worst], dropped[count], gain, count = False, worst, gain + cost[worst], count + 1
+        if gain > 0:
+            chosen[start], changed = True, True
+            if place >= 0:  # the arcs into it are missing, so the caller must list them again
+                break
+        else:
+            for vertex in dropped[:count]:
+                chosen[vertex] = True
+    return changed
+
+
+@kernel(allocates=False)
+def _costliest_needless(
+    first: np.ndarray,
+    heads: np.ndarray,
+    cost: np.ndarray,
+    start: int,
+    chosen: np.ndarray,
+    table: np.ndarray,
+    visited: np.ndarray,
+) -> tuple[int, int]:
+    """Return the dearest vertex that is no cut vertex of the set with `start` in it, or -1, and the work done."""
+    vertex, count, scanned = start, 1, 0
+    table[start, _RANK], table[start, _PARENT], table[start, _CURSOR], visited[0] = 1, -1, first[start], start
+    for other in heads[first[start] : first[start + 1]]:
+        table[other, _LOW] = 1  # stands for its arc back to the start
+    while vertex >= 0:
+        slot, scanned = table[vertex, _CURSOR], scanned + 1
+        if slot == first[vertex + 1]:
+            child, vertex = vertex, table[vertex, _PARENT]
+            if vertex >= 0:
+                table[vertex, _HOLDS] |= table[child, _LOW] >= table[vertex, _RANK]
+                table[vertex, _LOW] = min(table[vertex, _LOW], table[child, _LOW])
+            continue
+        other, table[vertex, _CURSOR] = heads[slot], slot + 1
+        if table[other, _RANK]:
+            table[vertex, _LOW] = min(table[vertex, _LOW], table[other, _RANK])
+        elif chosen[other]:
+            visited[count], count = other, count + 1
+            table[other, _RANK], table[other, _PARENT], table[other, _CURSOR] = count, vertex, first[other]
+            table[other, _LOW], vertex = table[other, _LOW] or count, other
+    worst, dearest = -1, 0.0
+    for vertex in visited[:count]:
+        if vertex != start and not table[vertex, _HOLDS] and cost[vertex] > dearest:
+            worst, dearest = vertex, cost[vertex]
+        table[vertex, _RANK] = table[vertex, _LOW] = table[vertex, _HOLDS] = 0
+    for other in heads[first[start] : first[start + 1]]:
+        table[other, _LOW] = 0
+    return worst, scanned

@@ -1,0 +1,85 @@
+import networkx as nx
+import numpy as np
+import pytest
+
+import polymrf as pm
+from polymrf.io.stp import read_stp
+from polymrf.solvers.connected import rooted
+from polymrf.solvers.connected.subgraph import max_weight_connected_subgraph
+from tests.connectivity.brute import attractive, general, meets, optimum, solved
+from tests.shared_data import DATA, expected
+
+
+def assert_solves(model, best):
+    result = solved(model)
+    assert result.status == ("optimal" if best < np.inf else "infeasible")
+    assert result.energy == pytest.approx(best, rel=1e-7, abs=0)
+    assert best == np.inf or (result.history.bound <= best + 1e-12 * abs(best)).all()
+    assert best == np.inf or all(meets(requirement, result.labels) for requirement in model.connectivity)
+
+
+def test_attractive_models_match_brute_force():
+    for seed in range(120):
+        assert_solves(model := attractive(seed), optimum(model))
+
+
+def test_several_labels_and_requirements_match_brute_force():
+    for seed in range(40):
+        assert_solves(model := general(seed), optimum(model))
+
+
+def test_bounds_hold_without_the_help_of_a_good_labelling(monkeypatch):
+    """With the best labelling in hand, a bound that is too high would go unseen."""
+    models = [attractive(seed, (4, 5)) for seed in range(25)]
+    optima = [pm.local_polytope(model, integer=True).solve().objective for model in models]
+    monkeypatch.setattr(rooted.RootedSearch, "_search_labels", lambda *_: None)
+    monkeypatch.setattr(rooted.Trees, "grown", lambda self, root, _: self.completed(root, self.network.prize < 0))
+    for model, best in zip(models, optima, strict=True):
+        assert_solves(model, best)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e12])
+def test_scale_changes_no_verdict(scale):
+    for seed in range(15):
+        assert_solves(attractive(seed, (5, 5), scale), scale * solved(attractive(seed, (5, 5))).energy)
+
+
+def test_a_connected_answer_and_a_bound_at_every_stop():
+    model = attractive(5, (12, 12))
+    best = solved(model).energy
+    for limit in {"time_limit": 0}, {"max_iterations": 1}, {"max_iterations": 3}:
+        result = solved(model, **limit)
+        assert result.bound <= best <= result.energy == model.energy(result.labels) < np.inf
+
+
+def test_path_of_five():
+    model = pm.Model()
+    x = model.add_variables(5)
+    model.add_unary(x, np.outer([-3, 0.5, 0.5, 0.5, -4], [0, 1]))
+    model.require_connected(x, pm.grid_edges(x))
+    assert (pm.solve(model.without_connectivity()).energy, pm.solve(model).energy) == (-7, -5.5)
+    assert pm.solve(model).status == "optimal"
+
+
+def test_networkx_graphs():
+    graph = nx.Graph([("a", "b"), ("b", "c"), ("d", "d")])
+    nx.set_node_attributes(graph, {"a": -1, "b": -3, "c": -2, "d": -4}, "score")
+    assert max_weight_connected_subgraph(graph, "score").nodes == set()
+    assert max_weight_connected_subgraph(graph, "score", allow_empty=False).nodes == {"a"}
+    assert max_weight_connected_subgraph(graph, "score", roots=["a", "c"]).weight == -6
+    assert max_weight_connected_subgraph(graph, "score", roots=["a", "d"]).status == "infeasible"
+    assert max_weight_connected_subgraph(nx.Graph()).weight == 0
+    with pytest.raises(pm.InputError, match="no attribute 'weight'"):
+        max_weight_connected_subgraph(graph)
+    with pytest.raises(pm.InputError, match="undirected"):
+        max_weight_connected_subgraph(nx.DiGraph())
+
+
+@pytest.mark.parametrize("row", expected("mwcs/"), ids=lambda row: row["file"])
+def test_public_files(row):
+    result = solved(read_stp(DATA / row["file"]), time_limit=60)
+    assert result.status == "optimal"
+    if row["optimum"]:
+        assert result.energy == pytest.approx(float(row["optimum"]), abs=1e-3)
+    else:
+        assert result.energy <= float(row["best_known"])
