@@ -168,7 +168,7 @@ def test_no_move_makes_a_labelling_worse():
 
 def test_one_expansion_solves_a_binary_image_and_one_forest_a_chain():
     rng = np.random.default_rng(0)
-    for edges, labels in (pm.grid_edges((12, 12)), 2), (np.arange(143)[:, None] + [0, 1], 5):
+    for edges, labels in (pm.grid_edges(np.arange(144).reshape(12, 12)), 2), (np.arange(143)[:, None] + [0, 1], 5):
         model = pm.Model()
         model.set_unary(model.add_variables(144, labels), rng.random((144, labels)))
         model.add_pairwise(edges, pm.Potts(0.3))

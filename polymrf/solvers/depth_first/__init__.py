@@ -100,11 +100,12 @@ def _branch(graph: FactorGraph, tracker: Tracker, share: Share, executor: Execut
     costs = whole_costs(graph, tracker) if start is None else start.costs
     frontier = Frontier(costs, int(1 / costs.unit) - 1 if graph.integral and costs.unit < 1 else 0)
     frontier.cutoff = costs.top if start is None else start.cutoff
+    margin = min(tracker.tolerance, 1 / (costs.top * costs.unit) if graph.integral else 1) / 2
     dolls, began, offered, slices = None, tracker.elapsed, None, 0
     while not share.over() and ceiling_of(graph, tracker) * _REFINEMENT > costs.top * costs.unit:
         frontier.cutoff, slices = min(frontier.cutoff, cutoff_of(graph, tracker, costs)), slices + 1
         if slices == 2:  # most searches are over before this, and need not pay for a second copy of the costs
-            dolls = Dolls(whole_costs(graph, tracker, len(graph.extremes.least)))
+            dolls = Dolls(whole_costs(graph, tracker, len(graph.extremes.least)), margin)
         patience = _DOLL_PATIENCE * (tracker.elapsed - began)
         opening = dolls if dolls is not None and dolls.left and dolls.work_ahead <= patience else None
         _run_slice(frontier, opening, 1 if slices == 1 else tracker.threads, executor)
@@ -132,6 +133,6 @@ def _run_slice(frontier: Frontier, dolls: Dolls | None, threads: int, executor: 
         while dolls.left and time.perf_counter() < until:
             dolls.advance(_DOLL_SLICE)
         if not helpers:
-            frontier.work(0, until + _SLICE_SECONDS)
+            frontier.work(0, until + _SLICE_SECONDS / 4)
     for helper in helpers:
         helper.result()

@@ -47,15 +47,15 @@ class Diver:
     def __init__(self, costs: WholeCosts) -> None:
         self._net, self._n = network_of(costs), len(costs.n_labels)
         self._stack = np.empty((costs.label_start[-1] + 1, 5), np.int64)
-        self._started = False
+        self._started, self._net.registers[CUTOFF] = False, costs.top
 
     def dive(self, decisions: np.ndarray, cutoff: int, slack: int, work: int, guide: np.ndarray | None) -> Dive:
-        """Search below these decisions for labellings under the cutoff, which must never rise between dives.
+        """Search below these decisions for labellings under this cutoff and every earlier one.
 
         Each one found lowers the cutoff to its cost less `slack`. The labels of `guide` win ties.
         """
         net, labels = self._net, np.full(self._n, -1)
-        net.registers[CUTOFF], net.registers[WORK] = cutoff, 0
+        net.registers[CUTOFF], net.registers[WORK] = min(cutoff, self.cutoff), 0
         if not self._started:
             _start(net)
             self._started = True
@@ -72,6 +72,11 @@ class Diver:
         if depth >= 0:
             nodes.append((int(self._stack[depth, _BOUND]), path))
         return Dive(labels if labels[0] >= 0 else None, nodes)
+
+    @property
+    def work(self) -> int:
+        """What the last dive took."""
+        return int(self._net.registers[WORK])
 
     @property
     def cutoff(self) -> int:

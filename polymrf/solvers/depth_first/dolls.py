@@ -30,8 +30,9 @@ class _Terms(NamedTuple):
 class Dolls:
     """The search's state, which `advance` carries on from. Entries must be small enough to add up over all terms."""
 
-    def __init__(self, costs: WholeCosts) -> None:
-        n, self.costs = len(costs.n_labels), costs
+    def __init__(self, costs: WholeCosts, margin: float = 0.0) -> None:
+        """The final bound may fall short of the optimum by the share `margin`, which keeps near ties from counting."""
+        n, self.costs, self._margin = len(costs.n_labels), costs, margin
         first, last = costs.scope_start[n:-1], costs.scope_start[n + 1 :] - 1
         order, start = bucket_order(costs.scope[last - 1], n)
         due = np.stack([costs.scope[first], costs.scope[last], first, last, costs.cost_start[n:-1]], axis=1)[order]
@@ -61,7 +62,7 @@ class Dolls:
         return self.left * int(self._registers[_WORK])
 
     def advance(self, work: int) -> None:
-        _advance(self._terms, self._table, self._fallen, self._registers, self.costs.top, work)
+        _advance(self._terms, self._table, self._fallen, self._registers, self.costs.top, self._margin, work)
 
 
 @kernel(allocates=False)
@@ -104,8 +105,34 @@ def _hopeless(table: np.ndarray, first: int, reach: int, room: int) -> bool:
     return False
 
 
+@kernel(allocates=False, inline=True)
+def _less_margin(cost: int, margin: float) -> int:
+    return cost - np.int64(cost * margin)
+
+
 @kernel(allocates=False)
-def _advance(terms: _Terms, table: np.ndarray, fallen: np.ndarray, registers: np.ndarray, top: int, work: int) -> None:
+def _extend_best(terms: _Terms, table: np.ndarray, doll: int) -> int:
+    """Give the doll's first variable the label that best suits the last doll's labelling, and return the cost."""
+    least, chosen, due = 2**63 - 1, 0, terms.due
+    for label in range(terms.label_start[doll + 1] - terms.label_start[doll]):
+        table[doll, _BEST], total = label, 0
+        for variable in range(doll, len(table) - 1):
+            total += terms.cost[terms.label_start[variable] + table[variable, _BEST]]
+        for term in range(terms.due_start[doll], len(due)):
+            entry = due[term, 4]
+            for slot in range(due[term, 2], due[term, 3] + 1):
+                entry += terms.stride[slot] * table[terms.scope[slot], _BEST]
+            total += terms.cost[entry] if due[term, 0] >= doll else 0
+        if total < least:
+            least, chosen = total, label
+    table[doll, _BEST] = chosen
+    return least
+
+
+@kernel(allocates=False)
+def _advance(
+    terms: _Terms, table: np.ndarray, fallen: np.ndarray, registers: np.ndarray, top: int, margin: float, work: int
+) -> None:
     n, start = len(table) - 1, terms.label_start
     doll, depth, cutoff, spent = registers[_DOLL], registers[_DEPTH], registers[_CUTOFF], registers[_WORK]
     while work > 0:
@@ -114,15 +141,17 @@ def _advance(terms: _Terms, table: np.ndarray, fallen: np.ndarray, registers: np
             if doll == 0:
                 break
             doll, depth, cutoff, spent = doll - 1, doll - 1, top, 0
+            if table[doll + 1, _OPTIMUM] < top:
+                cutoff = min(_less_margin(_extend_best(terms, table, doll), margin * (n - doll) / n), top)
             table[doll, _PAID] = table[doll, _AHEAD] = table[doll, _TRIED] = 0
             for variable in range(doll, n):
                 reach = table[variable - 1, _REACH] if variable > doll else 0
                 for term in range(terms.due_start[variable], terms.due_start[variable + 1]):
                     reach = max(reach, terms.due[term, 1] + 1)
                 table[variable, _REACH] = reach
-            work -= len(terms.due) // 4
+            work -= len(terms.due)
         if depth == n:
-            cutoff = table[n, _PAID]
+            cutoff = _less_margin(table[n, _PAID], margin * (n - doll) / n)
             for variable in range(doll, n):
                 table[variable, _BEST] = table[variable, _LABEL]
         elif table[depth, _TRIED] < start[depth + 1] - start[depth]:

@@ -12,10 +12,12 @@ from polymrf.solvers.moves.neighbourhoods import Neighbourhoods
 from polymrf.solvers.moves.subtrees import improve_forest
 from polymrf.solvers.tracker import Tracker
 
-_FEWEST_SWEEPS, _LONGEST_RUN = 16, 64  # the latter in multiples of the former
+_FEWEST_SWEEPS, _LONGEST_RUN = 16, 256  # the latter in multiples of the former
 _SPARSE_DEGREE, _MOST_FOREST_ENTRIES = 16, 20_000_000
 _MOST_DIVE_ENTRIES, _MOST_DIVE_TERMS = 3_000_000, 20_000
-_MOST_IDLE_ROUNDS = 150
+_MOST_IDLE_ROUNDS = 1000
+# Work is counted in annealing's additions; these are what a unit of a dive's work and a call from Python take.
+_DIVE_COST, _CALL_WORK = 8, 50_000
 
 
 def improve_labelling(graph: FactorGraph, tracker: Tracker, seconds: float | None = None, seed: int = 0) -> None:
@@ -38,7 +40,7 @@ def improve_labelling(graph: FactorGraph, tracker: Tracker, seconds: float | Non
     if share.over() or settled_at_once(graph, tracker):
         return
     search = _Search(graph, tracker, share, np.random.default_rng(seed))
-    rounds, improved_in, patience = 0, 0, min(2 * graph.n_variables, _MOST_IDLE_ROUNDS)
+    rounds, improved_in, patience = 0, 0, min(graph.n_variables**2 // 4 + 4, _MOST_IDLE_ROUNDS)
     while not share.over() and rounds < 2 * improved_in + patience:
         before, rounds = tracker.excess, rounds + 1
         search.run_round(rounds)
@@ -60,33 +62,52 @@ class _Search:
             else tracker.labels
         )
         n_entries, is_sparse = graph.entry_start[-1], len(self.land.scope) <= _SPARSE_DEGREE * graph.n_variables
+        self.is_sparse, self.restart_share = is_sparse, 0.05 if is_sparse else 1.0
         self.grows_forests = is_sparse and n_entries <= _MOST_FOREST_ENTRIES
         self.expands = is_sparse and graph.n_pairs > 0 and graph.n_factors == 0
         self.dives = n_entries <= _MOST_DIVE_ENTRIES and len(graph.extremes.least) <= _MOST_DIVE_TERMS
         self.neighbourhoods: Neighbourhoods | None = None
+        self.restart_credit = self.dive_credit = 0.0
 
     def run_round(self, number: int) -> None:
         """Try each move. Runs follow the ruler sequence 1, 2, 1, 4, ..., so each length gets about equal time."""
-        length = min(number & -number, _LONGEST_RUN)
         if self.expands:
             self._expand()
-        if self.grows_forests:
+        if self.grows_forests and number == 1:
             self._adopt(self._with_forests(self.labels.copy()))
-        proposal = annealed(self.land, self.labels, _FEWEST_SWEEPS * length, self.rng, self.share)
-        if self.grows_forests:
+        sweeps = _FEWEST_SWEEPS * min(number & -number, _LONGEST_RUN)
+        proposal, work = annealed(self.land, self.labels, sweeps, self.rng, self.share)
+        if self.grows_forests and work > self.graph.entry_start[-1]:
             proposal = self._with_forests(proposal)
-        self._adopt(crossed(self.land, self.labels, proposal))
-        if self.graph.n_factors == 0:
-            self._adopt(fused(self.land, self.labels, proposal, self.share))
-        if self.dives and not self.share.over():
-            self.neighbourhoods = self.neighbourhoods or Neighbourhoods(self.graph, self.tracker, self.rng)
-            self.neighbourhoods.search(1 if self.tracker.labels is None else 4, self.share)
+        self._combine(proposal)
+        self.restart_credit += work * self.restart_share
+        self._restart()
+        self.dive_credit += work / _DIVE_COST
+        self._dive()
         if self.tracker.labels is None:
             self.labels = proposal  # keeps moving while no labelling is feasible
-        elif self.graph.evaluate(self.labels)[1] > self.tracker.excess:
+        elif self.tracker.labels is not self.labels and self.graph.evaluate(self.labels)[1] >= self.tracker.excess:
             self.labels = self.tracker.labels
         if self.tracker.excess < self.land.penalty / 2:
             self.land = landscape_of(self.graph, self.tracker.excess)
+
+    def _combine(self, proposal: np.ndarray) -> None:
+        self._adopt(crossed(self.land, self.labels, proposal))
+        if self.is_sparse and self.graph.n_factors == 0:
+            self._adopt(fused(self.land, self.labels, proposal, self.share))
+
+    def _restart(self) -> None:
+        """Descend quickly from random labellings, which finds the narrow basins that slow cooling passes by."""
+        while self.restart_credit > 0 and not self.share.over():
+            start = self.rng.integers(self.graph.n_labels)
+            proposal, work = annealed(self.land, start, int(self.rng.integers(3)), self.rng, self.share)
+            self._combine(proposal)
+            self.restart_credit -= work + _CALL_WORK
+
+    def _dive(self) -> None:
+        while self.dives and self.dive_credit > 0 and not self.share.over():
+            self.neighbourhoods = self.neighbourhoods or Neighbourhoods(self.graph, self.tracker, self.rng)
+            self.dive_credit -= self.neighbourhoods.search() + _CALL_WORK / _DIVE_COST
 
     def _expand(self) -> None:
         """Offer each label to all variables; once a whole cycle of that gains little, it is dropped."""
@@ -97,7 +118,7 @@ class _Search:
         self.expands = self.tracker.excess < before * (1 - 1e-4)
 
     def _with_forests(self, labels: np.ndarray) -> np.ndarray:
-        for _ in range(3):
+        for _ in range(2):
             if not self.share.over():
                 improve_forest(self.land, labels, self.rng.permutation(len(labels)), self.rng.random(len(labels)) < 0.9)
         return labels

@@ -13,19 +13,22 @@ _DRAWS = 2**12
 _EXPONENTIALS = -np.log((np.arange(_DRAWS) + 0.5) / _DRAWS)
 
 
-def annealed(land: Landscape, labels: np.ndarray, sweeps: int, rng: np.random.Generator, share: Share) -> np.ndarray:
-    """Heat the labelling to a random temperature on the scale of its own margins, and cool it again."""
+def annealed(
+    land: Landscape, labels: np.ndarray, sweeps: int, rng: np.random.Generator, share: Share
+) -> tuple[np.ndarray, int]:
+    """Heat the labelling to a random temperature on the scale of its own margins, and cool it. Return the work too."""
     labels, field = labels.copy(), land.unary.copy()
     _fill_field(land, labels, field)
     margins = field - np.repeat(field[land.label_start[:-1] + labels], land.n_labels)
     margins = np.minimum.reduceat(np.where(margins > 1e-12 * land.penalty, margins, np.inf), land.label_start[:-1])
     margins = margins[margins < np.inf]
-    heat = (rng.choice(margins) if len(margins) else land.penalty) * 2 ** rng.uniform(-3, 1)
-    temperatures = np.append(np.geomspace(1, 1 / _COOLING, sweeps) * heat, np.zeros(_QUENCH_SWEEPS))
-    step = 0
+    heat = (margins[rng.integers(len(margins))] if len(margins) else land.penalty) * 2 ** rng.uniform(-3, 1)
+    temperatures = np.append(_COOLING ** -(np.arange(sweeps) / sweeps) * heat, np.zeros(_QUENCH_SWEEPS))
+    step, work = 0, len(land.scope) * len(field) // len(labels)
     while step < len(temperatures) * len(labels) and not share.over():
-        step = _anneal(land, labels, field, temperatures, _EXPONENTIALS, step, int(rng.integers(2**62)))
-    return labels
+        step, effort = _anneal(land, labels, field, temperatures, _EXPONENTIALS, step, int(rng.integers(2**62)))
+        work += effort
+    return labels, work
 
 
 @kernel(allocates=False, inline=True)
@@ -94,8 +97,8 @@ def _anneal(
     exponentials: np.ndarray,
     step: int,
     random: int,
-) -> int:
-    """Go on from this step for one slice of work, and return the next step.
+) -> tuple[int, int]:
+    """Go on from this step for one slice of work, and return the next step and the work done.
 
     Each variable moves to a random other label among those below a random threshold, which is slice sampling.
     """
@@ -119,4 +122,4 @@ def _anneal(
         variable += 1
         if variable == len(labels):
             sweep, variable = sweep + 1, 0
-    return sweep * len(labels) + variable
+    return sweep * len(labels) + variable, work

@@ -6,12 +6,11 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from polymrf.model import FactorGraph
 from polymrf.solvers.depth_first.diving import ROOT, Diver
-from polymrf.solvers.depth_first.share import Share
 from polymrf.solvers.depth_first.whole import cutoff_of, whole_costs
 from polymrf.solvers.tracker import Tracker
 
 _FEWEST, _GROWTH = 4.0, 1.1
-_DIVE_WORK, _FIRST_DIVE_WORK = 60_000, 2_000_000
+_DIVE_WORK, _RESTART_WORK = 60_000, 500_000
 
 
 class Neighbourhoods:
@@ -24,25 +23,32 @@ class Neighbourhoods:
         # Each variable's own term has its number, so variables and terms share one numbering.
         links = sparse.csr_array((np.ones(len(costs.scope)), (costs.scope, costs.term)), (len(costs.arity),) * 2)
         self._links = links + links.T
+        # Large costs often stand for constraints, and propagate as such only under a cutoff that they reach.
+        spread = graph.extremes.spread[graph.n_variables :]
+        self._hope = int(0.999 * min(np.median(spread) / costs.unit, costs.top)) if len(spread) else 0
+        self._hopeful = Diver(costs)
 
-    def search(self, times: int, share: Share) -> None:
-        """Offer the tracker what this many dives find. Without a labelling, each is a restart on all variables."""
-        tracker = self._tracker
-        for _ in range(times):
-            if share.over():
-                return
-            labels, cutoff = tracker.labels, cutoff_of(self._graph, tracker, self._costs)
-            if labels is None:
-                found, unfinished = self._diver.dive(ROOT, cutoff, cutoff, _FIRST_DIVE_WORK, None)
-                if found is not None:
-                    self._diver = Diver(self._costs)  # its cutoff fell to nothing, to end the dive
-            else:
-                found, unfinished = self._diver.dive(self._held(labels), cutoff, 0, _DIVE_WORK, labels)
-                self._size = min(max(self._size * _GROWTH ** (-1 if unfinished else 1), _FEWEST), 2 * len(labels))
+    def search(self) -> int:
+        """Offer the tracker what a dive or two find, and return the work they took."""
+        labels, cutoff, work = self._tracker.labels, cutoff_of(self._graph, self._tracker, self._costs), 0
+        if 0 < self._hope < cutoff:
+            self._hope *= self._restart(self._hopeful, self._hope)
+            work += self._hopeful.work
+        if labels is None:
+            self._restart(self._diver, cutoff)
+        else:
+            found, unfinished = self._diver.dive(self._held(labels), cutoff, 0, _DIVE_WORK, labels)
+            self._size = min(max(self._size * _GROWTH ** (-1 if unfinished else 1), _FEWEST), 2 * len(labels))
             if found is not None:
-                tracker.offer_labels(found)
-            elif labels is None and not unfinished:
-                return
+                self._tracker.offer_labels(found)
+        return work + self._diver.work + len(self._costs.scope)
+
+    def _restart(self, diver: Diver, cutoff: int) -> bool:
+        """Search all variables afresh, with what earlier failures taught. Say whether another try could do better."""
+        found, unfinished = diver.dive(ROOT, cutoff, 0, _RESTART_WORK, None)
+        if found is not None:
+            self._tracker.offer_labels(found)
+        return found is None and bool(unfinished)
 
     def _held(self, labels: np.ndarray) -> np.ndarray:
         """Return decisions that fix all but some variables near a random one."""
