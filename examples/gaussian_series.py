@@ -3,7 +3,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 
-from polymrf import gaussian
+from polymrf import gaussian, plot
 
 rng = np.random.default_rng(0)
 steps = np.arange(300)
@@ -20,9 +20,7 @@ print(f"robust: {cleaned.support.sum()} observations dropped, {cleaned.status}")
 figure, (top, middle, bottom) = plt.subplots(3, figsize=(8, 8), layout="constrained")
 top.plot(noisy, ".", color="0.7", label="observed")
 top.plot(chosen.x, label="sparse estimate")
-middle.stairs(path.sizes[1:-1], path.breakpoints, baseline=None, label="optimal support")
-middle.axvline(path.penalty("bic"), color="C1", label="BIC")
-middle.set(xscale="log", xlabel="penalty", ylabel="nonzeros")
+plot.draw_path(path, middle)
 bottom.plot(spiky, ".", color="0.7", label="observed")
 bottom.plot(steps[cleaned.support], spiky[cleaned.support], "x", color="C3", label="dropped")
 bottom.plot(cleaned.x, label="robust estimate")

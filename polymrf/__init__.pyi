@@ -6,6 +6,9 @@ from . import polyhedra as polyhedra
 from . import reduction as reduction
 from . import relaxations as relaxations
 from . import tightness as tightness
+from .batches import check_many as check_many
+from .batches import relax_many as relax_many
+from .batches import solve_many as solve_many
 from .certificates import save_certificate as save_certificate
 from .certificates import verify_certificate as verify_certificate
 from .errors import FormatError as FormatError

@@ -1,6 +1,10 @@
+import _thread
 import json
+import re
 import subprocess
 import sys
+from dataclasses import replace
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
@@ -78,3 +82,75 @@ def test_bad_input_gives_one_line_and_exit_2(line, cause):
 def test_help_loads_no_heavy_library():
     code = "import sys, polymrf.cli; print({'numba', 'numpy', 'scipy', 'highspy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("command", ["solve", "relax", "check", "check --jobs 2", "relax -j 2 --method trws"])
+def test_one_bad_file_loses_no_other_answer(command):
+    pm.write(triangle(agree=2), "two.uai")
+    outcome = run(f"{command} tri.uai.LG absent.uai two.uai --json")
+    assert [json.loads(line)["file"] for line in outcome.stdout.splitlines()] == ["tri.uai.LG", "two.uai"]
+    assert (outcome.exit_code, outcome.stderr.count("\n")) == (2, 1) and "absent.uai" in outcome.stderr
+
+
+def test_ctrl_c_prints_what_is_done(monkeypatch):
+    monkeypatch.setattr(pm, "relax", partial(pm.relax, callback=lambda row: _thread.interrupt_main()))
+    outcome = run("relax tri.uai.LG tri.uai.LG --method trws --json")
+    assert (outcome.exit_code, json.loads(outcome.stdout)["bound"]) == (130, 0) and "1 of 2" in outcome.stderr
+    assert run("relax tri.uai.LG --method trws").exit_code == 0
+
+
+@pytest.mark.parametrize("command", ["solve", "relax --relaxation cycles"])
+def test_outputs(command, tmp_path):
+    answer = fields(f"{command} tri.uai.LG --certificate bound --result best.MPE --plot run.PNG")
+    assert fields("verify tri.uai.LG bound")["bound"] == pytest.approx(1)
+    assert pm.io.read_result("best.MPE").tolist() == answer["labels"]
+    assert (tmp_path / "run.PNG").read_bytes().startswith(b"\x89PNG")
+
+
+def test_several_files_write_into_a_folder(tmp_path):
+    pm.write(triangle(), "other.uai.gz")
+    (tmp_path / "out").mkdir()
+    assert run("solve tri.uai.LG other.uai.gz --result out").exit_code == 0
+    assert run("check tri.uai.LG --level 2 --plot out").exit_code == 0
+    assert {path.name for path in tmp_path.glob("out/*")} == {"tri.uai.LG.MPE", "other.uai.MPE", "tri.uai.LG.png"}
+
+
+def test_a_search_bound_is_printed_though_it_has_no_certificate(monkeypatch, tmp_path):
+    searched = replace(pm.solve(triangle()), bound_source="search", certificate=None)
+    monkeypatch.setattr(pm, "solve", lambda *_, **__: searched)
+    outcome = run("solve tri.uai.LG --certificate bound --result best.MPE --json")
+    assert (outcome.exit_code, json.loads(outcome.stdout)["status"]) == (2, "optimal") and "search" in outcome.stderr
+    assert (tmp_path / "best.MPE").exists() and not (tmp_path / "bound").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--certificate no/bound", "no/bound"),
+        ("--result ./tri.uai.LG", "overwrite"),
+        ("--evidence seen --result seen", "overwrite"),
+        ("--result out --certificate out", "second time"),
+        ("--plot run.bmp", ".png"),
+        ("other.uai --result out", "folder"),
+        ("sub/tri.uai.LG --result .", "second time"),
+    ],
+)
+def test_outputs_are_checked_before_the_work(options, cause, monkeypatch):
+    monkeypatch.setattr(pm, "solve", lambda *_, **__: pytest.fail("The work started."))
+    outcome = run(f"solve tri.uai.LG {options}")
+    assert (outcome.exit_code, outcome.stdout, outcome.stderr.count("\n")) == (2, "", 1) and cause in outcome.stderr
+
+
+def test_a_missing_matplotlib_is_noticed_first(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    outcome = run("solve tri.uai.LG --plot run.png")
+    assert (outcome.exit_code, outcome.stdout) == (2, "") and "pip install matplotlib" in outcome.stderr
+
+
+def test_answers_use_the_files_names(tmp_path):
+    (tmp_path / "feud.csv").write_text("source,target,weight\nAnn,Bo Li,-1\nBo Li,Cy,-1\nCy,Ann,-1\n")
+    answer = fields("solve feud.csv")
+    assert answer["variable_names"] == ["Ann", "Bo Li", "Cy"]
+    assert answer["named_labels"] == dict(zip(answer["variable_names"], answer["labels"], strict=True))
+    assert '"Bo Li"=' in run("solve feud.csv").stdout and "named_labels" not in fields("solve tri.uai.LG")
+    assert re.search("cycle .*Ann", run("check feud.csv --level 2").stdout)

@@ -1,53 +1,58 @@
 """The command `check`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import polymrf
 from polymrf.budget import Budget
+from polymrf.cli.batch import Answer, Job, answer_each, files_argument, jobs_option, write_outputs
+from polymrf.cli.names import with_names
 from polymrf.cli.options import evidence_option, format_option, json_option, read_model, time_limit_option
-from polymrf.cli.report import BadInput, report
-from polymrf.errors import InputError
+from polymrf.cli.outputs import planned_outputs, plot_option, save_plot
 
 if TYPE_CHECKING:
     from polymrf.tightness import TightnessReport
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@files_argument
 @click.option("--level", type=click.IntRange(2, 3), default=3, help="The Sherali-Adams level: 2, or 3 (the default).")
 @click.option("--require-tight", is_flag=True, help="Exit with 1 unless every model is proved tight.")
 @time_limit_option
 @evidence_option
 @format_option
+@jobs_option
+@plot_option("the signed graph with its witness")
 @json_option
-@click.pass_context
-def check(
-    context: click.Context,
-    files: tuple[str, ...],
+def check(files: tuple[str, ...], jobs: int, plot: str | None, **options: Any) -> None:
+    """Tell whether a relaxation is exact, and why.
+
+    The time limit is for each file. With several files, OUT is a folder.
+    """
+    outputs = planned_outputs(files, {"plot": plot}, [options["evidence"]])
+    answer_each(partial(_answer, **options), list(map(Job, files, outputs)), jobs, options["as_json"])
+
+
+def _answer(
+    job: Job,
     level: int,
     require_tight: bool,
     time_limit: float | None,
     evidence: str | None,
     file_format: str | None,
     as_json: bool,
-) -> None:
-    """Tell whether a relaxation is exact, and why. The time limit is for each file."""
-    exit_code = 0
-    for number, file in enumerate(files):
-        budget = Budget(time_limit)
-        try:
-            answer = polymrf.check_tightness(read_model(file, evidence, file_format), level, budget.remaining)
-        except InputError as error:  # the other files still get their answers
-            BadInput(str(error) if file in str(error) else f"{file}: {error}").show()
-            exit_code = BadInput.exit_code
-            continue
-        if number and not as_json:
-            click.echo()
-        report({"file": file} | _fields(answer, as_json) | {"seconds": round(budget.elapsed, 3)}, as_json)
-        exit_code = max(exit_code, int(require_tight and not answer.tight))
-    context.exit(exit_code)
+) -> Answer:
+    budget = Budget(time_limit)
+    model = read_model(job.file, evidence, file_format)
+    found = polymrf.check_tightness(model, level, budget.remaining)
+    fields = {"file": job.file} | _fields(found, as_json) | {"seconds": round(budget.elapsed, 3)}
+    fields = with_names(fields, model, as_json)
+    if fields["branch_sets"] and not as_json:
+        fields["branch_sets"] = " ".join("{" + " ".join(map(str, part)) + "}" for part in fields["branch_sets"])
+    writers = {"plot": lambda path: save_plot(partial(polymrf.plot.draw_signed_graph, model, found), path, (7, 7))}
+    return Answer(fields, write_outputs(job, writers), int(require_tight and not found.tight))
 
 
 def _fields(answer: "TightnessReport", as_json: bool) -> dict[str, Any]:
@@ -74,7 +79,4 @@ def _fields(answer: "TightnessReport", as_json: bool) -> dict[str, Any]:
     if isinstance(parts, list):
         fields["pieces"] = len(parts)
         fields["special"] = sorted({piece.special for piece in parts} - {None}) or None
-    fields |= {name: "undecided" for name in ("tight", "always_tight") if fields[name] is None}
-    if fields["branch_sets"]:
-        fields["branch_sets"] = " ".join("{" + " ".join(map(str, part)) + "}" for part in fields["branch_sets"])
-    return fields
+    return fields | {name: "undecided" for name in ("tight", "always_tight") if fields[name] is None}

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from polymrf.arrays import integer_array
 from polymrf.errors import InputError
+from polymrf.plot.axes import axes_or_new
 from polymrf.polyhedra import Polyhedron, Polytope, outline
 
 _MOST_MARKED = 64
@@ -32,10 +33,8 @@ def draw_polyhedron(
     label : str, optional
         For the legend.
     """
-    import matplotlib.pyplot as plt
-
     corners = outline(_shadow(polyhedron, coordinates), _FINER_THAN_A_PIXEL)
-    ax = plt.subplots()[1] if ax is None else ax
+    ax = axes_or_new(ax)
     marker = "o" if len(corners) <= _MOST_MARKED else None
     (border,) = ax.plot(*np.vstack([corners, corners[:1]]).T, marker=marker, markersize=4, color=color, label=label)
     if len(corners) > 2:
