@@ -1,13 +1,16 @@
 """Branch and bound on the local polytope, by HiGHS."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy import sparse
 
 from polymrf.model import FactorGraph
+from polymrf.polyhedra import LinearProgram
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.local import local_program
 from polymrf.relaxations.program import padded_rows
 from polymrf.solvers.cutting import affords
-from polymrf.solvers.explicit import measure_excess
 from polymrf.solvers.tracker import Tracker
 
 # HiGHS prunes with absolute tolerances near 1e-6, so the best excess is scaled to this size and the
@@ -15,30 +18,99 @@ from polymrf.solvers.tracker import Tracker
 _SCALED_EXCESS = 2.0**17
 _HIDDEN = 1e-5
 # HiGHS looks at the clock too seldom while it presolves and sets up the root.
-_SECONDS_A_NONZERO = 1e-5
+_SECONDS_TO_WRITE, _SECONDS_TO_START = 3e-7, 2e-5  # for each nonzero
+_DWARFS = 16
+_FEW_FORBIDDEN = 0.25  # of a higher-order table
 
 
 def search_mip(graph: FactorGraph, tracker: Tracker) -> None:
-    """Search until the gap closes. A much better labelling than the scale allowed for starts the search again."""
-    arity = np.diff(graph.scopes[1])
-    if not affords(tracker, float(np.diff(graph.entry_start) @ arity), _SECONDS_A_NONZERO):
+    """Search until the gap closes. A much better labelling than the scale allowed for starts the search again.
+
+    Costs far above all others are first taken for constraints, which proves a bound of at most the least of them.
+    """
+    nonzeros = float(np.diff(graph.entry_start) @ np.diff(graph.scopes[1]))
+    if tracker.finished or not affords(tracker, nonzeros, _SECONDS_TO_WRITE):
         return
-    program = measure_excess(graph, local_program(graph, integer=True))
-    excess = program.c
+    excess = _excess(graph)
+    penalty = _penalty(excess)
     while not tracker.should_stop():
-        known = tracker.excess
-        unit = 2.0 ** np.ceil(np.log2(known if known < np.inf else excess.max(initial=0.0) or 1.0)) / _SCALED_EXCESS
-        program.upper[excess > known] = 0.0  # no better labelling uses an entry that costs more than the best in all
-        program.c = np.where(program.upper > 0, excess, 0.0) / unit
-        start = None if tracker.labels is None else _indicators(graph, tracker.labels)
+        known, hopeful = tracker.excess, tracker.excess_bound < penalty < tracker.excess
+        forbidden = excess >= penalty if hopeful else (excess > known) | (excess == np.inf)
+        program = _program(graph, excess, forbidden)
+        if not affords(tracker, program.A.nnz, _SECONDS_TO_START):
+            return
+        size = penalty if hopeful else known if known < np.inf else program.c.max(initial=0.0) or 1.0
+        unit = 2.0 ** np.ceil(np.log2(size)) / _SCALED_EXCESS
+        program.c = program.c / unit
+        start = None if tracker.labels is None or hopeful else _indicators(graph, tracker.labels)
         found = Session(program).solve(tracker, start)
         if found.x is not None and graph.n_variables:
             tracker.offer_labels(padded_rows(found.x, graph.n_labels).argmax(axis=1))
-        if found.bound < np.inf or tracker.labels is None:
-            tracker.offer_bound(min((found.bound - _HIDDEN) * unit, tracker.excess), "mip", source="search")
+        if found.bound < np.inf or tracker.labels is None or hopeful:
+            bound = min((found.bound - _HIDDEN) * unit, tracker.excess, penalty if hopeful else np.inf)
+            tracker.offer_bound(bound, "mip", source="search")
         tracker.record()
-        if tracker.excess >= min(known, unit * _SCALED_EXCESS) / 4:
+        if hopeful:
+            penalty = np.inf
+        elif tracker.excess >= min(known, unit * _SCALED_EXCESS) / 4:
             break
+
+
+def mostly_forbids(graph: FactorGraph, cutoff: float) -> bool:
+    """Whether most terms are constraints, given that no labelling of interest has an excess above `cutoff`."""
+    excess = _excess(graph)
+    forbidden = (excess > cutoff) | (excess >= _penalty(excess))
+    return bool(2 * _only_forbids(graph, excess, forbidden).sum() > graph.n_pairs + graph.n_factors)
+
+
+def _excess(graph: FactorGraph) -> np.ndarray:
+    return graph.entries() - np.repeat(graph.extremes.least, np.diff(graph.entry_start))
+
+
+def _penalty(excess: np.ndarray) -> float:
+    """Return the highest finite cost that dwarfs all lower ones, or inf."""
+    levels = np.unique(excess[(excess > 0) & (excess < np.inf)])
+    jumps = np.flatnonzero(levels[1:] / _DWARFS >= levels[:-1]) + 1
+    return float(levels[jumps[-1]]) if len(jumps) and levels[jumps[-1]] * _DWARFS >= levels[-1] else np.inf
+
+
+def _only_forbids(graph: FactorGraph, excess: np.ndarray, forbidden: np.ndarray) -> np.ndarray:
+    """Mark the terms that are better written as rows on their variables' labels."""
+    start, arity = graph.entry_start, np.diff(graph.scopes[1])
+    few = np.add.reduceat(forbidden, start[:-1], dtype=np.int64) <= _FEW_FORBIDDEN * np.diff(start)
+    return ~np.logical_or.reduceat(~forbidden & (excess > 0), start[:-1]) & (arity > 1) & ((arity == 2) | few)
+
+
+def _program(graph: FactorGraph, excess: np.ndarray, forbidden: np.ndarray) -> LinearProgram:
+    """Write the excess out, without the forbidden entries.
+
+    A term that only forbids gets no columns, but rows on its variables' labels, which HiGHS merges into cliques.
+    """
+    (variables, scope_start), start, n, m = graph.scopes, graph.entry_start, graph.n_variables, graph.n_pairs
+    sizes, arity, hard = np.diff(start), np.diff(scope_start), _only_forbids(graph, excess, forbidden)
+    soft = replace(graph, pairs=graph.pairs.subset(~hard[n : n + m]), factors=graph.factors.subset(~hard[n + m :]))
+    program, written = local_program(soft, integer=True), np.repeat(~hard, sizes)
+    program.upper[forbidden[written]] = 0.0
+    program.c, program.offset = np.where(forbidden, 0.0, excess)[written], 0.0
+
+    # Forbidden entries that differ only in the last variable's label share a row.
+    entries = np.flatnonzero(forbidden & ~written)
+    term = np.searchsorted(start, entries, side="right") - 1
+    place = scope_start[term + 1] - 1
+    rest, label = np.divmod(entries - start[term], graph.n_labels[variables[place]])
+    _, leaders, row = np.unique(entries - label, return_index=True, return_inverse=True)
+    rows, columns = [row], [graph.label_start[variables[place]] + label]
+    term, place, rest = term[leaders], place[leaders], rest[leaders]
+    for back in range(1, arity[term].max(initial=0)):
+        longer = np.flatnonzero(arity[term] > back)
+        variable = variables[place[longer] - back]
+        rest[longer], label = np.divmod(rest[longer], graph.n_labels[variable])
+        rows.append(longer)
+        columns.append(graph.label_start[variable] + label)
+    where = np.concatenate(rows), np.concatenate(columns)
+    matrix = sparse.csr_array((np.ones(len(where[0])), where), shape=(len(leaders), program.n_columns))
+    program.add_matrix(matrix, -np.inf, arity[term] - 1.0)
+    return program
 
 
 def _indicators(graph: FactorGraph, labels: np.ndarray) -> np.ndarray:

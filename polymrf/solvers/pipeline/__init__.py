@@ -10,6 +10,7 @@ import numpy as np
 
 from polymrf.model import FactorGraph
 from polymrf.solvers.consistency import supported_labels
+from polymrf.solvers.mip import mostly_forbids
 from polymrf.solvers.moves import improve_labelling
 from polymrf.solvers.pipeline.components import parts_of, solve_parts
 from polymrf.solvers.pipeline.domains import entries_left, restricted, undominated
@@ -27,6 +28,7 @@ _FEW_ENTRIES, _MOST_ENTRIES, _MOST_GROWTH = 1e7, 6e7, 4
 _SECONDS_AN_ENTRY = 4e-8  # for a reduction, which cannot be interrupted
 _WORTHWHILE = 0.1  # the share that a reduction must remove
 _IMPATIENCE = 0.01
+_WORTH_CONFINING = 100_000  # entries
 
 
 def run_pipeline(graph: FactorGraph, tracker: SearchTracker, certify: bool = False) -> None:
@@ -35,7 +37,7 @@ def run_pipeline(graph: FactorGraph, tracker: SearchTracker, certify: bool = Fal
         eliminate_all(graph, tracker, _TINY_WORK)
     if tracker.should_stop():
         return
-    _pass_messages(graph, tracker, _IMPATIENCE if _can_write_out(graph, tracker) else _IMPATIENCE / 10)
+    _pass_messages(graph, tracker)
     if certify and not tracker.should_stop():
         improve_labelling(graph, Turn(tracker), min(tracker.remaining / 10, 1.0))
         tighten(graph, Turn(tracker, tracker.remaining / 2), "cycles")
@@ -102,7 +104,9 @@ def shrink(graph: FactorGraph, tracker: SearchTracker, then: Stage, share: float
     if _is_worthwhile(graph, allowed, share):
         solve_reduced(restricted(tracker, flatten(graph), allowed, "reduced costs"), tracker, then)
         return True
-    confine(balanced, Turn(tracker, tracker.remaining / 2), then)
+    # Moving costs about would hide constraints from the search that makes the most of them.
+    if graph.entry_start[-1] >= _WORTH_CONFINING and not mostly_forbids(graph, tracker.excess):
+        confine(balanced, Turn(tracker, tracker.remaining / 3), then)
     return False
 
 
@@ -114,14 +118,18 @@ def _eliminate_quickly(graph: FactorGraph, tracker: SearchTracker, _: Stage) -> 
 def _bound(graph: FactorGraph, tracker: SearchTracker, _: Stage) -> bool:
     """Narrow the gap from both sides, since all shrinking depends on it."""
     if tracker.local_duals is None:
-        _pass_messages(graph, tracker, _IMPATIENCE)
+        _pass_messages(graph, tracker)
     if not tracker.should_stop():
         improve_labelling(graph, Turn(tracker), min(tracker.remaining / 20, 0.02 + 2e-7 * graph.entry_start[-1]))
     return False
 
 
-def _pass_messages(graph: FactorGraph, tracker: SearchTracker, impatience: float) -> None:
-    trws(graph, Turn(tracker, tracker.remaining / 2), impatience)
+def _pass_messages(graph: FactorGraph, tracker: SearchTracker) -> None:
+    """Be patient where no other stage can raise the bound."""
+    if _can_write_out(graph, tracker):
+        trws(graph, Turn(tracker, tracker.remaining / 5), _IMPATIENCE)
+    else:
+        trws(graph, Turn(tracker, 0.7 * tracker.remaining), _IMPATIENCE / 10)
 
 
 def _can_write_out(graph: FactorGraph, tracker: SearchTracker) -> bool:

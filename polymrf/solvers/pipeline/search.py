@@ -12,13 +12,14 @@ from polymrf.solvers.conditional_rounding import conditionally_rounded
 from polymrf.solvers.cutting import CuttingPlanes, Round, affords
 from polymrf.solvers.depth_first import enumeration_work, search_depth_first
 from polymrf.solvers.formulations import CutForm, TableForm
-from polymrf.solvers.mip import search_mip
+from polymrf.solvers.mip import mostly_forbids, search_mip
 from polymrf.solvers.moves import improve_labelling
 from polymrf.solvers.pipeline.elimination import eliminate_all
 from polymrf.solvers.pipeline.trackers import SearchTracker, Turn
 from polymrf.solvers.tightening import run_rounds
 
-_FIRST_TURN_SECONDS, _MOVING_SECONDS, _TIGHTENING_SECONDS = 2.0, 2.0, 60.0
+_FIRST_TURN_SECONDS, _MOVING_SECONDS_AN_ENTRY, _TIGHTENING_SECONDS = 2.0, 1e-5, 60.0
+_SPARSE_DEGREE = 10
 _WORK_A_SECOND, _MOST_WORK = 1e8, 2e9  # table entries
 
 
@@ -26,35 +27,56 @@ def search(graph: FactorGraph, tracker: SearchTracker) -> None:
     """Run both kinds of search, which share their labellings, until either ends the matter."""
     if tracker.threads == 1:
         search_combinatorially(graph, Turn(tracker, min(tracker.remaining / 3, _FIRST_TURN_SECONDS)))
-        search_linearly(graph, Turn(tracker))
+        search_linearly(graph, tracker)
         search_combinatorially(graph, Turn(tracker))
         return
     aside = Turn(tracker, threads=1)
     with ThreadPoolExecutor(1) as executor:
         running = executor.submit(search_combinatorially, graph, aside)
+        running.add_done_callback(lambda done: tracker.stop("interrupt") if done.exception() else None)
         try:
-            search_linearly(graph, Turn(tracker, threads=1))
+            search_linearly(graph, tracker)
             running.result()
         finally:
             aside.stop("interrupt")
 
 
 def search_linearly(graph: FactorGraph, tracker: SearchTracker) -> None:
-    """Cycle inequalities suit pairwise models; HiGHS's own cuts and propagation suit the others."""
-    if not graph.n_factors and not tracker.should_stop():
-        search_with_cycles(graph, Turn(tracker))
-    if not tracker.should_stop():
-        search_mip(graph, Turn(tracker))
+    """Cycle inequalities suit pairwise costs; HiGHS's own cuts and propagation suit constraints and larger terms."""
+    if tracker.should_stop():
+        return
+    if not graph.n_factors and not mostly_forbids(graph, tracker.excess):
+        sparse_binary = CutForm.takes(graph) and graph.n_pairs <= _SPARSE_DEGREE * graph.n_variables
+        turn = Turn(tracker) if sparse_binary else _Trial(tracker)
+        search_with_cycles(graph, turn)
+        if turn.stopped_by is not None:  # too slow or too large, so this core does more good on labellings
+            improve_labelling(graph, Turn(tracker), seed=3)
+    search_mip(graph, Turn(tracker))
+    improve_labelling(graph, Turn(tracker), seed=4)
+
+
+class _Trial(Turn):
+    """A turn that ends if, after a fair start, the other core has the better bound."""
+
+    def __init__(self, parent: SearchTracker) -> None:
+        super().__init__(parent)
+        self._fair_start, self._shared = parent.remaining / 5, parent
+
+    def exhausted(self) -> bool:
+        if self.elapsed > self._fair_start and self.excess_bound < self._shared.excess_bound:
+            self.stop("stalled")
+        return super().exhausted()
 
 
 def search_combinatorially(graph: FactorGraph, tracker: SearchTracker) -> None:
     """Enumerate or eliminate if that fits the time. Otherwise tighten the dual, and branch on its costs."""
     affordable, start = min(tracker.remaining * _WORK_A_SECOND, _MOST_WORK), None
+    moving = min(tracker.remaining / 15, _MOVING_SECONDS_AN_ENTRY * graph.entry_start[-1])
     if enumeration_work(graph) > _MOST_WORK and not tracker.should_stop():
         eliminate_all(graph, Turn(tracker), affordable)
-        improve_labelling(graph, Turn(tracker), min(tracker.remaining / 10, _MOVING_SECONDS))
-        start = tighten_dual(graph, Turn(tracker), min(tracker.remaining / 2, _TIGHTENING_SECONDS))
-        improve_labelling(graph, Turn(tracker), min(tracker.remaining / 5, _MOVING_SECONDS), seed=1)
+        improve_labelling(graph, Turn(tracker), moving)
+        start = tighten_dual(graph, Turn(tracker), min(tracker.remaining / 3, _TIGHTENING_SECONDS))
+        improve_labelling(graph, Turn(tracker), moving, seed=1)
     search_depth_first(graph, Turn(tracker), start=start)
     improve_labelling(graph, Turn(tracker), seed=2)
 
