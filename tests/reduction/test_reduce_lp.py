@@ -40,7 +40,8 @@ def test_worked_example(variant):
     model, result = reduction.model, pm.relax(reduction.model)
     answer = reduction.decode(result)
     assert (answer.status, answer.objective) == ("optimal", pytest.approx(2.4))
-    assert answer.x == pytest.approx([2.2, 0.4, 0], abs=1e-8)
+    assert answer.x == pytest.approx([2.2, 0.4, 0], abs=1e-6)  # the tolerance of relax
+    assert reduction.decode(pm.relax(model, method="highs")).x == pytest.approx([2.2, 0.4, 0], abs=1e-8)
     assert reduction.scale * result.bound + reduction.offset == pytest.approx(2.4)
     proof = reduction.verify(X, Y)
     assert (proof.status, proof.objective, proof.bound) == ("optimal", Fraction(12, 5), Fraction(12, 5))
