@@ -11,7 +11,7 @@ rng, n = np.random.default_rng(0), 20
 points, truth = rng.random((n, 2)), rng.permutation(n)
 rotation = np.array([[np.cos(1), np.sin(1)], [-np.sin(1), np.cos(1)]])
 targets = np.empty_like(points)
-targets[truth] = points @ rotation + 0.015 * rng.normal(size=(n, 2))
+targets[truth] = points @ rotation + 0.012 * rng.normal(size=(n, 2))
 
 # A point's label is its target. Neighbouring points should keep their distance.
 triangles = Delaunay(points).simplices
@@ -24,6 +24,4 @@ model.add_pairwise(edges, np.abs(lengths[:, None, None] - cdist(targets, targets
 for name, terms in ("without the assignment", []), ("with the assignment", [Assignment(x)]):
     result = relax_with_terms(model, terms, max_iterations=100)
     print(f"{name}: {result.status}, bound {result.bound:.4f}, energy {result.energy:.4f}")
-    print(
-        f"  {len(set(result.labels))} distinct targets, {(result.labels == truth).sum()} of {n} points matched rightly"
-    )
+    print(f"  {len(set(result.labels))} distinct targets, {(result.labels == truth).sum()} of {n} as before the noise")

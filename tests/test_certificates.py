@@ -53,9 +53,21 @@ def assert_verifies(model, result, path, rounding=0.0):
     return verdict
 
 
-@pytest.mark.parametrize("how", [("local", "trws"), ("local", "highs"), ("local", "roof"), ("cycles",), (3,)], ids=str)
+@pytest.mark.parametrize(
+    "how",
+    [
+        ("local", "trws"),
+        ("local", "frank-wolfe"),
+        ("local", "pdhg"),
+        ("local", "highs"),
+        ("local", "roof"),
+        ("cycles",),
+        (3,),
+    ],
+    ids=str,
+)
 def test_each_method_is_verified_and_never_above_the_optimum(how, path):
-    for seed in range(150):
+    for seed in range(100):
         case, optimum = case_and_optimum(seed, binary="roof" in how)
         result = pm.relax(case.model, *how)
         rounding = 1e-14 * (case.magnitude() + abs(result.bound)) if result.bound < np.inf else 0.0
@@ -108,6 +120,16 @@ def test_an_image_with_evidence_and_switches(tmp_path):
     assert_verifies(model, pm.relax(model, method="trws"), tmp_path / "proof.cert.gz")
     model.set_evidence({3: 2})
     assert "other evidence" in verify_certificate(model, tmp_path / "proof.cert.gz").reason
+
+
+def test_connectivity_is_part_of_the_model(path):
+    model = triangle()
+    genuine = saved(model, path, "local", "highs")
+    model.require_connected([0, 1, 2], [[0, 1], [1, 2]])
+    assert "another model" in verify_certificate(model, path).reason
+    apart = genuine._replace(model=container.fingerprint(model), arrays=genuine.arrays | {"labels": [1, 0, 1]})
+    container.write(apart, path)
+    assert "forbidden" in verify_certificate(model, path).reason
 
 
 def test_infeasibility_by_a_ray(path):

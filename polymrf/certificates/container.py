@@ -38,17 +38,13 @@ class Certificate(NamedTuple):
 
 
 def fingerprint(model: Model) -> str:
-    """Return a SHA-256 of the merged costs, which have the evidence applied."""
+    """Return a SHA-256 of the merged costs, which have the evidence applied, and the connectivity requirements."""
     graph, digest = model.graph, hashlib.sha256()
-    for part in (
-        [model.n_variables],
-        graph.n_labels,
-        [graph.constant],
-        graph.unary,
-        *graph.pairs,
-        *graph.factors,
-        *graph.tables,
-    ):
+    parts = [model.n_variables, graph.n_labels, graph.constant, graph.unary]
+    parts += [*graph.pairs, *graph.factors, *graph.tables]
+    for needed in model.connectivity:
+        parts += [needed.variables, needed.edges, needed.labels, needed.roots, needed.allow_empty]
+    for part in parts:
         array = np.asarray(part)
         array = np.ascontiguousarray(array, "<f8" if array.dtype.kind == "f" else "<i8").ravel()
         digest.update(array.size.to_bytes(8, "little"))
@@ -63,9 +59,9 @@ def write(certificate: Certificate, path: PathLike) -> None:
     bound, energy = (None if value == math.inf else value for value in (certificate.bound, certificate.energy))
     header = {"model": certificate.model, "bound": bound, "energy": energy, "kind": certificate.kind}
     text = json.dumps(header | {"lengths": {name: len(array) for name, array in arrays.items()}}, allow_nan=False)
-    digest = hashlib.sha256()
+    lines, digest = _MAGIC + _VERSION + f"\n{text}\n".encode(), hashlib.sha256()
     with replacing(path) as scratch, open(scratch, "wb") as file:
-        for part in _MAGIC + _VERSION + b"\n" + text.encode() + b"\n", *(array.data for array in arrays.values()):
+        for part in memoryview(lines), *(array.data for array in arrays.values()):
             digest.update(part)
             file.write(part)
         file.write(digest.digest())

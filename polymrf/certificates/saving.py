@@ -26,7 +26,7 @@ def save_certificate(model: Model, result: Any, path: PathLike) -> None:
     Raises
     ------
     UnsupportedModelError
-        If the bound rests on branch and bound, or on a user's separator or term.
+        If the bound rests on branch and bound, connectivity cuts, or a user's separator or term.
 
     Examples
     --------
@@ -82,7 +82,9 @@ def _multipliers(graph: FactorGraph, duals: Any) -> tuple[str, dict[str, np.ndar
         where = ranges(duals.start[kept], graph.n_labels[duals.variables[kept]])
         return "local", {"moved": duals.values[where] * float(duals.unit)}
     if not hasattr(duals, "cycles") or len(duals.cut_multipliers):
-        raise UnsupportedModelError("The bound rests on a separator or a min-oracle, which a certificate cannot check.")
+        raise UnsupportedModelError(
+            "The bound rests on connectivity cuts, a separator or a min-oracle, which a certificate cannot check."
+        )
     cycles, clusters = duals.cycles, duals.scope_start[len(graph.extremes.least) :]
     if not len(clusters):
         raise Refuted("The multipliers are for other terms.")

@@ -66,6 +66,7 @@ def relax_with_terms(
     options: dict[str, Any] = {"time_limit": time_limit, "max_iterations": max_iterations, "callback": callback}
     with _JoinedTracker(model, tolerance=tolerance, progress=progress, warm_start=warm_start, **options) as tracker:
         graph, allowed = model.graph, supported_labels(model.graph)
+        tracker.ignores_connectivity = bool(model.connectivity)
         given = list(terms) if isinstance(terms, Iterable) else [terms]
         scopes = [_checked_scope(model, term, f"terms[{number}]") for number, term in enumerate(given)]
         if not given or allowed is None:

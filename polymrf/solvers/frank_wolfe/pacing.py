@@ -22,9 +22,8 @@ def typical_cost(graph: FactorGraph, ceiling: float) -> float:
 
 
 def lowers_costs(graph: FactorGraph, ceiling: float) -> bool:
-    return ceiling < 1e295 and (
-        graph.extremes.forbids[graph.n_variables :].any() or graph.extremes.spread.max() > ceiling
-    )
+    extremes = graph.extremes
+    return bool(ceiling < 1e295 and (extremes.forbids[graph.n_variables :].any() or extremes.spread.max() > ceiling))
 
 
 class Pace:
