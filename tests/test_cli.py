@@ -154,3 +154,9 @@ def test_answers_use_the_files_names(tmp_path):
     assert answer["named_labels"] == dict(zip(answer["variable_names"], answer["labels"], strict=True))
     assert '"Bo Li"=' in run("solve feud.csv").stdout and "named_labels" not in fields("solve tri.uai.LG")
     assert re.search("cycle .*Ann", run("check feud.csv --level 2").stdout)
+
+
+def test_reduce_draws_its_circuit(tmp_path):
+    (tmp_path / "tiny.lp").write_text("Minimize\n x + 2 y\nSubject To\n x + y = 1\nEnd\n")
+    assert fields("reduce tiny.lp -o tiny.LG --plot tiny.svg")["objects"] > 0
+    assert "<svg" in (tmp_path / "tiny.svg").read_text()

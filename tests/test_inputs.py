@@ -27,7 +27,6 @@ ROWS = {row["file"]: row for row in expected(("uai/", "wcsp/"))}
         pytest.param("uai/dialects/grid4x4.uai", id="potentials"),
         pytest.param("uai/dialects/grid4x4.UAI.LG", id="the same bytes as logarithms"),
         pytest.param("uai/promedas/Promedas_70.uai", id="evidence with no sample count"),
-        pytest.param(min((name for name in ROWS if "/objdet/" in name), default=""), id="entries up to 1e101"),
     ],
 )
 def test_real_files_have_their_published_local_bounds(name):
@@ -40,6 +39,13 @@ def test_real_files_have_their_published_local_bounds(name):
 @pytest.mark.parametrize("name", ["uai/dialects/1cb6.LG.xz", "wcsp/zebra.wcsp"])
 def test_real_files_have_their_published_optima(name):
     assert pm.solve(pm.read(DATA / name)).energy == pytest.approx(float(ROWS[name]["optimum"]), abs=1e-4)
+
+
+@needs_data
+def test_potentials_from_1e_minus_100_to_1e101():
+    name = "uai/objdet/ObjectDetection_11.uai.xz"
+    result = pm.relax(pm.read(DATA / name), method="trws", max_iterations=5)
+    assert -np.inf < result.bound <= float(ROWS[name]["best_known"]) and result.energy < np.inf
 
 
 @needs_data
@@ -100,6 +106,14 @@ def test_the_hard_triangle_has_a_feasible_local_lp_and_no_nan():
     result = pm.relax(triangle(agree=np.inf), method="highs")
     assert (result.relaxation_value, result.marginals.tolist()) == (0, [[0.5, 0.5]] * 3)
     assert not np.isnan([result.gap, *result.history.bound, *result.history.energy]).any()
+
+
+def test_a_gap_below_one_proves_nothing_when_costs_are_not_whole():
+    rng, model = np.random.default_rng(0), pm.Model()
+    edges = pm.grid_edges(model.add_variables((60, 60)))
+    model.add_pairwise(edges, pm.Potts(1e-9 * rng.normal(size=len(edges))))
+    result = pm.solve(model, callback=lambda row: True)
+    assert result.status == "unproved"
 
 
 def test_k4_has_three_different_values():

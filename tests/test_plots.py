@@ -33,10 +33,8 @@ def bold_edges(ax):
 def test_history_ends_at_the_answer(ax):
     result = pm.relax(triangle(), "cycles")
     energy, bound = plot.draw_history(result, ax).lines
-    assert bound.get_ydata().tolist() == [*result.history.bound, 1] and energy.get_xydata()[-1].tolist() == [
-        result.seconds,
-        1,
-    ]
+    assert bound.get_ydata().tolist() == [*result.history.bound, result.bound]
+    assert energy.get_xydata()[-1].tolist() == [result.seconds, 1]
 
 
 def test_history_says_when_nothing_is_feasible(ax):

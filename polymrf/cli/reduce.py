@@ -1,13 +1,16 @@
 """The command `reduce`."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 import polymrf
+from polymrf.cli.batch import Job, write_outputs
 from polymrf.cli.options import format_option, json_option, output_option, time_limit_option
+from polymrf.cli.outputs import planned_outputs, plot_option, save_plot
 from polymrf.cli.report import report
 from polymrf.errors import InputError
 
@@ -28,6 +31,7 @@ from polymrf.errors import InputError
 @click.option("--grid", is_flag=True, help="Embed the model in a 4-connected grid, numbered row by row.")
 @time_limit_option
 @format_option
+@plot_option("the circuit, of up to 400 objects")
 @json_option
 def reduce(
     file: str,
@@ -35,6 +39,7 @@ def reduce(
     solve: bool,
     time_limit: float | None,
     file_format: str | None,
+    plot: str | None,
     as_json: bool,
     **variant: Any,
 ) -> None:
@@ -44,6 +49,7 @@ def reduce(
     """
     if Path(file).resolve() == Path(output).resolve():
         raise InputError(f"The output would overwrite {file}.")
+    job = Job(file, planned_outputs((file,), {"plot": plot}, [output])[0])
     reduction = polymrf.reduce_lp(polymrf.read_lp(file, file_format), **variant)
     polymrf.write(reduction.model, output)
     fields: dict[str, Any] = {
@@ -64,3 +70,6 @@ def reduce(
         objective = None if math.isnan(answer.objective) else answer.objective
         fields |= {"status": answer.status, "objective": objective, "x": answer.x, "reason": answer.reason}
     report(fields, as_json)
+    writers = {"plot": lambda path: save_plot(partial(polymrf.plot.draw_circuit, reduction.circuit), path, (12, 12))}
+    if unwritten := write_outputs(job, writers):
+        raise InputError(unwritten[0])

@@ -69,9 +69,10 @@ def draw_labelling(labels: Result | ArrayLike, grid: ArrayLike | None = None, ax
     >>> draw_labelling([0, 1, 1, 2], (2, 2), Figure().add_subplot()).images[0].get_array().tolist()
     [[0, 1], [1, 2]]
     """
-    if isinstance(labels, Result) and labels.labels is None:
+    given = labels.labels if isinstance(labels, Result) else labels
+    if given is None:
         raise InputError("The result has no feasible labelling to draw.")
-    values = integer_array(labels.labels if isinstance(labels, Result) else labels, "labels")
+    values = integer_array(given, "labels")
     image = _on_grid(values, grid)
     ax, count = axes_or_new(ax), int(values.max()) + 1
     from matplotlib import colormaps
@@ -120,7 +121,9 @@ def _on_grid(values: np.ndarray, grid: ArrayLike | None) -> np.ndarray:
     variables = np.arange(values.size).reshape(values.shape) if grid is None else integer_array(grid, "grid")
     if grid is not None and variables.shape == (2,):
         if variables.min() < 1 or variables.prod() != values.size:
-            raise InputError(f"A grid of shape {tuple(variables.tolist())} does not hold {values.size:,} variables.")
+            raise InputError(
+                f"A grid of shape ({variables[0]}, {variables[1]}) does not hold {values.size:,} variables."
+            )
         variables = np.arange(values.size).reshape(variables)
     if variables.ndim != 2 or not variables.size:
         raise InputError("grid must be a two-dimensional array of variables, or a shape (rows, columns).")

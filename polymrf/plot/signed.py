@@ -106,7 +106,7 @@ def _around(graph: SignedGraph, centre: list[int]) -> tuple[SignedGraph, np.ndar
     """Put these vertices on a circle, where no edge among them hides another, and the rest outside it."""
     shown = np.arange(graph.n_vertices)
     if graph.n_vertices > MOST_VERTICES:
-        graph = graph.subgraph(np.isin(graph.edges, centre).any(axis=1))
+        graph = graph.subgraph(np.isin(graph.edges[:, 0], centre) | np.isin(graph.edges[:, 1], centre))
         shown = np.unique(graph.edges)
     places = np.full(graph.n_vertices, np.nan, complex)  # NaN is not drawn
     places[shown] = _layout(SignedGraph(len(shown), np.searchsorted(shown, graph.edges), graph.negative)) @ [1, 1j]
