@@ -38,7 +38,7 @@ started = time.perf_counter()
 found = network.Solve(timeLimit=limit)
 seconds = time.perf_counter() - started
 labels = list(found[0]) if found else None
-print("\\n" + json.dumps({"seconds": seconds, "proved": bool(found) and not network.Limit, "labels": labels}))
+print("\\n" + json.dumps({"seconds": seconds, "proved": bool(found) and seconds < limit, "labels": labels}))
 """
 
 

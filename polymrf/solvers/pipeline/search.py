@@ -73,10 +73,13 @@ def search_combinatorially(graph: FactorGraph, tracker: SearchTracker) -> None:
     affordable, start = min(tracker.remaining * _WORK_A_SECOND, _MOST_WORK), None
     moving = min(tracker.remaining / 15, _MOVING_SECONDS_AN_ENTRY * graph.entry_start[-1])
     if enumeration_work(graph) > _MOST_WORK and not tracker.should_stop():
-        eliminate_all(graph, Turn(tracker), affordable)
+        if graph.n_factors:
+            eliminate_all(graph, Turn(tracker), affordable)
         improve_labelling(graph, Turn(tracker), moving)
         start = tighten_dual(graph, Turn(tracker), min(tracker.remaining / 3, _TIGHTENING_SECONDS))
         improve_labelling(graph, Turn(tracker), moving, seed=1)
+        if not graph.n_factors and not tracker.should_stop():  # cycles have had their chance to be quicker
+            eliminate_all(graph, Turn(tracker), affordable)
     search_depth_first(graph, Turn(tracker), start=start)
     improve_labelling(graph, Turn(tracker), seed=2)
 

@@ -66,7 +66,7 @@ class Child(SearchTracker):
     def __init__(self, model: Model, parent: SearchTracker, tolerance: float, seconds: float | None = None) -> None:
         super().__init__(model, tolerance=tolerance, time_limit=seconds, threads=parent.threads)
         self.parent, self.lock = parent, parent.lock
-        self.limited = parent.limited or seconds is not None
+        self.limited = parent.limited or (seconds is not None and seconds < math.inf)
 
     @property
     def remaining(self) -> float:
