@@ -13,13 +13,15 @@ from polymrf.solvers.clusters.tightened import Tightened
 from polymrf.solvers.depth_first.share import Share, settled_at_once
 from polymrf.solvers.depth_first.whole import (
     MOST_ENTRIES,
-    ceiling_of,
     cutoff_of,
     fits_in_tables,
     offer_whole_bound,
+    too_coarse,
     whole_costs,
 )
 from polymrf.solvers.local_search import improved
+from polymrf.solvers.moves.fusion import crossed
+from polymrf.solvers.moves.landscape import landscape_of
 from polymrf.solvers.tracker import Tracker
 
 __all__ = ["Tightened", "tighten_dual"]
@@ -28,7 +30,7 @@ _ITERATIONS, _EVEN_SWEEPS = 20, 3
 _FEWEST_GROUPS, _FEWEST_ENTRIES = 20, 100_000  # that a round may add
 _WINDOW, _STALL = 5, 0.03  # so many rounds must close this share of the gap
 _WORTH_DROPPING = 0.1  # share of the labels
-_REFINEMENT = 2**10
+_EXPOSING_ROUND, _MOST_EXPOSED = 4, 30_000
 
 
 def tighten_dual(graph: FactorGraph, tracker: Tracker, seconds: float | None = None) -> Tightened | None:
@@ -55,9 +57,8 @@ def tighten_dual(graph: FactorGraph, tracker: Tracker, seconds: float | None = N
     while not (share.over() or ascent.closed or ascent.stalled):
         ascent.run_round()
         tracker.record()
-        costs = ascent.regions.costs
-        if ceiling_of(graph, tracker) * _REFINEMENT < costs.top * costs.unit and not share.over():
-            ascent = _Ascent(graph, tracker, share)  # a far better labelling allows a far finer unit
+        if too_coarse(graph, tracker, ascent.regions.costs) and not share.over():
+            ascent = _Ascent(graph, tracker, share)
     return ascent.result()
 
 
@@ -67,7 +68,7 @@ class _Ascent:
         self.regions = Regions(whole_costs(graph, tracker))
         self.plan = plan_of(self.regions.costs, self.regions.links)
         self.bound, self.cutoff, self.bounds = 0, cutoff_of(graph, tracker, self.regions.costs), [0]
-        self.rng = np.random.default_rng(0)
+        self.rng, self.land = np.random.default_rng(0), landscape_of(graph, tracker.excess)
 
     @property
     def closed(self) -> bool:
@@ -79,6 +80,9 @@ class _Ascent:
         return len(self.bounds) > _WINDOW and self.bound - self.bounds[-1 - _WINDOW] <= _STALL * gap
 
     def run_round(self) -> None:
+        if len(self.bounds) == _EXPOSING_ROUND and 0 < self.graph.n_factors <= _MOST_EXPOSED:
+            self.regions.expose_pairs()
+            self.plan = plan_of(self.regions.costs, self.regions.links)
         if len(self.bounds) > 1:
             self._add_clusters()
         for iteration in range(1, _ITERATIONS + 1):
@@ -111,7 +115,8 @@ class _Ascent:
 
     def _round(self) -> None:
         labels = self._snapshot().decode(greedy_labels(self.regions.costs))
-        self.tracker.offer_labels(improved(self.graph, labels))
+        labels, best = improved(self.graph, labels), self.tracker.labels
+        self.tracker.offer_labels(labels if best is None else crossed(self.land, best, labels))
         self.cutoff = min(self.cutoff, cutoff_of(self.graph, self.tracker, self.regions.costs))
 
     def _drop_labels(self) -> None:
@@ -137,5 +142,5 @@ class _Ascent:
             if size <= room or (not chosen and size <= min(8 * room, MOST_ENTRIES - len(costs.cost))):
                 chosen, room = chosen + group, room - size
         if chosen:
-            self.regions.add_triplets(chosen)
+            self.regions.add_clusters(chosen)
             self.plan = plan_of(self.regions.costs, self.regions.links)

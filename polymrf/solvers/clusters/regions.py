@@ -12,6 +12,7 @@ from polymrf.kernels import kernel
 from polymrf.solvers.depth_first.whole import WholeCosts, table_starts
 
 Scope = tuple[int, ...]
+_LARGEST_EXPOSED = 5
 
 
 class Regions:
@@ -26,14 +27,18 @@ class Regions:
         self._tie_overlaps()
         self._lay_out(list(range(n, len(self._scopes))))
 
-    def add_triplets(self, triplets: Iterable[Scope]) -> None:
-        """Tie these increasing triplets to all their pairs, adding at cost zero the regions that are missing."""
+    def add_clusters(self, clusters: Iterable[Scope]) -> None:
+        """Tie these increasing scopes to all their pairs, adding at cost zero the regions that are missing."""
         changed = []
-        for triplet in triplets:
-            for scope in (*itertools.combinations(triplet, 2), triplet):
+        for cluster in clusters:
+            for scope in (*itertools.combinations(cluster, 2), cluster):
                 self._add(scope)
                 changed.append(self.number[scope])
         self._lay_out(sorted(set(changed)))
+
+    def expose_pairs(self) -> None:
+        """Give the pairs within small factors regions of their own, so that cycles through factors can be found."""
+        self.add_clusters([scope for scope in self._scopes if 2 < len(scope) <= _LARGEST_EXPOSED])
 
     def keep_labels(self, kept: np.ndarray) -> None:
         """Drop from every table the labels not in this mask, which leaves each variable at least one."""

@@ -18,6 +18,7 @@ from polymrf.solvers.depth_first.whole import (
     cutoff_of,
     fits_in_tables,
     offer_whole_bound,
+    too_coarse,
     whole_costs,
 )
 from polymrf.solvers.tracker import Tracker
@@ -28,8 +29,7 @@ _SLICE_SECONDS = 0.04
 _QUICK_ENUMERATION, _PARTS = 2e10, 8
 _DOLL_SLICE = 500_000
 # Dolls are opened while the work they seem to need is below this much for each second the search has run.
-_DOLL_PATIENCE = 2e9
-_REFINEMENT = 16  # costs are rounded afresh once a better labelling allows a unit this much finer
+_DOLL_PATIENCE = 3e8
 
 
 class Start(Protocol):
@@ -102,14 +102,15 @@ def _branch(graph: FactorGraph, tracker: Tracker, share: Share, executor: Execut
     frontier.cutoff = costs.top if start is None else start.cutoff
     margin = min(tracker.tolerance, 1 / (costs.top * costs.unit) if graph.integral else 1) / 2
     dolls, began, offered, slices = None, tracker.elapsed, None, 0
-    while not share.over() and ceiling_of(graph, tracker) * _REFINEMENT > costs.top * costs.unit:
+    while not share.over() and not too_coarse(graph, tracker, costs):
         frontier.cutoff, slices = min(frontier.cutoff, cutoff_of(graph, tracker, costs)), slices + 1
         if slices == 2:  # most searches are over before this, and need not pay for a second copy of the costs
             dolls = Dolls(whole_costs(graph, tracker, len(graph.extremes.least)), margin)
         patience = _DOLL_PATIENCE * (tracker.elapsed - began)
         opening = dolls if dolls is not None and dolls.left and dolls.work_ahead <= patience else None
         _run_slice(frontier, opening, 1 if slices == 1 else tracker.threads, executor)
-        if frontier.labels is not offered and (offered := frontier.labels) is not None:
+        if frontier.labels is not None and frontier.labels is not offered:
+            offered = frontier.labels
             tracker.offer_labels(offered if start is None else start.decode(offered))
         offer_whole_bound(graph, tracker, costs, frontier.bound, "depth-first search")
         if opening is not None:

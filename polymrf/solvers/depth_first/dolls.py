@@ -107,7 +107,7 @@ def _hopeless(table: np.ndarray, first: int, reach: int, room: int) -> bool:
 
 @kernel(allocates=False, inline=True)
 def _less_margin(cost: int, margin: float) -> int:
-    return cost - np.int64(cost * margin)
+    return cost - int(cost * margin)
 
 
 @kernel(allocates=False)

@@ -142,7 +142,7 @@ def _least_in_pair(net: Network, slot: int, label: int, full: int) -> int:
     return least
 
 
-@kernel(allocates=False, inline=True)
+@kernel(allocates=False)
 def _least_in_factor(net: Network, slot: int, label: int, full: int) -> int:
     cells, slots, places = net.cells, net.slots, net.scratch
     first, end, least = slots[slot, FIRST], slots[slot, END], 4 * DEAD

@@ -12,7 +12,8 @@ from polymrf.model import FactorGraph
 from polymrf.solvers.tracker import Tracker
 
 MOST_ENTRIES, MOST_TERMS = 30_000_000, 200_000
-_BITS = 53  # a float holds such numbers exactly
+_REFINEMENT = 16
+_BITS = 53  # a float holds numbers of this size exactly
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +104,15 @@ def cutoff_of(graph: FactorGraph, tracker: Tracker, costs: WholeCosts) -> int:
         # The tracker rounds a bound up to a whole cost, and wants no whole cost left in the gap.
         return max(best - int(1 / costs.unit) + 1, 0)
     return best - int(best * margin)
+
+
+def too_coarse(graph: FactorGraph, tracker: Tracker, costs: WholeCosts) -> bool:
+    """Whether rounding may stand in the way of a proof, and a better labelling now allows a much finer unit."""
+    lost = 0.0 if graph.integral and costs.unit <= 1 else len(graph.extremes.least) * costs.unit
+    return (
+        4 * lost > tracker.tolerance * tracker.excess
+        and _REFINEMENT * ceiling_of(graph, tracker) < costs.top * costs.unit
+    )
 
 
 def offer_whole_bound(

@@ -55,12 +55,8 @@ class _Search:
     def __init__(self, graph: FactorGraph, tracker: Tracker, share: Share, rng: np.random.Generator) -> None:
         self.graph, self.tracker, self.share, self.rng = graph, tracker, share, rng
         self.land = landscape_of(graph, tracker.excess)
-        cheapest = tracker.labels is None
-        self.labels = (
-            padded_rows(1 / (1 + self.land.unary / self.land.penalty), graph.n_labels).argmax(axis=1)
-            if cheapest
-            else tracker.labels
-        )
+        cheapest = padded_rows(2 - self.land.unary / self.land.penalty, graph.n_labels).argmax(axis=1)
+        self.labels: np.ndarray = cheapest if tracker.labels is None else tracker.labels
         n_entries, is_sparse = graph.entry_start[-1], len(self.land.scope) <= _SPARSE_DEGREE * graph.n_variables
         self.is_sparse, self.restart_share = is_sparse, 0.05 if is_sparse else 1.0
         self.grows_forests = is_sparse and n_entries <= _MOST_FOREST_ENTRIES

@@ -1,4 +1,4 @@
-"""Freeing a few nearby variables and searching them exactly, which crosses hard constraints that single moves cannot."""
+"""Freeing a few nearby variables and searching them exactly, which gets past constraints that block single moves."""
 
 import numpy as np
 from scipy import sparse
