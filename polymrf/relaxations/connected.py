@@ -117,7 +117,7 @@ def _separators(edges: np.ndarray, chance: np.ndarray, budget: Budget) -> Iterat
     n, peaks = len(chance), _peaks(edges, chance)
     support = edges[(chance[edges] > 0).all(axis=1)]
     # Vertex v is the arc from v to n + v.
-    arcs = np.concatenate([np.arange(n)[:, None] + [0, n], support + [n, 0], support[:, ::-1] + [n, 0]])
+    arcs = np.concatenate([np.arange(n)[:, None] + [0, n], np.add(support, [n, 0]), np.add(support[:, ::-1], [n, 0])])
     capacity, count = np.append(chance, np.full(2 * len(support), np.inf)), 0
     for place, one in enumerate(peaks):
         for other in peaks[place + 1 :]:

@@ -28,14 +28,29 @@ def test_several_labels_and_requirements_match_brute_force():
         assert_solves(model := general(seed), optimum(model))
 
 
-def test_bounds_hold_without_the_help_of_a_good_labelling(monkeypatch):
+@pytest.mark.parametrize("with_ascent", [True, False])
+def test_bounds_hold_without_the_help_of_a_good_labelling(monkeypatch, with_ascent):
     """With the best labelling in hand, a bound that is too high would go unseen."""
-    models = [attractive(seed, (4, 5)) for seed in range(25)]
-    optima = [pm.local_polytope(model, integer=True).solve().objective for model in models]
     monkeypatch.setattr(rooted.RootedSearch, "_search_labels", lambda *_: None)
     monkeypatch.setattr(rooted.Trees, "grown", lambda self, root, _: self.completed(root, self.network.prize < 0))
-    for model, best in zip(models, optima, strict=True):
-        assert_solves(model, best)
+    if not with_ascent:
+        monkeypatch.setattr(rooted, "ascend", lambda *args, ascend=rooted.ascend: ascend(*args[:3], 0.0, *args[4:]))
+    edges, random = pm.grid_edges(np.arange(16).reshape(4, 4)), np.random.default_rng(0)
+    every = (np.arange(2**16)[:, None] >> np.arange(16)) & 1
+    piece = np.where(every, np.arange(1, 17), 0)
+    for u, v in np.tile(edges, (10, 1)):
+        piece[:, u] = np.maximum(piece[:, u], piece[:, v] * every[:, u])
+        piece[:, v] = np.maximum(piece[:, v], piece[:, u] * every[:, v])
+    every = every[(piece == piece.max(axis=1, keepdims=True) * every).all(axis=1)]
+    assert len(every) == 11507  # the 11,506 connected subgraphs of this grid, and the empty set
+    for _ in range(60):
+        costs, weights = random.uniform(0, 3, 16), random.uniform(0, random.choice([0, 0.5, 1.5]), len(edges))
+        costs[random.choice([0, 3, 12, 15, 1, 7, 14, 8], 5)] = -random.uniform(3, 15, 5)
+        model = pm.Model()
+        model.add_unary(model.add_variables(16), np.outer(costs, [0, 1]))
+        model.add_pairwise(edges, pm.Potts(weights))
+        model.require_connected(range(16), edges)
+        assert_solves(model, (every @ costs + (every[:, edges[:, 0]] != every[:, edges[:, 1]]) @ weights).min())
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1e12])

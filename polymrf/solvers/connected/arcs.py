@@ -4,17 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
 
 from polymrf.budget import Budget
-from polymrf.kernels import kernel
-from polymrf.model.connectivity import pieces
 from polymrf.polyhedra import LinearProgram
 from polymrf.polyhedra.duality import dual_bound
 from polymrf.relaxations.connected import WORTH_CUTTING, separate_pair
 from polymrf.relaxations.cuts import Cuts
 from polymrf.solvers.connected.network import Network
 
-_LEVEL = 1e-7
+_UNUSED = 1e-7
 _CREEP = 1e-5  # extra capacity that makes a cut with few arcs the cheapest
 _MOST_CREEPING = 20_000  # arcs
 
@@ -57,6 +56,9 @@ class ArcForm:
         self.program.add_matrix((chosen - self.entering)[others], 0.0, np.where(on_tree[others], 0.0, np.inf))
         passing = np.flatnonzero((network.prize == 0) & (np.diff(self.entering.indptr) > 0))
         self.program.add_matrix((_gather(self.tail, n) @ tree - self.entering)[passing], 0.0)
+        #: Edges that the tree is taken to use whenever it has both ends, which is safe while they hold no cycle.
+        self.preferred: set[int] = set()
+        self._joined = DisjointSet()
         self.rounding = 2.0**-48 * self.program.offset
 
     def point(self, values: np.ndarray, budget: Budget) -> Values:
@@ -81,17 +83,8 @@ class ArcForm:
 
     def own_cuts(self, point: Values) -> list[Cuts]:
         values = self.lift @ point.x
-        m = len(self.network.tail)
-        tree, chosen = values[:m], values[2 * m :]
-        found = self._directed_cuts(tree, chosen, point.budget)
-        if self.coupled.any():
-            found += self._plateau_cuts(tree, chosen, point.budget)
-        distinct = list({columns.tobytes(): columns for columns in found}.values())
-        start = np.cumsum([0, *map(len, distinct)])
-        signs = np.ones(start[-1])
-        signs[start[1:] - 1] = -1.0
-        layout = signs, np.concatenate([np.zeros(0, np.int64), *distinct]), start
-        return [self._two_cycles(tree), self.lifted(sparse.csr_array(layout, shape=(len(distinct), len(values))))]
+        tree = values[: len(self.coupled)]
+        return [self._two_cycles(tree), self._pair_cuts(values), self._directed_cuts(values, point.budget)]
 
     def _two_cycles(self, tree: np.ndarray) -> Cuts:
         """An arc leaves a vertex only if the tree came in by another edge."""
@@ -102,103 +95,46 @@ class ArcForm:
         matrix.eliminate_zeros()
         return Cuts(matrix, 0.0)
 
-    def _directed_cuts(self, tree: np.ndarray, chosen: np.ndarray, budget: Budget) -> list[np.ndarray]:
-        """Return each cut's columns, its terminal's last."""
-        n, found, ends = self.network.size, [], np.column_stack([self.tail, self.head])
-        for terminal, inside in _weak_sides(n, ends, tree[self.arcs], self.root, self.terminals, chosen, budget):
-            found.append(np.append(self.arcs[inside[self.head] & ~inside[self.tail]], 2 * len(tree) + terminal))
-        return found
+    def _pair_cuts(self, values: np.ndarray) -> Cuts:
+        """The tree enters a preferred edge's ends at most once, and only if one of them is chosen.
 
-    def _plateau_cuts(self, tree: np.ndarray, chosen: np.ndarray, budget: Budget) -> list[np.ndarray]:
-        """Stop the LP from spreading a path thinly over a band, whose inside pays for no boundary.
-
-        Vertices of equal value that couplings join are chosen together, so between them they carry only that value.
+        Without this, two paths side by side at one half each would share their boundary.
         """
-        network, m = self.network, len(tree)
-        level = self.coupled[::2] & (np.abs(chosen[network.edges] @ [1, -1]) < _LEVEL)
-        fractional = (chosen > _LEVEL) & (chosen < 1 - _LEVEL) & (network.prize == 0)
-        plateau = pieces(network.edges[level], fractional)
-        count = plateau.max() + 1
-        wide = np.flatnonzero(np.bincount(plateau) > 1)
-        if not len(wide):
-            return []
-        exit_of, height = np.arange(count), np.zeros(count)
-        exit_of[wide], height[plateau] = count + np.arange(len(wide)), chosen
-        between = np.flatnonzero(plateau[self.tail] != plateau[self.head])
-        tails, heads = exit_of[plateau[self.tail[between]]], plateau[self.head[between]]
-        ends = np.column_stack([np.append(tails, wide), np.append(heads, exit_of[wide])])
-        capacity, found = np.append(tree[self.arcs[between]], height[wide]), []
-        terminal_of = dict(zip(plateau[self.terminals], self.terminals, strict=True))
-        sizes, targets = count + len(wide), plateau[self.terminals]
-        for target, inside in _weak_sides(sizes, ends, capacity, plateau[self.root], targets, height, budget):
-            severed = (inside[exit_of] & ~inside[:count])[plateau]
-            crossing = inside[heads] & ~inside[tails]
-            needed = np.zeros(network.size, np.bool_)
-            needed[self.tail[between[inside[heads]]]] = True
-            if severed.any():
-                forest = _forest(*network.star, network.tail, self.coupled, plateau, needed & severed)
-                found.append(np.concatenate([self.arcs[between[crossing]], forest, [2 * m + terminal_of[target]]]))
-        return found
+        network, m, picked = self.network, len(self.coupled), []
+        edges = np.flatnonzero(self.coupled[::2] & (network.prize[network.edges] == 0).all(axis=1))
+        (u, v), inflow = network.edges[edges].T, np.bincount(network.head, values[:m], network.size)
+        terms = np.array([2 * m + v, m + 2 * edges, 2 * edges, 2 * edges + 1])
+        slack = values[terms].sum(axis=0) - inflow[u] - inflow[v]
+        for place in np.argsort(slack)[: np.count_nonzero(slack < -WORTH_CUTTING)]:
+            self._joined.add(u[place])
+            self._joined.add(v[place])
+            if edges[place] in self.preferred or self._joined.merge(u[place], v[place]):
+                self.preferred.add(edges[place])
+                picked.append(place)
+        matrix = sum((self.lift[term[picked]] for term in terms), -self.entering[u[picked]] - self.entering[v[picked]])
+        matrix.eliminate_zeros()
+        return Cuts(matrix, 0.0)
 
-
-def _weak_sides(
-    size: int, ends: np.ndarray, capacity: np.ndarray, root: int, targets: np.ndarray, need: np.ndarray, budget: Budget
-) -> list[tuple[int, np.ndarray]]:
-    """Find masks that hold a target, and that less than it needs can enter from the root."""
-    used, found = capacity > _LEVEL, []
-    support, covered = (ends[used], capacity[used]), np.zeros(size, np.bool_)
-    for target in targets[np.argsort(-need[targets], kind="stable")]:
-        if need[target] <= WORTH_CUTTING or covered[target] or budget.exhausted():
-            continue
-        value, _, near_target = separate_pair(size, *support, root, target)
-        if value < need[target] - WORTH_CUTTING:
-            found.append((target, near_target))
-            covered |= near_target
-            if len(ends) <= _MOST_CREEPING:
-                found.append((target, separate_pair(size, ends, capacity + _CREEP, root, target)[2]))
-    return found
+    def _directed_cuts(self, values: np.ndarray, budget: Budget) -> Cuts:
+        """As much of the tree must enter a set as any terminal in it is chosen."""
+        n, m = self.network.size, len(self.coupled)
+        ends, capacity, chosen = np.column_stack([self.tail, self.head]), values[self.arcs], values[2 * m :]
+        support, covered, rows = (ends[capacity > _UNUSED], capacity[capacity > _UNUSED]), np.zeros(n, np.bool_), []
+        for terminal in self.terminals[np.argsort(-chosen[self.terminals], kind="stable")]:
+            if chosen[terminal] <= WORTH_CUTTING or covered[terminal] or budget.exhausted():
+                continue
+            value, _, inside = separate_pair(n, *support, self.root, terminal)
+            if value < chosen[terminal] - WORTH_CUTTING:
+                covered, sides = covered | inside, [inside]
+                if len(ends) <= _MOST_CREEPING:
+                    sparsest = separate_pair(n, ends, capacity + _CREEP, self.root, terminal)[2]
+                    sides += [sparsest] * (not np.array_equal(sparsest, inside))
+                rows += [np.append(self.arcs[side[self.head] & ~side[self.tail]], 2 * m + terminal) for side in sides]
+        columns = np.concatenate([np.zeros(0, np.int64), *rows])
+        layout = np.where(columns < m, 1.0, -1.0), columns, np.cumsum([0, *map(len, rows)])
+        return self.lifted(sparse.csr_array(layout, shape=(len(rows), len(values))))
 
 
 def _gather(rows: np.ndarray, n_rows: int) -> sparse.csr_array:
     """Return the matrix that adds row i of another into row ``rows[i]``."""
     return sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape=(n_rows, len(rows)))
-
-
-@kernel
-def _forest(
-    first: np.ndarray,
-    arcs: np.ndarray,
-    heads: np.ndarray,
-    tail: np.ndarray,
-    coupled: np.ndarray,
-    plateau: np.ndarray,
-    needed: np.ndarray,
-) -> np.ndarray:
-    """Return columns that sum to 1 or more if a needed vertex is chosen: a vertex of each plateau, and arcs to it."""
-    n, m = len(plateau), len(arcs)
-    via, served, queue, columns = (
-        np.full(n, -2),
-        np.zeros(n, np.bool_),
-        np.empty(2 * n + 1, np.int64),
-        np.empty(n, np.int64),
-    )
-    count = 0
-    for start in range(n):
-        if not needed[start] or via[start] > -2:
-            continue
-        via[start], served[start], columns[count], count = -1, True, 2 * m + start, count + 1
-        low, high, queue[n] = n, n + 1, start
-        while low < high:
-            vertex, low = queue[low], low + 1
-            step = vertex
-            while needed[vertex] and not served[step]:
-                served[step], columns[count], count, step = True, m + (via[step] ^ 1), count + 1, tail[via[step]]
-            for slot in range(first[vertex], first[vertex + 1]):
-                other = heads[slot]
-                if coupled[arcs[slot]] and plateau[other] == plateau[start] and via[other] == -2:
-                    via[other] = arcs[slot]
-                    if needed[other]:  # these go first, so that the forest stays among them
-                        low, queue[low - 1] = low - 1, other
-                    else:
-                        queue[high], high = other, high + 1
-    return columns[:count]

@@ -17,7 +17,7 @@ from polymrf.solvers.cutting import CuttingPlanes, Round, affords
 from polymrf.solvers.tracker import Tracker
 
 _ROUNDING = 2.0**-41  # the share of a bound that is given up for the rounding in flows and in the ascent
-_RETRIES, _SEED_NONZEROS = 4, 2_000_000
+_RETRIES, _LOGGED_NONZEROS, _SEED_NONZEROS = 4, 4_000_000, 400_000
 _WORTH_RESTARTING, _PATIENCE = 0.3, 15
 
 
@@ -98,7 +98,8 @@ class RootedSearch:
     def _branch(self, case: Case) -> None:
         """Cut at the root of the search, and start again if its reduced costs shrink the case. Otherwise, branch."""
         network, tracker, root = case.network, self.tracker, case.root
-        seeds = ascend(network, root, case.usable, np.inf, tracker, _SEED_NONZEROS).rows
+        seeds = ascend(network, root, case.usable, np.inf, tracker, _LOGGED_NONZEROS).rows
+        seeds = seeds[:: 1 + seeds.nnz // _SEED_NONZEROS]  # consecutive cuts differ little, and dense rows slow HiGHS
         if not affords(tracker, 10.0 * case.usable.sum() + seeds.nnz):
             return
         form: Any = ArcForm(network, root, case.usable, 2 * self._slack(network.base))
@@ -124,15 +125,16 @@ class RootedSearch:
         while (last := loop.solve(tracker)).point is not None and last.duals is not None:
             heuristic(last)
             case.bound = max(case.bound, last.bound)
-            self._report(np.inf)
+            self._report(np.inf, "branch and cut")
             tracker.record()
             if settles(tracker, case.bound) or tracker.should_stop():
                 break
-            bound, reduced = form.reduced_costs(last.duals)
-            useful = _useful_arcs(case, reduced, self._slack(bound))
-            if len(useful) < _WORTH_RESTARTING * case.usable.sum():
-                _shrink(case, useful)
-                return True
+            if not form.preferred:  # or the arcs kept would serve only the trees that prefer those edges
+                bound, reduced = form.reduced_costs(last.duals)
+                useful = _useful_arcs(case, reduced, self._slack(bound))
+                if len(useful) < _WORTH_RESTARTING * case.usable.sum():
+                    _shrink(case, useful)
+                    return True
             gaps.append(tracker.excess - last.bound)
             if (len(gaps) > _PATIENCE and gaps[-1] > 0.95 * gaps[-1 - _PATIENCE]) or not loop.tighten(last):
                 break
@@ -157,10 +159,10 @@ class RootedSearch:
     def _safe(self, bound: float) -> float:
         return bound * (1 - _ROUNDING)
 
-    def _report(self, rest: float) -> None:
+    def _report(self, rest: float, stage: str = "dual ascent") -> None:
         """Offer the least bound over the cases, given one on the roots not yet tried."""
         bound = min(self._safe(min(rest, self.settled, *[case.bound for case in self.cases])), self.tracker.excess)
-        self.tracker.offer_bound(bound, "dual ascent", source="search")
+        self.tracker.offer_bound(bound, stage, source="search")
 
 
 def _useful_arcs(case: Case, reduced: np.ndarray, slack: float) -> np.ndarray:
