@@ -123,3 +123,14 @@ def test_nested_reductions_agree_with_dynamic_programming(monkeypatch):
     monkeypatch.setattr(pipeline, "_QUICK_WORK", 0)
     for seed in range(24):
         check_nested(seed)
+
+
+@pytest.mark.parametrize("n_colours", [2, 3])
+def test_the_mip_takes_penalties_for_constraints_only_where_they_can_be_met(n_colours):
+    rng, model = np.random.default_rng(0), pm.Model()
+    x = model.add_variables(9, n_colours)
+    model.add_unary(x, rng.random((9, n_colours)))
+    model.add_pairwise(np.column_stack([x, np.roll(x, 1)]), 100 * np.eye(n_colours))
+    exact, result = run_stage(eliminate_all, model), run_stage(search_mip, model)
+    assert (exact.energy > 100) == (n_colours == 2)
+    assert result.status == "optimal" and result.energy == pytest.approx(exact.energy)

@@ -106,7 +106,7 @@ def shrink(graph: FactorGraph, tracker: SearchTracker, then: Stage, share: float
         return True
     # Moving costs about would hide constraints from the search that makes the most of them.
     if graph.entry_start[-1] >= _WORTH_CONFINING and not mostly_forbids(graph, tracker.excess):
-        confine(balanced, Turn(tracker, tracker.remaining / 3), then)
+        confine(balanced, Turn(tracker, 0.7 * tracker.remaining), then)
     return False
 
 
@@ -127,7 +127,7 @@ def _bound(graph: FactorGraph, tracker: SearchTracker, _: Stage) -> bool:
 def _pass_messages(graph: FactorGraph, tracker: SearchTracker) -> None:
     """Be patient where no other stage can raise the bound."""
     if _can_write_out(graph, tracker):
-        trws(graph, Turn(tracker, tracker.remaining / 5), _IMPATIENCE)
+        trws(graph, Turn(tracker, tracker.remaining / 6), _IMPATIENCE)
     else:
         trws(graph, Turn(tracker, 0.7 * tracker.remaining), _IMPATIENCE / 10)
 

@@ -73,11 +73,13 @@ def confine(balanced: Balanced, tracker: SearchTracker, then: Stage, largest_sha
         missed = (flat.costs[entries_at(flat, labels)] > least) & ~inside
         if not missed.any() and region.any():
             return
-        region[flat.variables[np.repeat(missed, flat.arity)]] = True
-        region[0] |= not region.any()
-        touched = np.logical_or.reduceat(region[flat.variables], flat.scope_start[:-1])
+        added = np.zeros(n, bool)
+        added[flat.variables[np.repeat(missed, flat.arity)]] = True
+        added[0] |= not added.any()
+        touched = np.logical_or.reduceat(added[flat.variables], flat.scope_start[:-1])
         if flat.sizes[touched].sum() < largest_share / 4 * len(flat.costs):  # a margin saves rounds
-            region[flat.variables[np.repeat(touched, flat.arity)]] = True
+            added[flat.variables[np.repeat(touched, flat.arity)]] = True
+        region |= added
         inside = np.logical_and.reduceat(region[flat.variables], flat.scope_start[:-1])
         if flat.sizes[inside].sum() > largest_share * len(flat.costs):
             return

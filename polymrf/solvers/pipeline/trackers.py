@@ -20,6 +20,8 @@ Stage = Callable[[FactorGraph, "SearchTracker"], Any]
 class SearchTracker(Tracker):
     """A tracker that threads can share, and that remembers the latest multipliers of the local polytope."""
 
+    graph: FactorGraph
+
     def __init__(self, model: Model, **options: Any) -> None:
         self.lock = threading.RLock()
         self.local_duals: LocalDuals | None = None
