@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from polymrf.kernels import kernel
-from polymrf.kernels.lanes import Lanes, load, minimum, peek, row_minima, splat, store
+from polymrf.kernels.lanes import Lanes, keep_rolled, load, minimum, peek, row_minima, splat, store
 
 # Forms of cost, with d = |a - b|. From RAMP on, the cost past the radius is the ceiling, or 0 for a negative slope.
 STEP = 0  # ceiling * (d > 0)
@@ -77,12 +77,15 @@ def min_convolve(
 
     size, ceiling = max(source_size, target_size), splat(edge.ceiling, work, lanes)
     for label in range(source_size, size, width):
+        keep_rolled()
         store(work, source + label, never)
     if edge.form == STEP:
         for label in range(0, size, width):
+            keep_rolled()
             store(out, target + label, minimum(load(work, source + label, lanes) - lowest, ceiling))
     elif edge.slope >= 0 and edge.form != LISTED and edge.radius <= _WIDEST_BAND:
         for margin in range(0, edge.radius, width):
+            keep_rolled()
             store(work, source - width - margin, never)
             store(work, source + size + margin, never)
         slope = splat(edge.slope, work, lanes)
@@ -90,6 +93,7 @@ def min_convolve(
         for label in range(source, source + size, width):
             best, cost, rise = load(work, label, lanes), slope, slope
             for distance in range(1, edge.radius + 1):
+                keep_rolled()
                 nearest = minimum(load(work, label - distance, lanes), load(work, label + distance, lanes))
                 best, rise = minimum(best, nearest + cost), rise + bend
                 cost = cost + rise
@@ -97,6 +101,7 @@ def min_convolve(
     else:
         _by_scalars(edge, pool, work[source : source + size], work[source + size :], out[target : target + size], width)
         for label in range(target, target + size, width):
+            keep_rolled()
             store(out, label, minimum(load(out, label, lanes) - lowest, ceiling))
 
 

@@ -132,7 +132,7 @@ def least(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def whole_part(_: Any, vector: Any, fraction: Any) -> Any:
-    """Nonnegative lanes times `fraction`, rounded down to whole numbers. int32 is multiplied in float32."""
+    """The lanes times `fraction`, as whole numbers: rounded down if nonnegative. int32 is multiplied in float32."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         value, real = arguments[0], types.float32 if vector.dtype == types.int32 else vector.dtype
@@ -192,3 +192,14 @@ def gather(_: Any, array: Any, indices: Any, start: Any, lanes: Any) -> Any:
         return vector
 
     return Vector(array.dtype, lanes.count)(array, indices, types.intp, lanes), generate
+
+
+@intrinsic
+def keep_rolled(_: Any) -> Any:
+    """Stop LLVM from unrolling the loop around this call, which only slows a loop of two or three turns."""
+
+    def generate(_: Any, builder: Any, *__: Any) -> None:
+        marker = cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.VoidType(), []), "llvm.sideeffect")
+        builder.call(marker, [], attrs=("convergent",))
+
+    return types.none(), generate

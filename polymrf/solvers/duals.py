@@ -8,13 +8,14 @@ from polymrf.arrays import starts_of
 from polymrf.model import FactorGraph
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class LocalDuals:
     """The cost that each term moves to each of its variables, by label.
 
     Link i joins a pairwise or higher-order term to `variables[i]`, in the order of `FactorGraph.scopes`. It
     moves ``unit * values[start[i] + label]``. Where ``start[i]`` is -1, on a pair's second variable, it moves
     all that the pair has left: the least, over the first variable's labels, of the cost less what went there.
+    Labels that arc consistency rules out are ignored. A running solver replaces `values` only by better ones.
     """
 
     n_labels: np.ndarray

@@ -11,6 +11,8 @@ from polymrf.solvers.local_search import rounded
 from polymrf.solvers.tracker import Tracker
 
 FEASIBLE_WITHIN = 1e-9
+# The second is for badly scaled rows, where simplex can give up and the forcing-row rule can fake infeasibility.
+_ATTEMPTS: list[dict[str, object]] = [{}, {"solver": "ipm", "presolve_rule_off": 1 << 6}]
 
 
 def measure_excess(graph: FactorGraph, program: MarginalProgram) -> MarginalProgram:
@@ -28,8 +30,8 @@ def solve_local_lp(graph: FactorGraph, tracker: Tracker) -> None:
     # Each link of a term after its first has one implied row, which HiGHS's presolve is slow to find.
     implied = program.link_start[2:][program.links[1:, 0] == program.links[:-1, 0]] - 1
     program.row_lower[implied], program.row_upper[implied] = -np.inf, np.inf
-    for solver in "choose", "ipm":
-        found = Session(program, primal_feasibility_tolerance=FEASIBLE_WITHIN, solver=solver).solve(tracker)
+    for options in _ATTEMPTS:
+        found = Session(program, primal_feasibility_tolerance=FEASIBLE_WITHIN, **options).solve(tracker)
         is_feasible = found.x is not None and program.violation(found.x) <= FEASIBLE_WITHIN
         if is_feasible or found.bound == np.inf or found.stopped_by not in ("converged", "stalled"):
             break

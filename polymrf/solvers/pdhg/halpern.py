@@ -16,7 +16,7 @@ from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.atomics import take_ticket, wait_for
 from polymrf.kernels.buckets import bucket_order
-from polymrf.kernels.lanes import aligned_zeros, gather, load, maximum, minimum, peek, splat, store
+from polymrf.kernels.lanes import aligned_zeros, gather, keep_rolled, load, maximum, minimum, peek, splat, store
 from polymrf.kernels.threads import run_together
 
 _LANES = (0,) * 4
@@ -59,7 +59,7 @@ class Halpern:
         owners: np.ndarray,
     ) -> None:
         """`negative` marks the nonpositive columns. `owners` has a place in [0, 1) for each column, then each row."""
-        (n_rows, self._n_columns), rows = pattern.shape, pattern.tocsr()
+        self._n_columns, rows = pattern.shape[1], pattern.tocsr()
         self.n_parts = int(np.clip(pattern.nnz // _NONZEROS_IN_A_PART, 1, _MOST_PARTS))
         line_start = np.concatenate([pattern.indptr[:-1], pattern.nnz + rows.indptr]).astype(np.int64)
         length, part = np.diff(line_start), (owners * self.n_parts).astype(np.int64)
@@ -176,6 +176,7 @@ def _iterate(
                 for line in range(blocks.first[run], blocks.first[run + 1], _WIDTH):
                     slope, end = load(costs, line, _LANES), item + length * _WIDTH
                     while item < end:
+                        keep_rolled()
                         slope = slope - gather(source, blocks.index, item, _LANES)
                         item += _WIDTH
                     old = load(state, line, _LANES)

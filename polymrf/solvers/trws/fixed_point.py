@@ -39,6 +39,7 @@ class Costs(NamedTuple):
     pool: np.ndarray
     factor_table: np.ndarray  # where each higher-order table starts in the pool
     span: int
+    fraction: np.ndarray  # of its belief that a position passes to each term ahead of it
 
 
 def term_reach(graph: FactorGraph, ceiling: float) -> np.ndarray:
@@ -60,6 +61,7 @@ def grid_for(graph: FactorGraph, number: Any, ceiling: float) -> Grid:
     belief = reach[:n] + np.bincount(graph.factors.scope, np.repeat(reach[n + m :], graph.factors.arity), n)
     for end in graph.pairs.ends.T:
         belief += np.bincount(end, reach[n : n + m], n)
+    belief *= 3  # momentum can carry a message a whole reach past either end of its range
     smallest_unit = max(belief.max() / _SPANS[number], belief.sum() / 2**61, 2.0**-1000)
     return Grid(number, 2.0 ** math.frexp(smallest_unit)[1], ceiling)
 
@@ -97,7 +99,9 @@ def round_costs(graph: FactorGraph, layout: Layout, allowed: np.ndarray | None, 
 
     edges = np.zeros(graph.n_pairs, edge_record(grid.number))
     _round_edges(pairs, tables.start, layout.pair, place, pool, width, grid.ceiling, scale, edges)
-    return Costs(unary, edges, pool, place[graph.factors.table], grid.span)
+    # int32 is scaled in float32, which can round a belief up; the shares must never add up to more than it.
+    fraction = ((1 - 2.0**-21) / layout.chains).astype(np.float32) if grid.number is np.int32 else 1 / layout.chains
+    return Costs(unary, edges, pool, place[graph.factors.table], grid.span, fraction)
 
 
 @kernel(allocates=False)

@@ -20,7 +20,7 @@ class Arcs(NamedTuple):
 
     edge: np.ndarray
     start: np.ndarray
-    fraction: np.ndarray  # of its belief that a position passes to each term ahead of it
+    first_edge: np.ndarray  # edges are numbered by the position of their first variable
 
 
 class Spans(NamedTuple):
@@ -49,6 +49,7 @@ class Layout:
     lanes: Lanes
     pair: np.ndarray  # the graph's number for each edge
     earlier: np.ndarray  # the position of each edge's first variable
+    chains: np.ndarray  # by position: into how many shares the belief is split
     arcs: Arcs
     spans: Spans
     slots: Slots | None
@@ -73,7 +74,7 @@ def layout_of(graph: FactorGraph) -> Layout:
     width = 4 if graph.n_labels.max() <= 4 and not general else 8
     size = (graph.n_labels[schedule.variable] + (width - 1)) & -width
     ends = schedule.position[graph.pairs.ends]
-    pair = bucket_order(ends[:, 0], n)[0]
+    pair, first_edge = bucket_order(ends[:, 0], n)
     ends = ends.take(pair, axis=0)
     keys = 2 * ends
     keys[:, 0] += 1
@@ -93,9 +94,9 @@ def layout_of(graph: FactorGraph) -> Layout:
         n_entries, member = int(message[-1]), np.diff(slots.start)
         behind = behind + member - np.bincount(position[scope_start[:-1]], minlength=n)
         ahead = ahead + member - np.bincount(position[scope_start[1:] - 1], minlength=n)
-    require_memory(4 * (n_entries + spans.unary[-1]), "Message passing")
-    # A power of two is exact in float32. Other fractions go a little low, so that the shares never exceed the whole.
+    require_memory(4 * (2 * n_entries + spans.unary[-1]), "Message passing")
     chains = np.maximum(np.maximum(behind, ahead), 1)
-    fraction = (np.where(chains & (chains - 1), 1 - 2.0**-21, 1.0) / chains).astype(np.float32)
-    arcs = Arcs((sides >> 1).astype(np.uint32), arc_start.astype(np.uint32), fraction)
-    return Layout(schedule, (0,) * width, pair, ends[:, 0].copy(), arcs, spans, slots, n_entries, int(size.max()))
+    arcs = Arcs((sides >> 1).astype(np.uint32), arc_start.astype(np.uint32), first_edge.astype(np.uint32))
+    return Layout(
+        schedule, (0,) * width, pair, ends[:, 0].copy(), chains, arcs, spans, slots, n_entries, int(size.max())
+    )

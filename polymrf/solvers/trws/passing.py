@@ -16,6 +16,8 @@ from polymrf.solvers.trws.sweep import BOARD_GAIN, BOARD_ROW, sweep, work_size
 
 # Threads pay only with this many variables to a level, and this many numbers to a pass.
 _PARALLEL_LEVEL, _PARALLEL_PASS = 16, 100_000
+# Momentum needs a second copy of the messages. On the fine grid, which only polishes, it is not worth more than this.
+_LARGEST_FINE_COPY = 2**28
 
 
 class MessagePassing:
@@ -31,50 +33,79 @@ class MessagePassing:
 
     def restart(self, grid: Grid, start: LocalDuals | None) -> None:
         """Round the costs to this grid, and take the messages from `start`."""
-        graph = self.graph
+        graph, old = self.graph, vars(self).get("duals")
         vars(self).pop("costs", None)  # frees the memory before more is needed
         self.grid = grid
         self.adopt(start)
+        if start is not None and start is old and start.values.dtype != grid.number:
+            start.values, start.unit = self.duals.values, grid.unit  # the same multipliers, so free the narrow copy
+            self.duals = start
         pruned = graph.extremes.forbids[graph.n_variables :].any()
         self.costs = round_costs(graph, self.layout, self.allowed if pruned else None, grid)
 
     def adopt(self, start: LocalDuals | None) -> None:
         """Take the messages from any multipliers. The next iteration's bound is at least theirs, to the grid's unit."""
         graph, grid, n = self.graph, self.grid, self.graph.n_variables
-        # A new array, because the old one may be the evidence for the best bound so far.
-        self._messages = aligned_zeros(self.layout.n_message_entries, grid.number)
-        self.duals = LocalDuals(graph.n_labels, link_variables(graph), self.link_start, self._messages, grid.unit)
+        # New arrays, because the old ones may be the evidence for the best bound so far.
+        self._spare: np.ndarray | None = None
+        self._bound, self._age, self._overshot = -np.inf, 0, False
+        messages = aligned_zeros(self.layout.n_message_entries, grid.number)
+        self.duals = LocalDuals(graph.n_labels, link_variables(graph), self.link_start, messages, grid.unit)
         if start is not None:
             reach, scope_start = np.floor(term_reach(graph, grid.ceiling)[n:] / grid.unit), graph.scopes[1][n:] - n
             links = (self.duals.variables, scope_start, graph.label_start, self.allowed, reach, float(grid.span))
-            _adopt(start.values, start.start, start.unit / grid.unit, *links, self.link_start, self._messages)
+            _adopt(start.values, start.start, start.unit / grid.unit, *links, self.link_start, messages)
 
     def useful_threads(self, most: int) -> int:
         level = self.layout.schedule.level
-        numbers = len(self._messages) + len(self.costs.pool)
+        numbers = self.layout.n_message_entries + len(self.costs.pool)
         return max(min(most, len(level) // (_PARALLEL_LEVEL * (level.max() + 1)), 1 + numbers // _PARALLEL_PASS), 1)
 
     def iterate(self, iterations: int, threads: int, executor: Executor) -> list[float]:
-        """Run forward and backward passes, and return the bound on the excess after each pair."""
-        layout, (_, _, level, strip_size) = self.layout, self.layout.schedule
+        """Run forward and backward passes, and return the bound on the excess after each pair. It never falls.
+
+        Momentum grows while it helps. An iteration that lowers the bound is dropped, and the next is a plain one.
+        """
+        bounds = []
+        for _ in range(iterations):
+            last = self.duals.values
+            if self._age == 1 and self._spare is None and (last.dtype == np.int32 or last.nbytes <= _LARGEST_FINE_COPY):
+                self._spare = aligned_zeros(len(last), last.dtype)
+            messages = last if self._spare is None else self._spare
+            momentum = 0.0 if self._overshot or self._spare is None else max(self._age - 1, 0) / (self._age + 1)
+            bound = self._sweep(messages, last, momentum, threads, executor)
+            self._overshot = momentum > 0 and bound < self._bound
+            if self._overshot:
+                self._age //= 2
+            else:
+                self._bound, self._age, self.duals.values = bound, self._age + 1, messages
+                self._spare = None if messages is last else last
+            bounds.append(self._bound)
+        return bounds
+
+    def _sweep(
+        self, messages: np.ndarray, last: np.ndarray, momentum: float, threads: int, executor: Executor
+    ) -> float:
+        _, _, level, strip_size = self.layout.schedule
         n_strips = -(-len(level) // strip_size)
-        board = aligned_zeros((2 * iterations * n_strips + 1) * BOARD_ROW, np.int64)
-        block_size = strip_size if threads == 1 else min(max(strip_size // 16, 8), 256)
+        board = aligned_zeros((2 * n_strips + 1) * BOARD_ROW, np.int64)
+        plan = level, strip_size, strip_size if threads == 1 else min(max(strip_size // 16, 8), 256), board
 
         def run(_: int) -> None:
-            sweep(*self._state(), level, strip_size, block_size, board, *self.scratch(), layout.lanes)
+            sweep(*self._state(), messages, last, momentum, *plan, *self.scratch(), self.layout.lanes)
 
         run_together(run, threads, executor)
-        gains = board[BOARD_ROW + BOARD_GAIN :: BOARD_ROW].reshape(iterations, 2, n_strips)
-        return (gains[:, 1].sum(axis=1) * self.grid.unit).tolist()
+        return float(board[(n_strips + 1) * BOARD_ROW + BOARD_GAIN :: BOARD_ROW].sum()) * self.grid.unit
 
     def labels(self) -> np.ndarray:
         by_position = np.empty(self.graph.n_variables, np.int64)
-        round_messages(*self._state(), self.layout.earlier, *self.scratch(), self.layout.lanes, by_position)
+        round_messages(
+            *self._state(), self.duals.values, self.layout.earlier, *self.scratch(), self.layout.lanes, by_position
+        )
         return by_position[self.layout.schedule.position]
 
     def _state(self) -> tuple[object, ...]:
-        return self.costs, self.layout.arcs, self.layout.needed_spans, self.layout.slots, self._messages
+        return self.costs, self.layout.arcs, self.layout.needed_spans, self.layout.slots
 
     def scratch(self) -> tuple[np.ndarray, np.ndarray]:
         widest, arity = self.layout.widest, self.graph.factors.arity.max(initial=0)

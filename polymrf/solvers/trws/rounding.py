@@ -4,7 +4,7 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.convolution import STEP, TILES, cost_at_distance
-from polymrf.kernels.lanes import Lanes, first_lane, least, load, minimum, peek, splat, store
+from polymrf.kernels.lanes import Lanes, first_lane, keep_rolled, least, load, minimum, peek, splat, store
 from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Costs
 from polymrf.solvers.trws.layout import Arcs, Slots, Spans
 from polymrf.solvers.trws.sweep import message_start, min_marginal, unary_span
@@ -31,6 +31,7 @@ def round_messages(
         for label in range(0, size, width):
             belief = load(costs.unary, unary + label, lanes)
             for arc in range(middle, end):
+                keep_rolled()
                 belief = belief + load(messages, message_start(spans, peek(arcs.edge, arc), width) + label, lanes)
             store(work, label, belief)
         for arc in range(first, middle):
@@ -38,6 +39,7 @@ def round_messages(
             if edge.form == TILES:
                 row = edge.table * width + (given & -width) * size + (given & (width - 1)) * width
                 for label in range(0, size, width):
+                    keep_rolled()
                     store(work, label, load(work, label, lanes) + load(costs.pool, row + label * width, lanes))
             elif edge.form == STEP:  # only differences matter, so take the cost far away off every label
                 work[given] -= edge.ceiling if given < size else 0
@@ -49,6 +51,7 @@ def round_messages(
             _add_factors(costs, slots, messages, position, labels, counter, work[:size], work[size : 2 * size])
         lowest = splat(FORBIDDEN_SPANS * costs.span, work, lanes)
         for label in range(0, size, width):
+            keep_rolled()
             lowest = minimum(lowest, load(work, label, lanes))
         best, label = first_lane(least(lowest)), 0
         while peek(work, label) != best:

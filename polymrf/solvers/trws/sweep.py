@@ -2,7 +2,8 @@
 
 An edge keeps one message, to the end that the current pass has yet to visit. A higher-order term keeps one
 for each of its variables. A pass ends with a reparametrisation whose bound is the sum of what was subtracted
-to keep beliefs and messages small.
+to keep beliefs and messages small. That holds from any messages, so an iteration may start ahead of the last
+one's, in the direction that they have been moving.
 """
 
 import numpy as np
@@ -10,7 +11,19 @@ import numpy as np
 from polymrf.kernels import kernel
 from polymrf.kernels.atomics import publish, take_ticket, wait_for
 from polymrf.kernels.convolution import min_convolve
-from polymrf.kernels.lanes import Lanes, first_lane, least, load, maximum, minimum, peek, splat, store, whole_part
+from polymrf.kernels.lanes import (
+    Lanes,
+    first_lane,
+    keep_rolled,
+    least,
+    load,
+    maximum,
+    minimum,
+    peek,
+    splat,
+    store,
+    whole_part,
+)
 from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Costs
 from polymrf.solvers.trws.layout import Arcs, Slots, Spans
 
@@ -31,6 +44,8 @@ def sweep(
     spans: Spans | None,
     slots: Slots | None,
     messages: np.ndarray,
+    last: np.ndarray,
+    momentum: float,
     level: np.ndarray,
     strip_size: int,
     block_size: int,
@@ -39,14 +54,17 @@ def sweep(
     counter: np.ndarray,
     lanes: Lanes,
 ) -> None:
-    """Claim strips and run them until the board is full. Any number of threads may do so at once."""
+    """Claim strips and run them, forward and then backward. Any number of threads may do so at once.
+
+    The iteration starts from ``last + momentum * (last - messages)``, and ends in `messages`.
+    """
     n = len(level)
-    n_strips, n_tickets = -(-n // strip_size), len(board) // BOARD_ROW - 1
+    n_strips = -(-n // strip_size)
     while True:
         ticket = take_ticket(board, 0)
-        if ticket >= n_tickets:
+        if ticket >= 2 * n_strips:
             return
-        backward, rank = ticket // n_strips % 2 == 1, ticket % n_strips
+        backward, rank = ticket >= n_strips, ticket % n_strips
         first = (n_strips - 1 - rank if backward else rank) * strip_size
         count, row = min(strip_size, n - first), (ticket + 1) * BOARD_ROW
         origin, step = (first + count - 1, -1) if backward else (first, 1)
@@ -60,6 +78,8 @@ def sweep(
                 seen = wait_for(board, row - BOARD_ROW, mark)
             position = start
             while position != stop:
+                if not backward:
+                    _extrapolate(arcs, spans, slots, messages, last, momentum, position, lanes)
                 gain += _visit(costs, arcs, spans, slots, messages, position, backward, work, counter, lanes)
                 position += step
             publish(board, row, mark)
@@ -67,6 +87,43 @@ def sweep(
             wait_for(board, row - BOARD_ROW, _STRIP_DONE)
         board[row + BOARD_GAIN] = gain
         publish(board, row, _STRIP_DONE)
+
+
+@kernel(allocates=False, inline=True)
+def _extrapolate(
+    arcs: Arcs,
+    spans: Spans | None,
+    slots: Slots | None,
+    messages: np.ndarray,
+    last: np.ndarray,
+    momentum: float,
+    position: int,
+    lanes: Lanes,
+) -> None:
+    """Start the messages of the terms whose first variable this is. Those of its edges lie together."""
+    first, end = peek(arcs.first_edge, position), peek(arcs.first_edge, position + 1)
+    _step_ahead(
+        messages, last, momentum, message_start(spans, first, len(lanes)), message_start(spans, end, len(lanes)), lanes
+    )
+    if slots is not None:
+        for slot in slots.slot[slots.start[position] : slots.start[position + 1]]:
+            if _ends_scope(slots, slot, True):
+                _step_ahead(
+                    messages,
+                    last,
+                    momentum,
+                    slots.message[slot],
+                    slots.message[slots.scope_start[slots.factor[slot] + 1]],
+                    lanes,
+                )
+
+
+@kernel(allocates=False, inline=True)
+def _step_ahead(messages: np.ndarray, last: np.ndarray, momentum: float, start: int, end: int, lanes: Lanes) -> None:
+    for entry in range(start, end, len(lanes)):
+        keep_rolled()
+        latest = load(last, entry, lanes)
+        store(messages, entry, latest + whole_part(latest - load(messages, entry, lanes), momentum))
 
 
 @kernel(allocates=False, inline=True)
@@ -95,6 +152,7 @@ def _visit(
     for label in range(0, size, width):
         belief = load(costs.unary, unary + label, lanes)
         for arc in range(first, end):
+            keep_rolled()
             belief = belief + load(messages, message_start(spans, peek(arcs.edge, arc), width) + label, lanes)
         if slots is not None:
             for item in range(slots.start[position], slots.start[position + 1]):
@@ -104,16 +162,18 @@ def _visit(
     lowest = least(lowest)
     gain += np.int64(first_lane(lowest))
     for label in range(0, size, width):
+        keep_rolled()
         excess = load(work, label, lanes) - lowest
         # A forbidden label has cost to spare for everyone, and only its excess passes the span.
         spare = excess - splat(costs.span, work, lanes)
-        store(work, label, maximum(whole_part(excess, peek(arcs.fraction, position)), spare))
+        store(work, label, maximum(whole_part(excess, peek(costs.fraction, position)), spare))
 
     source = (len(work) - 32) // 5 * 2 + 16
     for arc in range(first if backward else middle, middle if backward else end):
         edge = peek(arcs.edge, arc)
         message, lowest = message_start(spans, edge, width), never
         for label in range(0, size, width):
+            keep_rolled()
             offered = load(work, label, lanes) - load(messages, message + label, lanes)
             store(work, source + label, offered)
             lowest = minimum(lowest, offered)
