@@ -187,3 +187,10 @@ def test_a_share_of_the_time_ends_the_stage_but_not_the_tracker(stage):
     tracker = tracker_for(model)
     stage(model.graph, tracker, 0.3)
     assert tracker.elapsed < 5 and not tracker.should_stop() and tracker.bound < tracker.energy
+
+
+@pytest.mark.parametrize("stage", [search_depth_first, tighten_dual])
+@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1, 1e7), (1e200, 0), (1e-200, 0), (9e15, 0)])
+def test_verdicts_do_not_depend_on_the_scale(stage, scale, shift):
+    result = run(stage, triangle(disagree=shift, agree=scale + shift))
+    assert (result.status, result.energy) == ("optimal", scale + 3 * shift)

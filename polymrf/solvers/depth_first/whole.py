@@ -81,7 +81,9 @@ def fits_in_tables(graph: FactorGraph) -> bool:
 
 def ceiling_of(graph: FactorGraph, tracker: Tracker) -> float:
     """Return an excess above that of every labelling worth finding."""
-    return 1.01 * min(tracker.excess, float(graph.extremes.spread.sum())) or 1.0
+    largest = min(tracker.excess, float(graph.extremes.spread.sum()))
+    # Whole costs below 2^53 must be counted one by one, so the headroom may not double the unit.
+    return min(1.01 * largest, 2.0**_BITS - 1 if largest < 0.99999 * 2**_BITS else math.inf) or 1.0
 
 
 def whole_costs(graph: FactorGraph, tracker: Tracker, summands: int = 1) -> WholeCosts:

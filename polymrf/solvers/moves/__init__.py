@@ -9,6 +9,7 @@ from polymrf.solvers.moves.annealing import annealed
 from polymrf.solvers.moves.fusion import crossed, fused
 from polymrf.solvers.moves.landscape import landscape_of
 from polymrf.solvers.moves.neighbourhoods import Neighbourhoods
+from polymrf.solvers.moves.starts import fresh_start
 from polymrf.solvers.moves.subtrees import improve_forest
 from polymrf.solvers.tracker import Tracker
 
@@ -58,7 +59,7 @@ class _Search:
         cheapest = padded_rows(2 - self.land.unary / self.land.penalty, graph.n_labels).argmax(axis=1)
         self.labels: np.ndarray = cheapest if tracker.labels is None else tracker.labels
         n_entries, is_sparse = graph.entry_start[-1], len(self.land.scope) <= _SPARSE_DEGREE * graph.n_variables
-        self.is_sparse, self.restart_share = is_sparse, 0.05 if is_sparse else 1.0
+        self.is_sparse, self.restart_share = is_sparse, 0.05 if is_sparse else 2.0
         self.grows_forests = is_sparse and n_entries <= _MOST_FOREST_ENTRIES
         self.expands = is_sparse and graph.n_pairs > 0 and graph.n_factors == 0
         self.dives = n_entries <= _MOST_DIVE_ENTRIES and len(graph.extremes.least) <= _MOST_DIVE_TERMS
@@ -93,10 +94,10 @@ class _Search:
             self._adopt(fused(self.land, self.labels, proposal, self.share))
 
     def _restart(self) -> None:
-        """Descend quickly from random labellings, which finds the narrow basins that slow cooling passes by."""
+        """Descend quickly from fresh labellings, which finds the narrow basins that slow cooling passes by."""
         while self.restart_credit > 0 and not self.share.over():
-            start = self.rng.integers(self.graph.n_labels)
-            proposal, work = annealed(self.land, start, int(self.rng.integers(3)), self.rng, self.share)
+            start = fresh_start(self.land, self.rng)
+            proposal, work = annealed(self.land, start, int(self.rng.integers(2)), self.rng, self.share)
             self._combine(proposal)
             self.restart_credit -= work + _CALL_WORK
 
