@@ -127,7 +127,7 @@ class _Search:
         # Rounding kept a whole point's bound below its cost. Fixing what is still free removes that error.
         program = self.loop.form.program
         free = (program.lower < program.upper)[self.columns] & (values > 0.5)
-        free = [place for place in np.flatnonzero(free) if len(self._rivals(place))]
+        free = [place for place in np.flatnonzero(free) if len(self._rivals(int(place)))]
         return int(free[0]) if free else None
 
     def _children(self, place: int, value: float) -> list[Fixings]:

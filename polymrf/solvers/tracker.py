@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from polymrf.budget import Budget
 from polymrf.errors import InputError
-from polymrf.model import Model
+from polymrf.model import FactorGraph, Model
 from polymrf.solvers.result import HISTORY_ROW, Result
 
 # A relative gap that rounding alone can cause.
@@ -25,6 +25,13 @@ class Tracker(Budget):
     constants in the costs. With `searching`, the goal is a labelling, not the relaxation's optimum, and
     a bound on whole costs is rounded up.
     """
+
+    model: Model
+    graph: FactorGraph
+    tolerance: float
+    excess: float
+    excess_bound: float
+    ignores_connectivity: bool
 
     def __init__(
         self,

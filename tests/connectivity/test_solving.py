@@ -32,7 +32,7 @@ def test_several_labels_and_requirements_match_brute_force():
 def test_bounds_hold_without_the_help_of_a_good_labelling(monkeypatch, with_ascent):
     """With the best labelling in hand, a bound that is too high would go unseen."""
     monkeypatch.setattr(rooted.RootedSearch, "_search_labels", lambda *_: None)
-    monkeypatch.setattr(rooted.Trees, "grown", lambda self, root, _: self.completed(root, self.network.prize < 0))
+    monkeypatch.setattr(rooted.Trees, "grown", lambda self, root, *_: self.completed(root, self.network.prize < 0))
     if not with_ascent:
         monkeypatch.setattr(rooted, "ascend", lambda *args, ascend=rooted.ascend: ascend(*args[:3], 0.0, *args[4:]))
     edges, random = pm.grid_edges(np.arange(16).reshape(4, 4)), np.random.default_rng(0)

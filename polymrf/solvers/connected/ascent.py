@@ -23,6 +23,8 @@ _IDLE, _ACTIVE, _ROOTED = range(3)
 _CLOCK, _QUEUED, _WRITTEN = range(3)
 _SEARCHED, _NEARBY = 40, 2  # vertices that one search for a forest may see, and the depth at which it prefers to join
 _WORK_BETWEEN_POLLS = 2_000_000
+# A large coupled network gives up remainders below this share of a typical cost, so that a step spends many arcs.
+_LARGE, _CRUMB = 20_000, 0.01
 
 
 class Ascent(NamedTuple):
@@ -46,9 +48,10 @@ def ascend(network: Network, root: int, usable: np.ndarray, enough: float, budge
     keys, queued = np.zeros(n + 1), np.resize(np.append(np.flatnonzero(prize), 0), n + 1)
     counts, log, gain = np.array([0, np.count_nonzero(prize), 0]), np.empty(room, np.int64), 0.0
     lists = np.empty((4, 2 * m + 2 * n + _SEARCHED), np.int64)
+    crumb = _CRUMB * float(np.median(network.cost)) if n > _LARGE and network.boundary.any() else 0.0
     while counts[_QUEUED] and gain < enough and not budget.exhausted():
         state = left, prize, table, keys, queued, counts, lists, log
-        gain += _ascend(*network.star, network.tail, *state, enough - gain)
+        gain += _ascend(*network.star, network.tail, *state, enough - gain, crumb)
     columns = log[: counts[_WRITTEN]]  # a row ends with the complement of its terminal's column
     layout = np.sign(columns + 0.5), np.maximum(columns, ~columns), np.append(0, np.flatnonzero(columns < 0) + 1)
     return Ascent(gain, left[:m], sparse.csr_array(layout, shape=(len(layout[2]) - 1, 2 * m + n)))
@@ -69,6 +72,7 @@ def _ascend(
     lists: np.ndarray,
     log: np.ndarray,
     enough: float,
+    crumb: float,
 ) -> float:
     """Work on the terminal with the smallest cut, until it is well past the next one's."""
     gain, work, front, charged = 0.0, 0, lists[0], lists[1]
@@ -91,7 +95,7 @@ def _ascend(
             if size > limit or (steps and work > 4 * _WORK_BETWEEN_POLLS):
                 counts[_QUEUED] = heap_push(keys, queued, counts[_QUEUED], float(size), terminal)
                 break
-            amount = _charge(first, arcs, left, charged[:size], prize[terminal])
+            amount = _charge(first, arcs, left, charged[:size], prize[terminal], crumb)
             if amount == np.inf:
                 return amount
             gain, prize[terminal], steps = gain + amount, prize[terminal] - amount, steps + 1
@@ -233,14 +237,17 @@ def _cost_left(first: np.ndarray, arcs: np.ndarray, left: np.ndarray, vertex: in
 
 
 @kernel(allocates=False)
-def _charge(first: np.ndarray, arcs: np.ndarray, left: np.ndarray, columns: np.ndarray, amount: float) -> float:
+def _charge(
+    first: np.ndarray, arcs: np.ndarray, left: np.ndarray, columns: np.ndarray, amount: float, crumb: float
+) -> float:
     """Take as much as they all have, up to `amount`, from these columns. A vertex pays through the arcs into it."""
     for column in columns:
         amount = min(amount, left[column] if column < len(left) else _cost_left(first, arcs, left, column - len(left)))
-    for column in columns:
+    for column in columns[: len(columns) if amount < np.inf else 0]:
         if column < len(left):
-            left[column] -= amount
+            left[column] -= amount if left[column] - amount >= crumb else left[column]
         else:
             for slot in range(first[column - len(left)], first[column - len(left) + 1]):
-                left[arcs[slot] ^ 1] -= amount
+                arc = arcs[slot] ^ 1
+                left[arc] -= amount if left[arc] - amount >= crumb else left[arc]
     return amount

@@ -16,10 +16,17 @@ from polymrf.solvers.formulations import TableForm
 from polymrf.solvers.local_search import improved
 from polymrf.solvers.tracker import Tracker
 
+_WORTH_PASSING_MESSAGES = 10_000  # table entries
+
 
 def search_connected(graph: FactorGraph, tracker: Tracker) -> None:
     """Solve any model with connectivity requirements, given time."""
     _seed(graph, tracker)
+    if graph.entry_start[-1] > _WORTH_PASSING_MESSAGES and not tracker.should_stop():
+        from polymrf.solvers.trws import trws
+
+        trws(graph, tracker, impatience=0.01)  # a bound and a labelling, long before the first LP has either
+        repair_relaxed(graph, tracker)
     if tracker.should_stop() or not affords(tracker, 2.0 * graph.entry_start[-1]):
         return
 

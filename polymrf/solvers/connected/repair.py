@@ -22,11 +22,11 @@ class Trees:
         self.change = alone[head] - coupling * ~(terminal[tail] | terminal[head])
         self.length = np.where(terminal[head], 0.0, np.maximum(self.change, 0.0))
 
-    def grown(self, root: int, length: np.ndarray) -> np.ndarray:
-        """Return a connected mask that holds `root`, choosing paths by these arc lengths."""
+    def grown(self, root: int, length: np.ndarray, wanted: np.ndarray | bool = True) -> np.ndarray:
+        """Return a connected mask that holds `root`, choosing paths to the wanted terminals by these arc lengths."""
         network = self.network
         first, arcs, heads = network.star
-        tree, order, via = _grow(first, arcs, heads, network.tail, length, network.prize, root)
+        tree, order, via = _grow(first, arcs, heads, network.tail, length, np.where(wanted, network.prize, 0.0), root)
         _prune(order, via, network.tail, self.change, tree)
         if not network.boundary.any():
             tree = exchanged(network, root, self.completed(root, tree))
@@ -38,9 +38,9 @@ class Trees:
         return piece == piece[root]
 
     def improved(self, root: int, chosen: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Grow another set, mostly along the given one."""
+        """Grow another set, mostly along the given one, and with few detours to the terminals that it left out."""
         discount = np.where(chosen, random.uniform(0.3, 1.0, len(chosen)), 1.0)
-        return self.grown(root, self.length * discount[self.network.head])
+        return self.grown(root, self.length * discount[self.network.head], chosen | (random.random(len(chosen)) < 0.2))
 
 
 @kernel
