@@ -190,7 +190,13 @@ def test_a_share_of_the_time_ends_the_stage_but_not_the_tracker(stage):
 
 
 @pytest.mark.parametrize("stage", [search_depth_first, tighten_dual])
-@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1, 1e7), (1e200, 0), (1e-200, 0), (9e15, 0)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1, 1e7), (1e200, 0), (1e-200, 0)])
 def test_verdicts_do_not_depend_on_the_scale(stage, scale, shift):
     result = run(stage, triangle(disagree=shift, agree=scale + shift))
     assert (result.status, result.energy) == ("optimal", scale + 3 * shift)
+
+
+@pytest.mark.parametrize("stage", [search_depth_first, tighten_then_search])
+def test_whole_costs_just_below_the_limit_of_floats_are_counted_exactly(stage):
+    result = run(stage, triangle(agree=9e15))
+    assert (result.status, result.bound) == ("optimal", 9e15)
