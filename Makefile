@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint docs wheel clean
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -14,6 +14,15 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict --quiet --site-dir build/manual
+
+# Builds a wheel, installs it with no extras into an environment outside the checkout, and runs the demo there.
+wheel:
+	folder=$$(mktemp -d) && trap 'rm -r "$$folder"' EXIT && cd "$$folder" && $(PYTHON) -m venv env && \
+	env/bin/python -m pip wheel -q --no-deps "$(CURDIR)" && env/bin/python -m pip install -q polymrf-*.whl && \
+	env/bin/python "$(CURDIR)/examples/demo.py" && env/bin/polymrf --version
 
 # numba's cache misses an edit to a kernel that another file calls, so clear it after such an edit.
 clean:

@@ -1,10 +1,13 @@
 """Restore a noisy picture of rings: bound the model, solve it, and export its LP."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
 
 import polymrf as pm
+
+logging.basicConfig(level=logging.INFO, format="%(message)s")  # says when the first run is compiling
 
 rows, columns = np.indices((48, 48)) - 24
 truth = np.minimum(np.hypot(rows, columns) // 7, 3)
@@ -15,7 +18,6 @@ x = model.add_variables(noisy.shape, labels=4)
 model.add_unary(x, (noisy[..., None] - np.arange(4)) ** 2)
 model.add_pairwise(pm.grid_edges(x), pm.Potts(0.6))
 print(model)
-print("The first run compiles the solvers, which can take a minute.")
 
 relaxed = pm.relax(model)
 print(f"relax: no labelling has less energy than {relaxed.bound:.6f}")

@@ -9,21 +9,20 @@ def compare(name, workload):
     def ours(iterations, threads=None):
         return pm.relax(model_of(workload), method="trws", max_iterations=iterations, tolerance=0, threads=threads)
 
-    peer_seconds, bound = yardstick.run_trws(workload, 200)
+    bound = yardstick.run_trws(workload, 200)[1]
     target = bound - 1e-6 * abs(bound)
-    history = ours(260).history
+    history = ours(200).history
     needed = int(history.iteration[history.bound >= target][0])
-    # The yardstick too is charged only until it gets there, which is at about the same iteration.
-    for iterations in range(min(needed, 199), 0, -1):
-        seconds, bound = yardstick.run_trws(workload, iterations)
+    # The yardstick is charged only for a number of iterations with which it is still short of the target.
+    for iterations in 195, 180, 160, 130, 100, 75, 55, 40, 30, 20, 14, 10, 7, 5, 3, 2, 1:
+        peer_seconds, bound = yardstick.run_trws(workload, iterations)
         if bound < target:
             break
-        peer_seconds = seconds
     seconds, result = timed(lambda: ours(needed))
     assert result.bound >= target
     return {
         "model": name,
-        "iterations": needed,
+        "iterations": f"{needed} against over {iterations}",
         "yardstick (s)": peer_seconds,
         "one thread (s)": timed(lambda: ours(needed, threads=1), repeats=3)[0],
         "polymrf (s)": seconds,

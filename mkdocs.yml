@@ -1,0 +1,38 @@
+site_name: polymrf
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            show_root_heading: true
+            show_source: false
+            heading_level: 3
+nav:
+  - Tutorial: index.md
+  - Models:
+      - models.md
+      - higher-order.md
+      - connectivity.md
+      - files.md
+      - adapters.md
+  - Solving:
+      - solve.md
+      - relaxations.md
+      - tighter-relaxations.md
+      - roof-duality.md
+      - frank-wolfe.md
+      - certificates.md
+      - tightness.md
+      - gaussian.md
+  - Polyhedra:
+      - polyhedra.md
+      - reduction.md
+  - Tools:
+      - command-line.md
+      - batches.md
+      - plots.md
+  - api.md
+  - benchmarks.md
+  - architecture.md
