@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from polymrf.budget import Budget
-from polymrf.graphs.minor import Minor
 from polymrf.graphs.odd_minors import nearby_odd_k4, odd_k4_minor
 from polymrf.graphs.signed import SignedGraph, signed_graph
 from polymrf.graphs.splitting import Piece, Splitter, almost_balanced_piece
@@ -57,7 +56,7 @@ def pasting(graph: Any, *, time_limit: float | None = None) -> Pasting:
     try:
         if minor := nearby_odd_k4(graph, splitter.budget):
             return Pasting(obstacle=given.named(np.concatenate(minor.branch_sets)).tolist())
-        for core in splitter.cores(Minor.of(graph)):
+        for core in splitter.cores_of(graph):
             return Pasting(obstacle=given.named(core.arrays().names).tolist())
     except TimeoutError:
         return Pasting()
@@ -84,7 +83,8 @@ def treewidth_two(graph: Any) -> TreewidthTwo:
 
 def elimination_order(graph: SignedGraph, budget: Budget) -> np.ndarray | None:
     """Return vertex numbers in an elimination order of width at most 2, if there is one."""
-    splitter, rest = Splitter(budget), Minor.of(graph)
+    splitter = Splitter(budget)
+    rest = splitter.minor_of(graph)
     splitter.strip(rest)
     order = np.array([piece.vertices[0] for piece in splitter.pieces], np.int64)
     return None if rest else np.concatenate([order, np.setdiff1d(np.arange(graph.n_vertices), order)])

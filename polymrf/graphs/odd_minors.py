@@ -16,7 +16,7 @@ from polymrf.budget import Budget
 from polymrf.graphs.frustration import balance, special_vertices
 from polymrf.graphs.minor import Minor, Placement
 from polymrf.graphs.signed import SignedGraph, signed_graph
-from polymrf.graphs.splitting import Piece, Splitter, almost_balanced_piece, count_odd_faces
+from polymrf.graphs.splitting import Piece, Splitter, almost_balanced_piece, count_odd_faces, plane_drawing
 from polymrf.graphs.traversal import breadth_first
 
 # While contracting at random, a missed split only wastes an attempt, so the slow ones are kept for small pieces.
@@ -81,7 +81,7 @@ def nearby_odd_k4(graph: SignedGraph, budget: Budget) -> OddMinor | None:
 def pieces_without_odd_k5(graph: SignedGraph, budget: Budget) -> list[Piece] | None:
     """Rule an odd K5 out by splits and known classes alone. None proves nothing."""
     splitter = _Search(5, budget).splitter()
-    return splitter.pieces if next(splitter.cores(Minor.of(graph)), None) is None else None
+    return splitter.pieces if next(splitter.cores_of(graph), None) is None else None
 
 
 class _Search:
@@ -95,7 +95,7 @@ class _Search:
             return MinorSearch(False, pieces=[whole.named(given)])
         pieces: list[Piece] = []
         try:
-            placement = self.look_nearby(graph) or self._decide(Minor.of(graph), pieces)
+            placement = self.look_nearby(graph) or self._decide(graph, pieces)
         except TimeoutError:
             return MinorSearch(None)
         if placement is None:
@@ -109,7 +109,7 @@ class _Search:
         size = 16
         while 2 * size < graph.n_vertices:
             ball = graph.subgraph(reach < size)
-            for core in () if almost_balanced_piece(ball) else self.splitter().cores(Minor.of(ball)):
+            for core in () if almost_balanced_piece(ball) else self.splitter().cores_of(ball):
                 if placement := self._descend(core):
                     return placement
             size *= 4
@@ -118,12 +118,12 @@ class _Search:
     def splitter(self, thorough: bool = False) -> Splitter:
         two_cuts, three_cuts = (np.inf, np.inf) if thorough else (_QUICK_TWO_CUTS, _QUICK_THREE_CUTS)
         if self.size == 4:
-            return Splitter(self.budget, _explain_no_k4, two_cuts, three_cuts)
+            return Splitter(self.budget, self._explain_no_k4, two_cuts, three_cuts)
         return Splitter(self.budget, self._explain_no_k5, two_cuts)
 
-    def _decide(self, minor: Minor, pieces: list[Piece]) -> Placement | None:
+    def _decide(self, graph: SignedGraph, pieces: list[Piece]) -> Placement | None:
         quick, thorough = self.splitter(), self.splitter(thorough=True)
-        for rough in quick.cores(minor):
+        for rough in quick.cores_of(graph):
             if placement := self._descend(rough) or self._descend(rough):
                 return placement
             for core in thorough.cores(rough):
@@ -200,16 +200,19 @@ class _Search:
                 return core.lift(dict(zip(vertices, enumerate(flips), strict=True)))
         return None
 
-    def _explain_no_k5(self, piece: Minor) -> Piece | None:
-        import networkx as nx
+    def _explain_no_k4(self, piece: Minor) -> Piece | None:
+        # An odd K4 has four odd faces, and no minor has more of them than its graph.
+        few = count_odd_faces(piece, self.budget) <= 2
+        return Piece(sorted(piece.neighbours), "planar with two odd faces") if few else None
 
+    def _explain_no_k5(self, piece: Minor) -> Piece | None:
         rows, graph = piece.neighbours, piece.arrays()
         # If two vertices meet every frustrated cycle, one of them is on this one.
         for vertex in np.asarray(balance(graph).cycle).tolist():
             self.splitter().check_time()
             if len(special_vertices(graph.without(vertex))):
                 return Piece(sorted(rows), _ONE_FROM_NO_K4, vertex)
-        if sum(map(len, rows.values())) <= 6 * len(rows) - 12 and nx.is_planar(piece.networkx()):
+        if plane_drawing(piece, self.budget) is not None:
             return Piece(sorted(rows), "planar")
         for vertex in sorted(rows, key=lambda vertex: -len(rows[vertex]))[: 8 if len(rows) <= 16 else 2]:
             rest = piece.copy()
@@ -217,11 +220,6 @@ class _Search:
             if next(_Search(4, self.budget).splitter().cores(rest), None) is None:
                 return Piece(sorted(rows), _ONE_FROM_NO_K4, vertex)
         return None
-
-
-def _explain_no_k4(piece: Minor) -> Piece | None:
-    # An odd K4 has four odd faces, and no minor has more of them than its graph.
-    return Piece(sorted(piece.neighbours), "planar with two odd faces") if count_odd_faces(piece) <= 2 else None
 
 
 def _trimmed(graph: SignedGraph, placement: Placement, size: int) -> OddMinor:

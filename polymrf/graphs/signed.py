@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from polymrf.arrays import broadcast, integer_array, real_array
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.graphs.posiform import Posiform, posiform
-from polymrf.kernels.maxflow import edge_array, signed_arcs
+from polymrf.kernels.arcs import edge_array, signed_arcs
 from polymrf.kernels.sums import EPSILON
 from polymrf.model import Model
 

@@ -22,6 +22,8 @@ SMALL = "at most 3 vertices"
 BALANCED = "balanced"
 ALMOST_BALANCED = "almost balanced"
 _NEAR = 20
+# Steps that cannot be interrupted, in seconds an edge. One is not begun if it would overrun by more than the grace.
+_SECONDS_TO_COPY, _SECONDS_FOR_PLANARITY, _GRACE_SECONDS = 4e-6, 5e-5, 0.3
 
 
 class Piece(NamedTuple):
@@ -65,6 +67,13 @@ class Splitter:
     three_cut_limit: float = 0
     pieces: list[Piece] = field(default_factory=list)
 
+    def minor_of(self, graph: SignedGraph) -> Minor:
+        self.check_time(_SECONDS_TO_COPY * len(graph.edges))
+        return Minor.of(graph)
+
+    def cores_of(self, graph: SignedGraph) -> Iterator[Minor]:
+        return self.cores(self.minor_of(graph))
+
     def cores(self, minor: Minor) -> Iterator[Minor]:
         """Consume `minor`, and yield the pieces that can be neither explained nor split."""
         pending = [minor]
@@ -87,8 +96,8 @@ class Splitter:
             else:
                 yield piece
 
-    def check_time(self) -> None:
-        if self.budget.exhausted():
+    def check_time(self, seconds_needed: float = 0.0) -> None:
+        if self.budget.exhausted() or seconds_needed > self.budget.remaining + _GRACE_SECONDS:
             raise TimeoutError
 
     def strip(self, piece: Minor) -> None:
@@ -167,16 +176,22 @@ class Splitter:
         return changed
 
 
-def count_odd_faces(piece: Minor) -> float:
-    """Return the fewest odd faces in one plane drawing of a 2-connected piece, if at most 2; otherwise more."""
+def plane_drawing(piece: Minor, budget: Budget) -> Any:
+    """Return a networkx embedding of a piece with at least 3 vertices, or None if it is not planar."""
     import networkx as nx
 
+    n_edges = sum(map(len, piece.neighbours.values())) // 2
+    if n_edges > 3 * len(piece) - 6:
+        return None
+    Splitter(budget).check_time(_SECONDS_FOR_PLANARITY * n_edges)
+    return nx.check_planarity(piece.networkx())[1]
+
+
+def count_odd_faces(piece: Minor, budget: Budget) -> float:
+    """Return the fewest odd faces in one plane drawing of a 2-connected piece, if at most 2; otherwise more."""
     rows = piece.neighbours
     doubled = [(u, v) for u, row in rows.items() for v, signs in row.items() if u < v and signs == BOTH]
-    if len(doubled) > 2 or sum(map(len, rows.values())) > 6 * len(rows) - 12:
-        return np.inf
-    planar, drawing = nx.check_planarity(piece.networkx())
-    if not planar:
+    if len(doubled) > 2 or (drawing := plane_drawing(piece, budget)) is None:
         return np.inf
     face_of: dict[tuple[int, int], int] = {}
     odd: set[int] = set()

@@ -4,7 +4,7 @@ import numpy as np
 
 from polymrf.graphs.signed import SignedGraph
 from polymrf.kernels import kernel
-from polymrf.kernels.maxflow import as_int
+from polymrf.kernels.arcs import as_int
 
 # Columns of a depth-first forest. A vertex's colour is the parity of negative tree edges above it, and a back
 # edge is bad if its sign contradicts the colours. The lowpoints are the least ranks that the subtree's good and

@@ -1,5 +1,6 @@
 """Reasons for tightness that need no solver."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +54,10 @@ def judge_suspension(model: Model, budget: Budget) -> Finding | None:
     graph = suspension(model)
     if len(graph.edges) > max(_FEW_EDGES, 2.5 * graph.n_vertices):  # slow to try, and seldom planar
         return None
-    pieces = pieces_without_odd_k5(graph, budget)
-    return None if pieces is None else Finding(True, "no odd-K5 minor in the suspension", pieces)
+    with suppress(TimeoutError):  # raised ahead of a long step, so there may be time left to solve
+        if (pieces := pieces_without_odd_k5(graph, budget)) is not None:
+            return Finding(True, "no odd-K5 minor in the suspension", pieces)
+    return None
 
 
 def judge_shape(graph: FactorGraph, level: int, budget: Budget) -> Finding | None:
@@ -66,9 +69,9 @@ def judge_shape(graph: FactorGraph, level: int, budget: Budget) -> Finding | Non
     if level == 3 and graph.factors.arity.max(initial=0) <= 3:
         triples = graph.factors.scope.reshape(-1, 3)
         edges = np.concatenate([graph.pairs.ends, triples[:, [0, 1, 0, 2, 1, 2]].reshape(-1, 2)])
-        order = elimination_order(SignedGraph(graph.n_variables, edges, np.zeros(len(edges), bool)), budget)
-        if order is not None:
-            return Finding(True, "treewidth at most 2", order)
+        with suppress(TimeoutError):
+            order = elimination_order(SignedGraph(graph.n_variables, edges, np.zeros(len(edges), bool)), budget)
+            return None if order is None else Finding(True, "treewidth at most 2", order)
     return None
 
 
@@ -96,4 +99,13 @@ def _is_submodular(graph: FactorGraph) -> bool:
     place, width = ranges(np.zeros_like(sizes), sizes), np.repeat(widths, sizes)
     corners = np.flatnonzero((place >= width) & (place % width > 0))
     above = corners - width[corners]
-    return bool((costs[corners] - costs[corners - 1] <= costs[above] - costs[above - 1]).all())
+    # Compared exactly, since a huge cost between two labels would round their coupling away.
+    (step, lost), (step_above, lost_above) = (_exact_difference(costs[at], costs[at - 1]) for at in (corners, above))
+    return bool(np.where(step == step_above, lost <= lost_above, step < step_above).all())
+
+
+def _exact_difference(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rounded difference, and what rounding took from it."""
+    rounded = first - second
+    absorbed = first - rounded
+    return rounded, (first - (rounded + absorbed)) + (absorbed - second)

@@ -1,0 +1,276 @@
+"""Boykov and Kolmogorov's search trees on the signed networks of `polymrf.kernels.maxflow`."""
+
+import numpy as np
+
+from polymrf.kernels import kernel
+from polymrf.kernels.arcs import as_int
+
+FREE = 2  # the side of a node that no terminal reaches
+
+# Columns of the node table. One row fills half a cache line.
+SIDE, _PARENT, _SLOT, _STAMP, _DEPTH, _QUEUED, _ARC = range(7)
+_ROOT, _ORPHAN = -1, -2
+_FAR = 2**31 - 1
+_HUB = 16  # a node with more arcs takes the first parent that is no deeper than its last
+
+
+@kernel(allocates=False, inline=True)
+def push(slots: np.ndarray, flow: np.ndarray, slot: int, amount: float) -> None:
+    # Flow is recorded apart from the residuals, which lose it when they are huge or infinite.
+    slots[np.uint32(slot)] -= amount
+    slots[np.uint32(slot ^ 1)] += amount
+    flow[np.uint32(slot >> 1)] += amount * (1 - 2 * (slot & 1))
+
+
+@kernel(allocates=False)
+def gather(
+    excess: np.ndarray,
+    first: np.ndarray,
+    arcs: np.ndarray,
+    slots: np.ndarray,
+    flow: np.ndarray,
+    nodes: np.ndarray,
+    order: np.ndarray,
+    largest: float,
+) -> float:
+    """Move excesses up a spanning forest in bulk, and return how much cancels.
+
+    This solves a tree outright, where one path at a time is quadratic. An excess above `largest` stays where it
+    is, since its flow would drown the others in rounding.
+    """
+    for node in range(excess.size):
+        nodes[node, _PARENT] = _ORPHAN
+    done, count, total = 0, 0, 0.0
+    for root in range(excess.size):
+        if nodes[root, _PARENT] == _ORPHAN:
+            nodes[root, _PARENT], order[count], count = _ROOT, root, count + 1
+        while done < count:
+            node, done = as_int(order[done]), done + 1
+            for arc in range(as_int(first[node]), as_int(first[node + 1])):
+                child, flip = as_int(arcs[arc, 0]) >> 1, as_int(arcs[arc, 0]) & 1
+                if nodes[child, _PARENT] == _ORPHAN:
+                    nodes[child, _PARENT], nodes[child, _SLOT] = 2 * node + flip, arcs[arc, 1] ^ 1 ^ flip
+                    order[count], count = child, count + 1
+    for position in range(excess.size - 1, -1, -1):
+        node = as_int(order[position])
+        if nodes[node, _PARENT] != _ROOT and abs(excess[node]) <= largest:
+            side = as_int(excess[node] < 0)
+            target, slot = nodes[node, _PARENT] ^ side, nodes[node, _SLOT] ^ side
+            amount, sign = min(abs(excess[node]), slots[slot]), 1 - 2 * (target & 1)
+            push(slots, flow, slot, amount)
+            total += min(amount, max(0.0, -sign * excess[target >> 1]))
+            excess[node] -= amount * (1 - 2 * side)
+            excess[target >> 1] += amount * sign
+    return total
+
+
+@kernel(allocates=False, inline=True)
+def _enqueue(ring: np.ndarray, end: int, node: int) -> int:
+    ring[end] = node
+    return end + 1 if end + 1 < ring.size else 0
+
+
+@kernel(allocates=False, inline=True)
+def _activate(nodes: np.ndarray, active: np.ndarray, end: int, node: int) -> int:
+    if nodes[node, _QUEUED]:
+        return end
+    nodes[node, _QUEUED] = 1
+    return _enqueue(active, end, node)
+
+
+@kernel(allocates=False, inline=True)
+def _attach(nodes: np.ndarray, node: int, parent: int, slot: int) -> None:
+    nodes[node, _PARENT], nodes[node, _SLOT] = parent, slot
+    nodes[node, _STAMP], nodes[node, _DEPTH] = nodes[parent, _STAMP], nodes[parent, _DEPTH] + 1
+
+
+@kernel(allocates=False)
+def search(
+    excess: np.ndarray,
+    first: np.ndarray,
+    arcs: np.ndarray,
+    slots: np.ndarray,
+    flow: np.ndarray,
+    nodes: np.ndarray,
+    active: np.ndarray,
+    orphans: np.ndarray,
+    budget: int,
+) -> tuple[float, bool]:
+    """Grow trees from every node with an excess, and augment wherever two branches contradict each other."""
+    start, end, clock, total = 0, 0, 0, 0.0
+    for node in range(excess.size):
+        rooted = excess[node] != 0
+        nodes[node, SIDE] = as_int(excess[node] < 0) if rooted else FREE
+        nodes[node, _PARENT], nodes[node, _QUEUED] = _ROOT, rooted
+        nodes[node, _STAMP], nodes[node, _DEPTH], nodes[node, _ARC] = 0, 0, first[node]
+        active[end] = node
+        end += rooted
+    while start != end:
+        node = as_int(active[start])
+        start = start + 1 if start + 1 < active.size else 0
+        nodes[node, _QUEUED] = 0
+        side, arc, last = nodes[node, SIDE], as_int(first[node]), as_int(first[node + 1])
+        while arc < last and side != FREE:
+            target, slot = arcs[arc, 0] ^ side, arcs[arc, 1] ^ side
+            other, asked = target >> 1, target & 1
+            if nodes[other, SIDE] == asked:
+                closer = nodes[other, _DEPTH] > nodes[node, _DEPTH] and nodes[other, _STAMP] <= nodes[node, _STAMP]
+                if closer and slots[slot] > 0:
+                    _attach(nodes, other, node, slot)
+            elif slots[slot] > 0 and nodes[other, SIDE] == FREE:
+                nodes[other, SIDE] = asked
+                _attach(nodes, other, node, slot)
+                end = _activate(nodes, active, end, other)
+            elif slots[slot] > 0:
+                if budget <= 0 or clock == _FAR:
+                    return total, False
+                amount, n_orphans, steps = _augment(excess, slots, flow, nodes, orphans, node, other, slot)
+                total, clock = total + amount, clock + 1
+                if amount == np.inf:
+                    return total, True
+                end, scanned = _adopt(first, arcs, slots, nodes, active, end, orphans, n_orphans, clock)
+                budget -= steps + scanned
+                side = nodes[node, SIDE]
+                continue  # the same arc may carry more
+            arc += 1
+    return total, True
+
+
+@kernel(allocates=False, inline=True)
+def _climb(slots: np.ndarray, nodes: np.ndarray, node: int, stop: int) -> tuple[int, float, int]:
+    """Walk up to `stop` or the root. Return that node, the least residual on the way and the number of steps."""
+    least, steps = np.inf, 0
+    while node != stop and nodes[node, _PARENT] >= 0:
+        least = min(least, slots[np.uint32(nodes[node, _SLOT])])
+        node = as_int(nodes[node, _PARENT])
+        steps += 1
+    return node, least, steps
+
+
+@kernel(allocates=False, inline=True)
+def _drain(
+    excess: np.ndarray,
+    slots: np.ndarray,
+    flow: np.ndarray,
+    nodes: np.ndarray,
+    orphans: np.ndarray,
+    count: int,
+    node: int,
+    stop: int,
+    amount: float,
+) -> int:
+    """Push along the branch from `node` up to `stop` or the terminal. Return the new count of orphans."""
+    while node != stop:
+        parent = as_int(nodes[node, _PARENT])
+        if parent == _ROOT:
+            excess[node] -= amount * (1 - 2 * nodes[node, SIDE])
+            saturated = excess[node] == 0
+        else:
+            push(slots, flow, nodes[node, _SLOT], amount)
+            saturated = slots[np.uint32(nodes[node, _SLOT])] <= 0
+        if saturated:
+            nodes[node, _PARENT] = _ORPHAN
+            orphans[count] = node
+            count += 1
+        node = parent
+    return count
+
+
+@kernel(allocates=False, inline=True)
+def _augment(
+    excess: np.ndarray,
+    slots: np.ndarray,
+    flow: np.ndarray,
+    nodes: np.ndarray,
+    orphans: np.ndarray,
+    left: int,
+    right: int,
+    slot: int,
+) -> tuple[float, int, int]:
+    """Saturate the path through the edge that joins two branches. Return its flow, orphans and length."""
+    left_root, left_least, left_steps = _climb(slots, nodes, left, _ROOT)
+    right_root, right_least, right_steps = _climb(slots, nodes, right, _ROOT)
+    fork, stem = _ROOT, 0.0
+    if left_root != right_root:
+        amount = min(slots[slot], left_least, right_least, abs(excess[left_root]), abs(excess[right_root]))
+    else:
+        # A frustrated cycle on a stem, which carries the flow of both branches.
+        fork, other = left, right
+        for depth in range(max(left_steps, right_steps), 0, -1):
+            if fork == other:
+                break
+            fork = nodes[fork, _PARENT] if depth <= left_steps else fork
+            other = nodes[other, _PARENT] if depth <= right_steps else other
+        amount = min(slots[slot], _climb(slots, nodes, left, fork)[1], _climb(slots, nodes, right, fork)[1])
+        stem = min(2 * amount, _climb(slots, nodes, fork, _ROOT)[1], abs(excess[left_root]))
+        amount = stem / 2
+    count = 0
+    if amount < np.inf:
+        push(slots, flow, slot, amount)
+        for node, stop, share in ((left, fork, amount), (right, fork, amount), (fork, _ROOT, stem)):
+            count = _drain(excess, slots, flow, nodes, orphans, count, node, stop, share)
+    return amount, count, left_steps + right_steps + 1
+
+
+@kernel(allocates=False, inline=True)
+def _rooted_depth(nodes: np.ndarray, start: int, clock: int) -> int:
+    """Return a node's depth, or _FAR below an orphan. Stamping the branch spares later walks."""
+    node, depth = start, 0
+    while nodes[node, _STAMP] != clock and nodes[node, _PARENT] >= 0:
+        node = as_int(nodes[node, _PARENT])
+        depth += 1
+    if nodes[node, _PARENT] == _ORPHAN:
+        return _FAR
+    depth += nodes[node, _DEPTH]
+    node, below = start, depth
+    while node >= 0 and nodes[node, _STAMP] != clock:
+        nodes[node, _STAMP], nodes[node, _DEPTH] = clock, below
+        node, below = as_int(nodes[node, _PARENT]), below - 1
+    return depth
+
+
+@kernel(allocates=False, inline=True)
+def _adopt(
+    first: np.ndarray,
+    arcs: np.ndarray,
+    slots: np.ndarray,
+    nodes: np.ndarray,
+    active: np.ndarray,
+    active_end: int,
+    orphans: np.ndarray,
+    end: int,
+    clock: int,
+) -> tuple[int, int]:
+    """Give each orphan the shallowest parent it can have, or free it. Return the queue's end and the work done."""
+    start, scanned = 0, 0
+    for position in range(end // 2):  # nearest the root first, so that their descendants stay attached
+        orphans[position], orphans[end - 1 - position] = orphans[end - 1 - position], orphans[position]
+    while start != end:
+        node = as_int(orphans[start])
+        start = start + 1 if start + 1 < orphans.size else 0
+        side, best, best_depth = nodes[node, SIDE], 0, _FAR
+        low, high, arc = as_int(first[node]), as_int(first[node + 1]), as_int(nodes[node, _ARC])
+        for _ in range(high - low):  # on from the last parent, or a hub would scan its spent arcs every time
+            arc, scanned = arc + 1 if arc + 1 < high else low, scanned + 1
+            target = arcs[arc, 0] ^ side
+            if nodes[target >> 1, SIDE] == target & 1 and slots[arcs[arc, 1] ^ side ^ 1] > 0:
+                depth = _rooted_depth(nodes, target >> 1, clock)
+                if depth < best_depth:
+                    best, best_depth = arc, depth
+                    if depth == 0 or (high - low > _HUB and depth < nodes[node, _DEPTH]):
+                        break
+        if best_depth < _FAR:
+            _attach(nodes, node, arcs[best, 0] >> 1, arcs[best, 1] ^ side ^ 1)
+            nodes[node, _ARC] = best
+            continue
+        nodes[node, SIDE] = FREE
+        for arc in range(low, high):
+            target = arcs[arc, 0] ^ side
+            other = target >> 1
+            if nodes[other, SIDE] == target & 1:
+                if slots[arcs[arc, 1] ^ side ^ 1] > 0:
+                    active_end = _activate(nodes, active, active_end, other)
+                if nodes[other, _PARENT] == node:
+                    nodes[other, _PARENT] = _ORPHAN
+                    end = _enqueue(orphans, end, other)
+    return active_end, scanned
