@@ -92,3 +92,10 @@ def test_public_models_reach_their_known_optima(name):
     (row,) = expected(f"uai/{name}.")
     result = pm.solve(pm.read(DATA / row["file"], DATA / row["evidence"] if row["evidence"] else None))
     assert result.status == "optimal" and result.energy == pytest.approx(float(row["optimum"]), abs=1e-3)
+
+
+def test_a_gap_below_one_is_no_proof_unless_costs_are_whole():
+    tracker = SearchTracker(triangle(agree=0.25), tolerance=0)
+    tracker.offer_labels(np.array([0, 0, 0]))
+    tracker.round_up()
+    assert not tracker.proved and tracker.bound <= 0.25

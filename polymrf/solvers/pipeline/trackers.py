@@ -58,7 +58,12 @@ class SearchTracker(Tracker):
 
     def round_up(self) -> None:
         """Raise the bound to a multiple of `divisor` if that makes a proof, which no certificate shows."""
-        if not self.proved and self.excess < 2**53 and self.excess - self.excess_bound < self.divisor:
+        if (
+            self.graph.integral
+            and self.excess < 2**53
+            and 0 < self.excess - self.excess_bound < self.divisor
+            and not self.proved
+        ):
             self.offer_bound(self.excess, self.stage, source="search")
 
 
