@@ -60,7 +60,7 @@ def marginal_polytope(model: Model) -> Polytope:
         entries = np.ravel_multi_index(tuple(labellings[:, scope].T), tuple(graph.n_labels[scope]))
         points[np.arange(len(points)), graph.entry_start[term] + entries] = 1
     feasible = ~points[:, graph.entries() == np.inf].any(axis=1) & (graph.constant < np.inf)
-    feasible &= [model.is_connected(labels) for labels in labellings]
+    feasible &= np.array([model.is_connected(labels) for labels in labellings])
     return Polytope(points[feasible].tolist(), n_coordinates=points.shape[1], extreme=True)
 
 

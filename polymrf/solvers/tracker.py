@@ -29,9 +29,21 @@ class Tracker(Budget):
     model: Model
     graph: FactorGraph
     tolerance: float
+    searching: bool
+    callback: Callable[[Any], Any] | None
+    threads: int
+    max_iterations: float
+    limited: bool
+    energy: float
     excess: float
     excess_bound: float
+    bound_source: str
+    stage: str
+    point_excess: float
     ignores_connectivity: bool
+    warm_certificate: Any
+    _largest_excess: float
+    _bar: Any
 
     def __init__(
         self,
