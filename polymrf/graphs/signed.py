@@ -13,6 +13,7 @@ from polymrf.graphs.posiform import Posiform, posiform
 from polymrf.kernels.arcs import edge_array, signed_arcs
 from polymrf.kernels.sums import EPSILON
 from polymrf.model import Model
+from polymrf.model.arguments import require_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +90,7 @@ def suspension(model: Model) -> SignedGraph:
     >>> suspension(model).edges.tolist()
     [[0, 1], [0, 2]]
     """
+    require_model(model)
     form = posiform(model.graph, "The suspension")
     if np.isinf(form.unary).any() or np.isinf(form.penalty).any():
         raise UnsupportedModelError("The suspension needs finite costs, but the model forbids or observes a label.")

@@ -12,6 +12,8 @@ from polymrf.errors import InputError
 from polymrf.polyhedra.polyhedron import Polyhedron, continuous, sparse_matrix
 from polymrf.polyhedra.queries import is_empty
 
+_TRACE = 1e-15
+
 
 def box(lower: ArrayLike, upper: ArrayLike) -> Polyhedron:
     """Return the points between two corners; a point is the box from itself to itself.
@@ -69,6 +71,11 @@ def affine_image(polyhedron: Polyhedron, matrix: Any, shift: ArrayLike = 0.0) ->
     offset = broadcast(finite_array(shift, "shift"), mapping.shape[:1], "shift")
     result.add_variables(mapping.shape[0])
     source = result.add_variables(mapping.shape[1], visible=False)
+    largest = np.zeros(mapping.shape[0])
+    np.maximum.at(largest, mapping.tocoo().row, np.abs(mapping.data))
+    # Solvers refuse a tiny trace of rounding, such as the cosine of a right angle.
+    mapping = mapping.copy()
+    mapping.data[np.abs(mapping.data) < _TRACE * np.repeat(np.minimum(largest, 1), np.diff(mapping.indptr))] = 0.0
     result.add_matrix(sparse.hstack([sparse.eye_array(mapping.shape[0]), -mapping]), offset, offset)
     _embed(result, source, polyhedron)
     return result

@@ -268,11 +268,15 @@ class Polyhedron:
         return np.arange(old.shape[0], self.n_rows)
 
 
-def continuous(polyhedron: Any) -> Polyhedron:
-    """Check that this is a polyhedron, with no integer columns that an operation would lose."""
+def checked_polyhedron(polyhedron: Any) -> Polyhedron:
     if not isinstance(polyhedron, Polyhedron):
         raise InputError(f"Expected a Polyhedron, not {type(polyhedron).__name__}.")
-    if np.any(getattr(polyhedron, "integer", False)):
+    return polyhedron
+
+
+def continuous(polyhedron: Any) -> Polyhedron:
+    """Check that this is a polyhedron, with no integer columns that an operation would lose."""
+    if np.any(getattr(checked_polyhedron(polyhedron), "integer", False)):
         raise InputError("A program with integer columns is not a polyhedron; its program() method relaxes them.")
     return polyhedron
 

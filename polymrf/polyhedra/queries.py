@@ -11,13 +11,14 @@ from polymrf.arrays import finite_array
 from polymrf.budget import Budget
 from polymrf.errors import InputError, TooLargeError
 from polymrf.polyhedra.highs import Session, Solution
-from polymrf.polyhedra.polyhedron import Polyhedron
+from polymrf.polyhedra.polyhedron import Polyhedron, checked_polyhedron
 
 MOST_OUTLINE_VERTICES = 20_000
 # The least that HiGHS accepts. Its defaults would blur the finer discs.
 _TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 # Those are absolute, so costs and limits scaled to near 2^12 make them a relative 2e-14.
 _WORKING_EXPONENT = 12
+_PRIMAL_SIMPLEX = 4
 
 
 def support(polyhedron: Polyhedron, direction: ArrayLike) -> Any:
@@ -45,7 +46,7 @@ def contains(polyhedron: Polyhedron, point: ArrayLike, tolerance: float) -> Any:
 
 
 def is_empty(polyhedron: Polyhedron) -> bool:
-    return _maximiser(polyhedron)(np.zeros(polyhedron.n_visible))[0] == -np.inf
+    return _maximiser(checked_polyhedron(polyhedron))(np.zeros(polyhedron.n_visible))[0] == -np.inf
 
 
 def outline(polyhedron: Polyhedron, tolerance: float = 1e-9) -> np.ndarray:
@@ -59,7 +60,7 @@ def outline(polyhedron: Polyhedron, tolerance: float = 1e-9) -> np.ndarray:
     >>> outline(Polyhedron([[1, 1]], row_upper=1, lower=0)).tolist()
     [[1.0, 0.0], [0.0, 1.0], [0.0, 0.0]]
     """
-    if polyhedron.n_visible != 2:
+    if checked_polyhedron(polyhedron).n_visible != 2:
         raise InputError(f"An outline needs 2 visible coordinates, not {polyhedron.n_visible}; project it first.")
     farthest = _maximiser(polyhedron)
 
@@ -136,6 +137,8 @@ def _solved(session: Session) -> Solution:
     if found.status == "unproved":  # a warm basis can be too ill-conditioned to go on from
         session.highs.clearSolver()
         found = session.solve(Budget())
+    if found.status == "unproved":  # dual simplex gives up on the huge multipliers of a magnified set
+        found = Session(session.program, simplex_strategy=_PRIMAL_SIMPLEX, **_TIGHT).solve(Budget())
     if found.status == "unproved":
         raise InputError(f"HiGHS could not solve an LP over {session.program} to 1e-10. Scale its rows and columns.")
     return found

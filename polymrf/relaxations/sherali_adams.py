@@ -13,6 +13,7 @@ from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.graphs import special_vertices
 from polymrf.graphs.chordal import bag_cliques, cliques, elimination_bags, subsets
 from polymrf.model import FactorGraph, Model
+from polymrf.model.arguments import require_model
 from polymrf.relaxations.connected_rows import with_connectivity
 from polymrf.relaxations.family import TableFamily, is_level, scopes_by_size, stacked, term_pairs
 from polymrf.relaxations.program import MarginalProgram, marginal_program
@@ -86,8 +87,7 @@ def sherali_adams_size(model: Model, k: int, clusters: str | Iterable[ArrayLike]
 
 
 def _graph_and_level(model: Model, k: int) -> tuple[FactorGraph, int]:
-    if not isinstance(model, Model):
-        raise InputError(f"model must be a polymrf.Model, not {type(model).__name__}. Use polymrf.read for a file.")
+    require_model(model)
     if not is_level(k):
         raise InputError(f"The level k must be a whole number of at least 1, not {k!r}.")
     return model.graph, min(int(k), max(model.graph.n_variables, 1))

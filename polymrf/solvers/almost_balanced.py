@@ -62,6 +62,7 @@ def _eliminate(form: Posiform, pieces: list[Piece], tracker: Tracker) -> None:
     own_edges = np.split(coupled[np.argsort(owner)], np.cumsum(np.bincount(owner, minlength=len(pieces))))
     received: list[list[tuple]] = [[] for _ in pieces]
     unary, solved = form.unary, []
+    exact = tracker.graph.integral and tracker.graph.extremes.spread.sum() < 2**51  # then no sum is rounded
     bound = float(unary[home < 0].min(axis=1).sum())
     for number, piece in reversed(list(enumerate(pieces))):
         vertices = np.sort(np.array(piece.vertices, np.int64))
@@ -71,7 +72,8 @@ def _eliminate(form: Posiform, pieces: list[Piece], tracker: Tracker) -> None:
             for place, column in enumerate(form[1:])
         )
         local = Posiform(unary[vertices], np.searchsorted(vertices, edges), flips, penalty)
-        table, labels = _condition(local, vertices, shared, piece, tracker)
+        table, labels = _condition(local, vertices, shared, piece, tracker, exact)
+        table = np.ceil(table) if exact else table
         bound += float(table.min())
         if tracker.exhausted() or bound == np.inf:
             tracker.offer_bound(np.inf if bound == np.inf and not tracker.stopped_by else 0.0, "flow", source="search")
@@ -84,9 +86,8 @@ def _eliminate(form: Posiform, pieces: list[Piece], tracker: Tracker) -> None:
             unary[shared] += rows, columns
             received[home[shared].max()].append((shared, flip, penalties))
     # Every sum on the way is of nonnegative numbers, and no cost goes through more of them than this.
-    tracker.offer_bound(
-        bound * (1 - (6 * len(pieces) + len(form.edges) + len(unary)) * EPSILON), "flow", source="search"
-    )
+    roundings = 0 if exact else 6 * len(pieces) + len(form.edges) + len(unary)
+    tracker.offer_bound(bound * (1 - roundings * EPSILON), "flow", source="search")
     best = unary.argmin(axis=1)
     for step in reversed(solved):
         best[step.vertices] = step.labels[tuple(best[step.shared].tolist())]
@@ -94,7 +95,7 @@ def _eliminate(form: Posiform, pieces: list[Piece], tracker: Tracker) -> None:
 
 
 def _condition(
-    form: Posiform, vertices: np.ndarray, shared: np.ndarray, piece: Piece, tracker: Tracker
+    form: Posiform, vertices: np.ndarray, shared: np.ndarray, piece: Piece, tracker: Tracker, exact: bool
 ) -> tuple[np.ndarray, dict[tuple[int, ...], np.ndarray]]:
     """Return a piece's least cost and its best labels, for each labelling of the shared vertices."""
     fixed = np.searchsorted(vertices, shared).tolist()
@@ -112,7 +113,7 @@ def _condition(
     for values in product((0, 1), repeat=len(fixed)):
         unary, key = form.unary.copy(), values[: len(shared)]
         unary[fixed, [1 - value for value in values]] = np.inf
-        roof = find_roof(form._replace(unary=unary), tracker)
+        roof = find_roof(form._replace(unary=unary), tracker, exact)
         if roof.labels is not None and roof.bound < table[key]:
             table[key], labels[key] = roof.bound, roof.labels
     return table, labels

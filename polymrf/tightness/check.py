@@ -11,6 +11,7 @@ from polymrf.errors import InputError
 from polymrf.graphs import OddMinor, Piece, signed_graph
 from polymrf.graphs.posiform import is_binary_pairwise
 from polymrf.model import Model
+from polymrf.model.arguments import require_model
 from polymrf.solvers.result import Result
 from polymrf.tightness.counterexamples import counterexample
 from polymrf.tightness.structure import Finding, judge_shape, judge_signs, judge_suspension
@@ -85,9 +86,8 @@ def check_tightness(model: Model, level: int = 3, time_limit: float | None = Non
     >>> check_tightness(triangle).reason
     'almost balanced'
     """
-    if not isinstance(model, Model):
-        raise InputError(f"model must be a polymrf.Model, not {type(model).__name__}. Use polymrf.read for a file.")
-    if level not in (2, 3):
+    require_model(model)
+    if np.ndim(level) or level not in (2, 3):
         raise InputError(f"level must be 2 or 3, not {level!r}.")
     with Budget(time_limit) as budget:
         report, graph, signs = TightnessReport(int(level)), model.graph, None

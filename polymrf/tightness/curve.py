@@ -11,6 +11,7 @@ from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.graphs import balance, signed_graph
 from polymrf.graphs.posiform import is_binary_pairwise
 from polymrf.model import Model
+from polymrf.model.arguments import require_model
 from polymrf.model.checks import variable_array
 from polymrf.relaxations.sherali_adams import sherali_adams
 from polymrf.tightness.values import is_unconstrained, solve_level
@@ -33,6 +34,7 @@ def conditioned_curve(model: Model, variable: int, y: ArrayLike, level: int = 3)
     >>> conditioned_curve(triangle, 0, [0, 0.25, 0.5])
     array([1., 1., 1.])
     """
+    require_model(model)
     shares, number = finite_array(y, "y"), variable_array(variable, model.n_variables, "variable")
     if (outside := (shares < 0) | (shares > 1)).any():
         raise InputError(f"{first_entry('y', outside)} is {shares[outside][0]}, and must be between 0 and 1.")

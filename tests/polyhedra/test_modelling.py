@@ -168,3 +168,25 @@ def test_misuse_is_named_and_changes_nothing(misuse, message):
     with pytest.raises(pm.InputError, match=message):
         misuse(polyhedron)
     assert polyhedron.A.shape == (len(polyhedron.row_lower), len(polyhedron.lower)) == (12, 8)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e4, 1e6, 1e8, 1e12])
+def test_the_support_of_an_image_scales_with_it(scale):
+    rng = np.random.default_rng(0)
+    for disc in ph.disc(4), ph.disc(12):
+        for matrix in rng.normal(size=(3, 2, 2)):
+            directions = rng.normal(size=(10, 2))
+            found = ph.affine_image(disc, scale * matrix, scale).support(directions) / scale
+            assert found == pytest.approx(disc.support(directions @ matrix) + directions.sum(axis=1), abs=1e-9)
+
+
+def test_a_rotation_by_a_right_angle_is_taken():
+    cos, sin = np.cos(np.pi / 2), np.sin(np.pi / 2)
+    turned = ph.affine_image(ph.box([0, 0], [1, 2]), [[cos, -sin], [sin, cos]])
+    assert turned.support([[-1, 0], [0, 1]]) == pytest.approx([2, 1])
+
+
+@pytest.mark.parametrize("query", [ph.outline, ph.is_empty])
+def test_queries_refuse_what_is_no_polyhedron(query):
+    with pytest.raises(pm.InputError, match="Expected a Polyhedron"):
+        query([[0, 1]])
