@@ -28,9 +28,12 @@ from .polyhedra import Polyhedron as Polyhedron
 from .polyhedra import Polytope as Polytope
 from .reduction import reduce_lp as reduce_lp
 from .relaxations.compact import compact_lp as compact_lp
+from .relaxations.connected import connected_subgraph_cuts as connected_subgraph_cuts
 from .relaxations.local import local_polytope as local_polytope
 from .relaxations.local import marginal_polytope as marginal_polytope
 from .relaxations.sherali_adams import sherali_adams as sherali_adams
+from .solvers.connected.export import connected_lp as connected_lp
+from .solvers.connected.subgraph import max_weight_connected_subgraph as max_weight_connected_subgraph
 from .solvers.relax import relax as relax
 from .solvers.result import Result as Result
 from .solvers.solve import solve as solve

@@ -15,7 +15,7 @@ EXACT_LOCAL = {name: partial(pm.relax, method=name) for name in ("highs", "auto"
 LOCAL = EXACT_LOCAL | {"trws": partial(pm.relax, method="trws")}
 SOLVERS = LOCAL | {"solve": pm.solve}
 every_solver = pytest.mark.parametrize("solver", SOLVERS.values(), ids=SOLVERS)
-SEEDS = range(400)
+SEEDS = [*range(400), 992, 2466]  # in the last two, fractions add up to whole numbers by rounding
 
 
 @cache

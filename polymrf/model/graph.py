@@ -37,6 +37,9 @@ class FactorGraph:
     factors: Factors
     tables: Tables
     constant: float
+    # A sum of fractions can round to a whole number, which must not then pass for exact.
+    whole_summands: bool = True
+    whole_constants: bool = True
 
     @property
     def n_variables(self) -> int:
@@ -100,7 +103,7 @@ class FactorGraph:
     def integral(self) -> bool:
         """Whether every cost, the constant aside, is a whole number."""
         weight, cap = self.pairs.weight, self.pairs.cap
-        return all(all_whole(costs) for costs in (self.unary, self.tables.values, weight)) and all_whole(weight * cap)
+        return self.whole_summands and all(map(all_whole, (self.unary, self.tables.values, weight, weight * cap)))
 
     @cached_property
     def _magnitude(self) -> float:
@@ -109,7 +112,7 @@ class FactorGraph:
     def bound_from_excess(self, excess: float) -> float:
         """Turn a lower bound on the excess into one on the energy, allowing for every rounding on the way."""
         bound, magnitude = self.floor + excess, self._magnitude + excess
-        exact = magnitude < 2**53 and excess % 1 == self.constant % 1 == 0 and self.integral
+        exact = magnitude < 2**53 and excess % 1 == self.constant % 1 == 0 and self.whole_constants and self.integral
         return bound if exact or bound == np.inf else bound - 4 * EPSILON * magnitude
 
     def evaluate(self, labels: np.ndarray) -> tuple[float, float]:

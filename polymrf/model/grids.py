@@ -37,7 +37,7 @@ def grid_edges(variables: ArrayLike, diagonal: bool = False) -> np.ndarray:
     inside = np.zeros(neighbours.shape, bool)
     part = {-1: slice(None, -1), 0: slice(None), 1: slice(1, None)}
     for number, step in enumerate(steps):
-        here = (*(part[-move] for move in step), number)
+        here: tuple[slice | int, ...] = (*(part[-move] for move in step), number)
         neighbours[here] = grid[tuple(part[move] for move in step)]
         inside[here] = True
     return np.stack([np.broadcast_to(grid[..., None], inside.shape)[inside], neighbours[inside]], axis=1)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from polymrf.arrays import broadcast, first_entry, integer_array, ranges, real_array, require_memory, starts_of
 from polymrf.errors import InputError
 from polymrf.kernels.pairwise import QUADRATIC
+from polymrf.kernels.sums import all_whole
 from polymrf.model.checks import check_labels, check_scopes, check_table_sizes, variable_array
 from polymrf.model.connectivity import Connectivity
 from polymrf.model.costs import LARGEST_COST, StructuredCost, cost_array
@@ -51,6 +52,7 @@ class Model:
         self._label_start = np.zeros(1, np.int64)
         self._unary = np.zeros(0)
         self._constant = 0.0
+        self._whole_summands = self._whole_constants = True
         self._structured: list[Pairs] = []
         self._blocks: list[tuple[Factors, Tables]] = []
         self._potentials: list[tuple[Potential, Switches]] = []
@@ -83,7 +85,8 @@ class Model:
                 label_start, blocks = starts_of(n_labels), [*blocks, switches.block(self.n_variables)]
             if self._merged is None:
                 self._merged = merge_terms(n_labels, self._structured, blocks)
-            self._graph = FactorGraph(n_labels, label_start, unary, *self._merged, self._constant)
+            constants = self._constant, self._whole_summands, self._whole_constants
+            self._graph = FactorGraph(n_labels, label_start, unary, *self._merged, *constants)
         return self._graph
 
     def split_potentials(self) -> tuple[FactorGraph, list[Potential]]:
@@ -346,12 +349,13 @@ class Model:
         if costs.ndim == 0:
             raise InputError("costs must have one entry for each label along its last axis.")
         width, flat = costs.shape[-1], numbers.ravel()
-        costs = broadcast(costs, (*numbers.shape, width), "costs")
+        is_whole, costs = all_whole(costs.ravel()), broadcast(costs, (*numbers.shape, width), "costs")
         wrong = self._n_labels[flat] != width
         if wrong.any():
             variable = flat[wrong][0]
             raise InputError(f"costs has {width} labels, but variable {variable} has {self._n_labels[variable]}.")
         self._release_graph()
+        self._whole_summands &= is_whole
         if len(flat) and (flat[1:] - flat[:-1] == 1).all():
             return slice(self._label_start[flat[0]], self._label_start[flat[-1] + 1]), costs
         return (self._label_start[flat, None] + np.arange(width)).ravel(), costs
@@ -371,6 +375,7 @@ class Model:
         if overflows.any():
             raise InputError(f"{first_entry('weight', overflows)} makes a cost larger than {LARGEST_COST}.")
         self._release_graph()
+        self._whole_summands &= all_whole(weight)
         kind = np.full(count, cost.kind, np.uint8)
         self._structured.append(Pairs(np.stack([low, high], axis=1), kind, weight, cap, np.full(count, -1)))
         self._merged = None
@@ -400,10 +405,12 @@ class Model:
         self._release_graph()
         arity = factors.arity
         if (arity < 2).any():
-            self._constant += math.fsum(tables.gathered(factors.table[arity == 0]))
             unaries = factors.subset(arity == 1)
-            where = ranges(self._label_start[unaries.scope], self._n_labels[unaries.scope])
-            np.add.at(self._unary, where, tables.gathered(unaries.table))
+            constants, costs = tables.gathered(factors.table[arity == 0]), tables.gathered(unaries.table)
+            self._constant += math.fsum(constants)
+            np.add.at(self._unary, ranges(self._label_start[unaries.scope], self._n_labels[unaries.scope]), costs)
+            self._whole_summands &= all_whole(costs)
+            self._whole_constants &= all_whole(constants)
             factors = factors.subset(arity > 1)
         if len(factors.table):
             self._blocks.append((factors, tables))
