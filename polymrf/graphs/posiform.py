@@ -79,8 +79,8 @@ def split_table(t00: float, t01: float, t10: float, t11: float) -> tuple[tuple, 
     # A sum of unary costs keeps a trace of rounding. The second test stops a large constant from hiding a coupling.
     if first + second <= noise < np.inf and first + second < 1e-9 * (row0 + row1 + column0 + column1):
         # The trace may be all of a cheap row's entry, so it moves to the column and the dear row takes the error.
-        trace, on_zero = (second, not flip) if row0 > row1 else (first, flip)
-        if trace <= row0 + row1:
+        if row0 + row1 > column0 + column1:
+            trace, on_zero = (second, not flip) if row0 > row1 else (first, flip)
             row0, row1 = max(row0 - trace, 0.0), max(row1 - trace, 0.0)
             column0, column1 = column0 + trace * on_zero, column1 + trace * (not on_zero)
         first = second = 0.0

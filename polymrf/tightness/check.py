@@ -1,7 +1,7 @@
 """The two questions about tightness, each answered with a witness."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,9 @@ class TightnessReport:
     counterexample: Model | None = field(default=None, repr=False)
 
 
-def check_tightness(model: Model, level: int = 3, time_limit: float | None = None) -> TightnessReport:
+def check_tightness(
+    model: Model, level: int = 3, time_limit: float | None = None, *, threads: int | None = None
+) -> TightnessReport:
     """Decide whether a relaxation is exact for this model, and whether it is for every model with its edge signs.
 
     Tight means equal optimal values, at `solve`'s tolerance, even where a fractional point is optimal too.
@@ -74,6 +76,8 @@ def check_tightness(model: Model, level: int = 3, time_limit: float | None = Non
         Of the Sherali-Adams hierarchy. For a pairwise model, level 2 is the local polytope.
     time_limit : float, optional
         Seconds for both questions together.
+    threads : int, optional
+        At most this many; by default every core.
 
     Examples
     --------
@@ -89,6 +93,8 @@ def check_tightness(model: Model, level: int = 3, time_limit: float | None = Non
     require_model(model)
     if np.ndim(level) or level not in (2, 3):
         raise InputError(f"level must be 2 or 3, not {level!r}.")
+    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+        raise InputError(f"threads must be None or a whole number of at least 1, not {threads!r}.")
     with Budget(time_limit) as budget:
         report, graph, signs = TightnessReport(int(level)), model.graph, None
         if is_unconstrained(model) and is_binary_pairwise(graph):
@@ -96,34 +102,35 @@ def check_tightness(model: Model, level: int = 3, time_limit: float | None = Non
         plain = signs is not None and len(graph.unary) == 2 * model.n_variables == 2 * graph.n_variables
         plain = plain and graph.floor < np.inf and not graph.extremes.forbids.any()
         if plain and signs is not None:
-            report = replace(report, **_for_all_costs(model, report.level, signs, budget))
-        with suppress(TimeoutError):
-            return replace(report, **_for_these_costs(model, report.level, signs, plain, budget))
-        return replace(report, reason=_why_undecided(budget))
+            report = replace(report, **_for_all_costs(model, report.level, signs, budget, threads))
+        if (found := _structural_reason(model, report.level, signs, plain, budget)) is not None:
+            return replace(report, tight=True, reason=found.reason, decomposition=found.witness, gap_at_most=0.0)
+        return replace(report, **_by_solving(Comparison(model, report.level, budget, threads)))
 
 
-def _for_all_costs(model: Model, level: int, signs: Finding, budget: Budget) -> dict[str, Any]:
+def _for_all_costs(model: Model, level: int, signs: Finding, budget: Budget, threads: int | None) -> dict[str, Any]:
     fields: dict[str, Any] = {"always_tight": signs.verdict, "always_reason": signs.reason}
     if signs.verdict is False:
         whole, part = counterexample(model, signed_graph(model), signs.witness)
-        comparison = Comparison(part, level, budget)
+        comparison = Comparison(part, level, budget, threads)
         gap = comparison.gap[0] if comparison.decide() is False else None
         fields |= {"obstruction": signs.witness, "counterexample": whole, "counterexample_gap": gap}
     return fields
 
 
-def _for_these_costs(model: Model, level: int, signs: Finding | None, plain: bool, budget: Budget) -> dict[str, Any]:
+def _structural_reason(model: Model, level: int, signs: Finding | None, plain: bool, budget: Budget) -> Finding | None:
     found = signs if signs is not None and signs.verdict else None
     if signs is None and is_unconstrained(model):
         found = judge_shape(model.graph, level, budget)
     if found is None and plain and level == 3:
         found = judge_suspension(model, budget)
-    if found is not None:
-        return {"tight": True, "reason": found.reason, "decomposition": found.witness, "gap_at_most": 0.0}
-    comparison = Comparison(model, level, budget)
+    return found
+
+
+def _by_solving(comparison: Comparison) -> dict[str, Any]:
     tight = comparison.decide()
     if tight is None:
-        reason = _why_undecided(budget)
+        reason = _why_undecided(comparison.budget, comparison.relaxed)
     elif comparison.bound == np.inf:
         reason = "the relaxation is infeasible too" if tight else "only the relaxation is feasible"
     else:
@@ -133,7 +140,10 @@ def _for_these_costs(model: Model, level: int, signs: Finding | None, plain: boo
     return {"tight": tight, "reason": reason, "gap": gap, "gap_at_most": at_most} | solved
 
 
-def _why_undecided(budget: Budget) -> str:
-    if not budget.exhausted():
+def _why_undecided(budget: Budget, relaxed: Result) -> str:
+    # The relaxation stops ahead of a limit that its next LP would break.
+    if relaxed.stopped_by == "memory_limit":
+        return "memory limit"
+    if not budget.exhausted() and relaxed.stopped_by != "time_limit":
         return "the relaxation stalled short of its optimum"
     return "interrupted" if budget.stopped_by == "interrupt" else "time limit"

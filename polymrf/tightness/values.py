@@ -15,6 +15,7 @@ from polymrf.solvers.almost_balanced import solve_almost_balanced
 from polymrf.solvers.relax import relax
 from polymrf.solvers.result import Result
 from polymrf.solvers.solve import solve
+from polymrf.tightness.residuals import bound_above_roof
 
 TOLERANCE = 1e-8  # that of `solve`
 # The optimum can be far harder than the verdict, so `solve` gets this long, or a few times the relaxation's time.
@@ -23,7 +24,7 @@ _SECONDS_FOR_OPTIMUM = 10.0
 
 def is_unconstrained(model: Model) -> bool:
     """Whether the model's graph is the whole model."""
-    return not getattr(model, "connectivity", ())
+    return not model.connectivity
 
 
 def solve_level(model: Model, level: int, budget: Budget, **options: Any) -> Result:
@@ -42,9 +43,9 @@ def solve_level(model: Model, level: int, budget: Budget, **options: Any) -> Res
 class Comparison:
     """Brackets on the relaxation's optimum and on the least energy, narrowed until they tell if the two are equal."""
 
-    def __init__(self, model: Model, level: int, budget: Budget) -> None:
-        self.model, self.level, self.budget = model, level, budget
-        self.relaxed = solve_level(model, level, budget)
+    def __init__(self, model: Model, level: int, budget: Budget, threads: int | None = None) -> None:
+        self.model, self.level, self.budget, self.threads = model, level, budget, threads
+        self.relaxed = self._relax(model)
         self.labels, self.energy, self.bound = self.relaxed.labels, self.relaxed.energy, self.relaxed.bound
         self._magnitude = float(np.abs(model.graph.extremes.least).sum() + abs(model.graph.constant))
 
@@ -60,6 +61,8 @@ class Comparison:
         """Return whether the relaxation is tight; None if time ran out or the relaxation stalled."""
         if self._is_tight():
             return True
+        if self.level == 2 and _is_plain_binary(self.model):
+            self.bound = max(self.bound, bound_above_roof(self.model.graph, self.budget))
         solved = self._seek_optimum()
         if not (solved or self._is_tight() or self._is_above(self.bound)):
             solved = self._branch()
@@ -68,8 +71,11 @@ class Comparison:
         if not solved or self.budget.exhausted():
             return None
         # Large constants blur the energies, but not a solver's own verdict on the best labelling.
-        again = solve_level(self.model, self.level, self.budget, tolerance=TOLERANCE, warm_start=self.labels)
+        again = self._relax(self.model, tolerance=TOLERANCE, warm_start=self.labels)
         return again.status != "unproved" if again.stopped_by == "converged" else None
+
+    def _relax(self, model: Model, **options: Any) -> Result:
+        return solve_level(model, self.level, self.budget, threads=self.threads, **options)
 
     def _is_tight(self) -> bool:
         if self.relaxed.status != "unproved" or self.labels is None:
@@ -96,7 +102,7 @@ class Comparison:
             result = solve_almost_balanced(self.model, self.budget.remaining)
         else:
             seconds = min(max(_SECONDS_FOR_OPTIMUM, 3 * self.relaxed.seconds), self.budget.remaining / 2)
-            result = solve(self.model, seconds, tolerance=TOLERANCE / 10, warm_start=self.labels)
+            result = solve(self.model, seconds, tolerance=TOLERANCE / 10, threads=self.threads, warm_start=self.labels)
         self._keep_labels(_noting_interrupt(result, self.budget))
         graph = self.model.graph
         self.bound = max(self.bound, result.bound)
@@ -112,13 +118,13 @@ class Comparison:
         the least energy.
         """
         least, pending = np.inf, self._children(self.relaxed, ())
-        if not pending:
+        if not pending or self.budget.exhausted():
             return False
         while pending and not self._is_tight():
             fixed, restricted = pending.pop(), deepcopy(self.model)
             for variable, label in fixed:
                 restricted.add_unary(variable, np.where(np.arange(self.model.n_labels[variable]) == label, 0, np.inf))
-            result = solve_level(restricted, self.level, self.budget)
+            result = self._relax(restricted)
             self._keep_labels(result)
             if result.status != "unproved" or self._is_above(result.bound):
                 least = min(least, result.bound)

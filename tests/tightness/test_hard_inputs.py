@@ -7,7 +7,7 @@ import pytest
 import polymrf as pm
 from polymrf.budget import Budget
 from polymrf.graphs.posiform import split_table
-from polymrf.tightness import conditioned_curve, solve_almost_balanced
+from polymrf.tightness import conditioned_curve, solve_almost_balanced, values
 from polymrf.tightness.residuals import bound_above_roof
 
 
@@ -21,8 +21,8 @@ def test_a_huge_middle_label_does_not_pass_for_submodularity():
 
 @pytest.mark.parametrize("huge", [1e9, 1e16, 1e100])
 def test_a_huge_row_or_column_leaves_the_other_costs_as_they_are(huge):
-    table = np.array([[0, 1], [huge, huge]])
-    for turned in (np.rot90(side, turns) for side in (table, table.T) for turns in range(4)):
+    table, uneven = np.array([[0, 1], [huge, huge]]), np.array([[0, 3], [huge, huge + 2]])
+    for turned in (np.rot90(side, turns) for side in (table, table.T, uneven, uneven.T) for turns in range(4)):
         rows, columns, flip, penalties = split_table(*turned.ravel())
         rebuilt = np.add.outer(rows, columns)
         rebuilt[[0, 1], [1 - flip, 0 + flip]] += penalties
@@ -75,3 +75,40 @@ def test_a_planarity_test_that_would_overrun_is_not_begun(monkeypatch):
 def test_a_path_is_not_taken_for_a_model(call):
     with pytest.raises(pm.InputError, match=r"must be a polymrf\.Model"):
         call("model.uai")
+
+
+def spin_glass(side):
+    rng, model = np.random.default_rng(0), pm.Model()
+    edges = pm.grid_edges(model.add_variables((side, side)))
+    model.add_pairwise(edges, pm.Potts(rng.normal(size=len(edges))))
+    return model
+
+
+def test_a_binary_model_is_judged_at_level_2_with_no_search(monkeypatch):
+    monkeypatch.setattr(values.Comparison, "_seek_optimum", lambda _: False)
+    monkeypatch.delattr(values.Comparison, "_branch")
+    assert pm.check_tightness(spin_glass(60), 2).tight is False
+
+
+def test_threads_reach_every_solver(monkeypatch):
+    seen = set()
+    for solver in pm.relax, pm.solve:
+
+        def noting(*arguments, solver=solver, **options):
+            seen.add((solver.__name__, options["threads"]))
+            return solver(*arguments, **options)
+
+        monkeypatch.setattr(values, solver.__name__, noting)
+    pm.check_tightness(spin_glass(6), 2, threads=1)
+    assert seen == {("relax", 1), ("solve", 1)}
+    with pytest.raises(pm.InputError, match="threads must be"):
+        pm.check_tightness(spin_glass(1), threads=0)
+
+
+@pytest.mark.parametrize("limit", ["time_limit", "memory_limit"])
+def test_a_limit_that_stops_the_relaxation_early_is_named(monkeypatch, limit):
+    monkeypatch.setattr("polymrf.solvers.cutting.obstacle", lambda *_: limit)
+    model = spin_glass(6)
+    model.add_unary(np.arange(36), [0, 0.1])
+    report = pm.check_tightness(model, 3)
+    assert (report.tight, report.reason) == (None, limit.replace("_", " "))
