@@ -107,3 +107,29 @@ def test_the_multipliers_prove_the_whole_bound(labels, iterations, tmp_path):
     result = pm.relax(model, method="trws", max_iterations=iterations, tolerance=0)
     pm.save_certificate(model, result, tmp_path / "proof")
     assert pm.verify_certificate(model, tmp_path / "proof").bound >= result.bound - 1e-9
+
+
+@pytest.mark.parametrize("method", ["trws", "pdhg", "frank-wolfe"])
+def test_a_warm_start_may_come_from_costs_of_any_scale(method):
+    def scaled(scale):
+        model = pm.Model()
+        edges = pm.grid_edges(model.add_variables((4, 4), labels=3))
+        model.add_pairwise(edges, scale * np.random.default_rng(0).normal(size=(len(edges), 3, 3)))
+        return model
+
+    earlier = pm.relax(scaled(1e200), method="trws")
+    result = pm.relax(scaled(1e-200), method=method, warm_start=earlier)
+    assert result.bound * 1e200 == pytest.approx(pm.relax(scaled(1), method="highs").bound, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", [3, 6, 7])
+@pytest.mark.parametrize("largest", [1, 1e11])
+def test_a_warm_start_that_settles_below_the_floor_does_not_hang_auto(seed, largest):
+    rng, model = np.random.default_rng(seed), pm.Model()
+    edges = pm.grid_edges(model.add_variables((6, 6), labels=4))
+    weights = np.where(rng.random(len(edges)) < 0.3, np.inf, -rng.random(len(edges)))
+    model.add_pairwise(edges, pm.Potts(np.append(-largest, weights[1:])))
+    model.set_evidence({0: 0})
+    earlier = pm.relax(model, method="trws", max_iterations=30)
+    model.set_evidence({0: 1})
+    assert pm.relax(model, warm_start=earlier, max_iterations=1000).stopped_by == "converged"

@@ -53,9 +53,10 @@ def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impat
     while True:
         bounds += passing.iterate(1, threads, executor)
         done, bound = len(bounds) - 1, bounds[-1]
+        size = abs(bound)  # from a warm start, the bound can settle just below zero
         tracker.offer_bound(bound, "trws", passing.duals)
         # Rounding costs about as much as an iteration, so do it seldom until the bound settles.
-        wait = rounded_at // 4 if bound - bounds[-2] <= _SETTLING * bound else min(5 * rounded_at, 32)
+        wait = rounded_at // 4 if bound - bounds[-2] <= _SETTLING * size else min(5 * rounded_at, 32)
         if done > rounded_at + wait - 1 or tracker.iterations + 1 >= tracker.max_iterations:
             tracker.offer_labels(passing.labels())
             rounded_at = done
@@ -66,12 +67,12 @@ def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impat
         progress = bound - bounds[-1 - _WINDOW] if done > window_start + _WINDOW else math.inf
         # Rounding the costs down loses at most a unit a term.
         blur, gap = len(graph.extremes.least) * passing.grid.unit, tracker.excess - tracker.excess_bound
-        matters = blur > max(tracker.tolerance, impatience / 100) * bound
+        matters = blur > max(tracker.tolerance, impatience / 100) * size
         blurred = (gap <= blur and done == rounded_at) or (progress <= blur / 16 and matters)
         if blurred and (finer := fine_grid(graph, tracker.excess)).unit < passing.grid.unit / 16:
             passing.restart(finer, passing.duals)
             window_start = done
-        elif progress <= max(tracker.tolerance * bound, impatience * min(gap, bound)) and (
+        elif progress <= max(tracker.tolerance * size, impatience * min(gap, size)) and (
             tracker.tolerance or impatience or not tracker.limited
         ):
             break

@@ -1,5 +1,6 @@
 """The state of message passing on one graph."""
 
+import sys
 from concurrent.futures import Executor
 
 import numpy as np
@@ -54,7 +55,8 @@ class MessagePassing:
         if start is not None:
             reach, scope_start = np.floor(term_reach(graph, grid.ceiling)[n:] / grid.unit), graph.scopes[1][n:] - n
             links = (self.duals.variables, scope_start, graph.label_start, self.allowed, reach, float(grid.span))
-            _adopt(start.values, start.start, start.unit / grid.unit, *links, self.link_start, messages)
+            scale = min(start.unit / grid.unit, sys.float_info.max)  # infinity would turn a zero into NaN
+            _adopt(start.values, start.start, scale, *links, self.link_start, messages)
 
     def useful_threads(self, most: int) -> int:
         level = self.layout.schedule.level
@@ -141,5 +143,6 @@ def _adopt(
             # The first variable's multipliers go into its belief as they are; the others' go into the term's minima.
             unusable = 0.0 if link == scope_start[term] else (1 - FORBIDDEN_SPANS) * span
             for label in range(len(usable)):
-                value = max(reach[term] + np.floor((values[label] - best) * scale), 0.0)
+                value = reach[term] + np.floor((values[label] - best) * scale)
+                value = value if 0 < value <= reach[term] else 0.0  # unlike max, this also stops a NaN
                 messages[start[link] + label] = value if usable[label] else unusable
