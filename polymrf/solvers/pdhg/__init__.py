@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 
+from polymrf.errors import TooLargeError
 from polymrf.model import FactorGraph
 from polymrf.solvers.pdhg.rounds import Rounds, certify
 from polymrf.solvers.tracker import Tracker
@@ -25,7 +26,10 @@ def pdhg(graph: FactorGraph, tracker: Tracker, most_steps: float = math.inf) -> 
             return tracker.record()
         rounds = Rounds(passing, tracker, executor, steps=0)
         while True:
-            rounds.run()
+            try:
+                rounds.run()
+            except TooLargeError:
+                tracker.stop("memory_limit")
             tracker.record()
             if tracker.should_stop() or rounds.pace.steps >= most_steps:
                 return

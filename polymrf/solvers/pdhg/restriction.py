@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from polymrf.arrays import ranges, starts_of
+from polymrf.arrays import ranges, require_memory, starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.model import FactorGraph
 from polymrf.model.terms import Factors, Pairs, Tables, term_cost
 from polymrf.solvers.pdhg.pricing import Multipliers
 from polymrf.solvers.trws.fixed_point import Grid
+
+_BYTES_AN_ENTRY = 300  # here and in the iteration's arrays
 
 
 class Entries(NamedTuple):
@@ -100,6 +102,7 @@ def restrict(
             ),
             *(np.zeros(n, np.int64), np.zeros(arity, np.int64), np.zeros((arity, counts.max()))),
         )
+        require_memory(_BYTES_AN_ENTRY * count, "PDHG")
         if count <= capacity:
             break
         capacity = 2 * count
@@ -155,9 +158,11 @@ def _select(
     ranks: np.ndarray,
     minima: np.ndarray,
 ) -> int:
-    """Fill `new`, `costs` and `rows` as far as they go, and return the number of entries."""
+    """Fill `new`, `costs` and `rows` as far as they go, and return the number of entries, or of enough of them."""
     count = n_rows = remembered = 0
     for term in range(len(least)):
+        if count > 8 * len(costs):  # where nearly all entries tie, counting them could take minutes
+            break
         first = link_start[term]
         scope, taker, lowest = links[first : link_start[term + 1]], 0, np.inf
         for axis, variable in enumerate(scope):

@@ -55,7 +55,7 @@ class Rounds:
         active = (self._slack <= np.maximum(lowest, 0) + _LABEL_MARGIN * self._margin) | (self._marginals > 0)
         self._normalise(fallback=self._slack == lowest)
         lp = restrict(graph, self._passing.grid, self._duals, active, self._marginals, self._entries, self._margin)
-        moved = self._step(lp) if lp.n_free else 0.0
+        moved = self._step(lp) if lp.n_free and not tracker.exhausted() else 0.0
         self._normalise(fallback=self._slack == lowest)
         offer_repaired(graph, tracker, self._marginals, *self._entries)
         self._slack = self._duals.price(self._marginals > 0, sweeps=2)
