@@ -9,12 +9,15 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
+from polymrf.kernels.buckets import bucket_order
 from polymrf.model import FactorGraph
 from polymrf.solvers.trws.layout import Layout
 
 LARGEST_TREE = 32
 # Past this many edges a variable, optima tend to be fractional throughout, and big trees need too many atoms.
 _CROWDED, _LARGEST_CROWDED_TREE = 5, 8
+# A forest takes few of a hub's edges, so peeling them all together would take quadratic time.
+_EDGES_IN_A_BATCH = 1024
 
 # A node is one block's copy of a variable. In a tree it comes after its parent.
 NODE = np.dtype(
@@ -66,14 +69,25 @@ def blocks_of(graph: FactorGraph, layout: Layout, scopes: Sequence[np.ndarray]) 
 
 def _tree_numbers(n: int, ends: np.ndarray) -> np.ndarray:
     tree, largest = np.empty(len(ends), np.int64), LARGEST_TREE if len(ends) <= _CROWDED * n else _LARGEST_CROWDED_TREE
-    _peel_forests(ends, np.lexsort((ends[:, 0], ends[:, 1] - ends[:, 0])), largest, np.empty((n, 2), int), tree)
+    sides, first = bucket_order(ends.ravel(), n)
+    rank = np.empty(ends.shape, np.int64)  # of each edge among its variable's
+    rank.ravel()[sides] = np.arange(ends.size) - np.repeat(first[:-1], np.diff(first))
+    batch = rank.max(axis=1) // _EDGES_IN_A_BATCH
+    order, sets, forest = np.lexsort((ends[:, 0], ends[:, 1] - ends[:, 0], batch)), np.empty((n, 2), int), 0
+    for waiting in np.split(order, starts_of(np.bincount(batch))[1:-1]):
+        forest = _peel_forests(ends, waiting, largest, forest, sets, tree)
     return tree
 
 
 @kernel(allocates=False)
-def _peel_forests(ends: np.ndarray, waiting: np.ndarray, largest: int, sets: np.ndarray, tree: np.ndarray) -> None:
-    """Take greedy forests from the waiting edges until none is left. `sets` has each variable's leader and size."""
-    count, forest = len(waiting), 0
+def _peel_forests(
+    ends: np.ndarray, waiting: np.ndarray, largest: int, forest: int, sets: np.ndarray, tree: np.ndarray
+) -> int:
+    """Take greedy forests, numbered from `forest`, until no edge waits, and return the next number.
+
+    `sets` has each variable's leader and size.
+    """
+    count = len(waiting)
     while count:
         for edge in waiting[:count]:
             for variable in ends[edge]:
@@ -94,6 +108,7 @@ def _peel_forests(ends: np.ndarray, waiting: np.ndarray, largest: int, sets: np.
                 waiting[left] = edge
                 left += 1
         count, forest = left, forest + 1
+    return forest
 
 
 @kernel(allocates=False, inline=True)

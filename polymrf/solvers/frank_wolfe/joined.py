@@ -93,7 +93,7 @@ def _checked_scope(model: Model, term: Any, name: str) -> np.ndarray:
     return scope
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _JoinedGraph(FactorGraph):
     """A graph whose energy also has users' terms. Its constant includes their least costs."""
 
