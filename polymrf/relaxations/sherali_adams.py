@@ -75,6 +75,8 @@ def sherali_adams(
 def sherali_adams_size(model: Model, k: int, clusters: str | Iterable[ArrayLike] = "all") -> ProgramSize:
     """Count the rows, columns and nonzeros of `sherali_adams` without building it; for "all", in closed form.
 
+    The flow formulation of a connectivity requirement, which is linear in its size, is left out.
+
     Examples
     --------
     >>> model = Model()

@@ -96,5 +96,5 @@ def test_bad_arguments(k, clusters, message):
 def test_connectivity_is_not_dropped_silently():
     model = triangle()
     model.require_connected([0, 1, 2], [[0, 1], [1, 2]])
-    with pytest.raises(pm.UnsupportedModelError, match="connectivity"):
-        pm.sherali_adams(model, 3)
+    model.add_unary([0, 1, 2], [[9, 0], [0, 5], [9, 0]])
+    assert pm.sherali_adams(model, 3, integer=True).solve().objective == pytest.approx(model.energy([1, 1, 1]))
