@@ -14,6 +14,7 @@ from polymrf.reduction.scaling import column_exponents
 from polymrf.reduction.standard import StandardForm, absolute, dot
 
 TOLERANCE = Fraction(1, 10**6)
+VERTEX_TOLERANCE = Fraction(1, 10**11)
 _ROUNDING = Fraction(1, 10**13)
 
 
@@ -66,16 +67,16 @@ class Yardstick:
             effects = np.append(effects, logs(self.form.equations.costs) + column_exponents)
         return max(0.0, effects.max(initial=-np.inf) - log2(self.objective_size))
 
-    def find_fault(self, z: list[Exact]) -> str | None:
+    def find_fault(self, z: list[Exact], tolerance: Fraction = TOLERANCE) -> str | None:
         """Describe how a decoded point falls short of feasible, or of optimal if there is an optimum."""
         equations = self.form.equations
         if self.reference.status == "infeasible":
             return "the LP is infeasible, but this solution does not show it"
         sizes = Magnitudes.of(equations)
         row_sizes = sizes.row_sizes(np.maximum(logs(z), self.column_exponents))
-        if (logs(equations.residuals(z)) > row_sizes + math.log2(TOLERANCE)).any():
+        if (logs(equations.residuals(z)) > row_sizes + math.log2(tolerance)).any():
             return "the decoded point breaks a constraint of the LP"
         error = absolute(dot(equations.costs, z) - self.optimum)
-        if self.reference.status == "optimal" and error > TOLERANCE * self.objective_size:
+        if self.reference.status == "optimal" and error > tolerance * self.objective_size:
             return "the decoded point's objective is not the LP's optimum"
         return None

@@ -13,10 +13,11 @@ import gadgets
 from gadgets.equations import power_of_two
 from gadgets.lifting import Exact, Message, Vector
 from polymrf.arrays import finite_array
+from polymrf.budget import Budget
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.model import Model
 from polymrf.polyhedra.highs import load
-from polymrf.reduction.accuracy import TOLERANCE, Yardstick
+from polymrf.reduction.accuracy import TOLERANCE, VERTEX_TOLERANCE, Yardstick
 from polymrf.reduction.answers import Decoded, Verification
 from polymrf.reduction.construction import Construction, circuit_model
 from polymrf.reduction.magnitudes import log2
@@ -24,6 +25,7 @@ from polymrf.reduction.program import Bound, ExactProgram, exact_vector
 from polymrf.reduction.standard import StandardForm, absolute, dot
 from polymrf.relaxations.local import local_polytope
 from polymrf.solvers.relax import relax
+from polymrf.solvers.result import Result
 
 # Solvers accept errors of 1e-7, about 2^-23, in a signal. These limits are on log2 of what magnifies them.
 _HOPELESS_BITS, _DOUBTFUL_BITS = 23, 10
@@ -135,14 +137,18 @@ class Reduction:
         the LP's constraints and its dual bound to a relative 1e-6. Unboundedness is shown by solving the
         reduced ray problem too, and infeasibility by an exact check of a lifted Farkas vector.
 
+        The scale magnifies the tolerance at which a first-order method stops. So if `relax` converged short of
+        a vertex's accuracy, the model's local LP is first solved to a vertex with HiGHS.
+
         Parameters
         ----------
         solution : Result, MarginalSolution or (n, 3) array_like
             From `relax`, from ``local_polytope(model).solve()``, or the pseudomarginals themselves.
         time_limit : float, optional
-            Seconds for the ray problem.
+            Seconds for that solve and the ray problem.
         """
-        decoded, worst = self._read(solution), self._form.sign * math.inf
+        budget = Budget(time_limit)
+        decoded, worst = self._read(self._polished(solution, budget)), self._form.sign * math.inf
         if decoded.status == "infeasible":
             proof = self.verify()
             if not proof:
@@ -152,7 +158,7 @@ class Reduction:
             # Any ray will do, and holding the columns that the reference ray leaves at 0 shrinks the model.
             upper: list[Bound] = [None if value else 0 for value in self._yardstick.reference.ray or []]
             rays = Reduction(replace(self._form.rays(), upper=upper))
-            best = rays.decode(relax(rays.model, method="highs", time_limit=time_limit))
+            best = rays.decode(relax(rays.model, method="highs", time_limit=budget.remaining))
             if best.status != "optimal" or best.x is None or best.objective >= 0:
                 return replace(decoded, status="unproved", reason=f"the ray problem showed no ray: {best.reason}")
             ray = self._form.recover(list(map(Fraction, best.x)), direction=True)
@@ -221,7 +227,15 @@ class Reduction:
             return Verification("unproved", y=y, reason="the Farkas vector's bound is not positive")
         return Verification("infeasible", y=y)
 
-    def _read(self, solution: Any) -> Decoded:
+    def _polished(self, solution: Any, budget: Budget) -> Any:
+        if not isinstance(solution, Result) or solution.stopped_by != "converged" or solution.stage == "highs":
+            return solution
+        if self._read(solution, VERTEX_TOLERANCE).status != "unproved":
+            return solution
+        vertex = relax(self.model, method="highs", time_limit=budget.remaining)
+        return vertex if vertex.stopped_by == "converged" else solution
+
+    def _read(self, solution: Any, tolerance: Fraction = TOLERANCE) -> Decoded:
         """Decode, and hold the answer against the reference solution. Proofs of a status are left to `decode`."""
         status, marginals = self._yardstick.reference.status, _marginals(solution)
         # No point of finite cost can be dearer than all the positive costs together.
@@ -238,7 +252,7 @@ class Reduction:
             )
         signals = np.maximum(marginals.reshape(-1, 3)[self._construction.column_objects, 0], 0)
         z = self._construction.columns_of(list(map(Fraction, signals.tolist())))
-        x, program, fault = self._form.recover(z), self._form.program, self._yardstick.find_fault(z)
+        x, program, fault = self._form.recover(z), self._form.program, self._yardstick.find_fault(z, tolerance)
         objective = float(dot(program.costs, x) + program.offset)
         return Decoded("unproved" if fault else status, objective, self._visible(x), reason=fault)
 

@@ -40,8 +40,7 @@ def test_worked_example(variant):
     model, result = reduction.model, pm.relax(reduction.model)
     answer = reduction.decode(result)
     assert (answer.status, answer.objective) == ("optimal", pytest.approx(2.4))
-    assert answer.x == pytest.approx([2.2, 0.4, 0], abs=1e-6)  # the tolerance of relax
-    assert reduction.decode(pm.relax(model, method="highs")).x == pytest.approx([2.2, 0.4, 0], abs=1e-8)
+    assert answer.x == pytest.approx([2.2, 0.4, 0], abs=1e-8)
     assert reduction.scale * result.bound + reduction.offset == pytest.approx(2.4)
     proof = reduction.verify(X, Y)
     assert (proof.status, proof.objective, proof.bound) == ("optimal", Fraction(12, 5), Fraction(12, 5))
@@ -57,6 +56,15 @@ def test_worked_example(variant):
         assert max(degree for _, degree in graph.degree) == 3
     if "grid" in variant:
         assert {frozenset(edge) for edge in graph.edges} <= set(map(frozenset, pm.grid_edges(reduction.grid).tolist()))
+
+
+def test_a_loose_first_order_solution_is_polished_but_a_stopped_one_is_not():
+    reduction = pm.reduce_lp(**EXAMPLE, finite=True)
+    loose = pm.relax(reduction.model, method="pdhg", tolerance=1e-2)
+    assert reduction.decode(loose.marginals).status == "unproved"
+    assert reduction.decode(loose).x == pytest.approx([2.2, 0.4, 0], abs=1e-10)
+    assert reduction.decode(loose, time_limit=0).status == "unproved"
+    assert reduction.decode(pm.relax(reduction.model, max_iterations=1)).status == "unproved"
 
 
 def test_classical_example_has_the_published_size_and_solves_nothing(monkeypatch):
