@@ -4,24 +4,24 @@ With everything outside a block at the bottom of the box, the block's best respo
 Small blocks are cheap and settle most states, because influence fades with distance.
 """
 
-import time
 from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
+from polymrf.budget import Budget
 from polymrf.gaussian.persistency import tighten
 from polymrf.gaussian.problem import Graph, Problem, components, costs_by_state
 from polymrf.kernels import kernel
 
-Solver = Callable[[Problem, float], tuple[np.ndarray, float]]
+Solver = Callable[[Problem, Budget], tuple[np.ndarray, float]]
 
 FIRST_BLOCK = 200  # variables
 FEW_BITS = 250  # so few are quicker to search directly
 SUCCESS = 0.05  # share of a block's bits
 
 
-def tighten_by_blocks(problem: Problem, solve: Solver, goal: float, deadline: float) -> float:
+def tighten_by_blocks(problem: Problem, solve: Solver, goal: float, budget: Budget) -> float:
     """Shrink the box in place with ever larger blocks, until fewer than `goal` bits are open.
 
     Returns the total gap of the blocks' solutions, by which the best point in the box may miss the optimum.
@@ -30,19 +30,19 @@ def tighten_by_blocks(problem: Problem, solve: Solver, goal: float, deadline: fl
     sparse = len(problem.graph.weights) < 30 * problem.size
     while sparse and 3 * size < problem.size and problem.open_bits >= max(goal, FEW_BITS):
         bits = problem.open_bits
-        slack += _sweep(problem, solve, size, deadline)
+        slack += _sweep(problem, solve, size, budget)
         mirror = problem.mirrored()
-        slack += _sweep(mirror, solve, size, deadline)
+        slack += _sweep(mirror, solve, size, budget)
         problem.lower_top(mirror)
-        tighten(problem, deadline)
-        if time.monotonic() > deadline:
+        tighten(problem, budget)
+        if budget.exhausted():
             break
         if problem.open_bits > 0.8 * bits:
             size *= 2
     return slack
 
 
-def _sweep(problem: Problem, solve: Solver, size: int, deadline: float) -> float:
+def _sweep(problem: Problem, solve: Solver, size: int, budget: Budget) -> float:
     # A block that rises lets its neighbours rise, so the sweep spreads from each success before it moves on.
     scratch, covered = np.full(problem.size, -1), np.zeros(problem.size, bool)
     unlikely = np.zeros(problem.size, bool)  # inside a block that decided little
@@ -54,8 +54,8 @@ def _sweep(problem: Problem, solve: Solver, size: int, deadline: float) -> float
             continue
         nodes = _ball(problem.graph, seed, size, scratch)
         block = problem.restricted(nodes, problem.low, scratch)
-        x, gap = solve(block.copy_box(), deadline)
-        if time.monotonic() > deadline:
+        x, gap = solve(block.copy_box(), budget)
+        if budget.exhausted():
             break
         x = x.clip(block.low, block.high)
         state = costs_by_state(block, x).argmin(axis=1)

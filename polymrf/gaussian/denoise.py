@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from polymrf.budget import Budget
 from polymrf.gaussian.signals import Signal
-from polymrf.gaussian.solution import Solution, deadline_after
+from polymrf.gaussian.solution import Solution
 
 
 def sparse(
@@ -49,8 +50,8 @@ def sparse(
     >>> result.x.round(2).tolist(), result.status
     ([0.0, 0.0, 2.4, 2.4, 0.0], 'optimal')
     """
-    deadline = deadline_after(time_limit)
-    return Signal.checked(a, edges, fit, smooth, lower, upper).sparse(penalty, deadline)
+    with Budget(time_limit) as budget:
+        return Signal.checked(a, edges, fit, smooth, lower, upper).sparse(penalty, budget)
 
 
 def robust(
@@ -80,5 +81,5 @@ def robust(
     >>> result.x.tolist(), result.support.nonzero()[0].tolist(), result.objective
     ([1.0, 1.0, 1.0, 1.0, 1.0], [2], 0.5)
     """
-    deadline = deadline_after(time_limit)
-    return Signal.checked(a, edges, fit, smooth, lower, upper).robust(penalty, deadline)
+    with Budget(time_limit) as budget:
+        return Signal.checked(a, edges, fit, smooth, lower, upper).robust(penalty, budget)

@@ -1,10 +1,10 @@
 """Eliminating the variables that are plainly quadratic throughout the box."""
 
-import time
 from typing import NamedTuple
 
 import numpy as np
 
+from polymrf.budget import Budget
 from polymrf.gaussian.factor import Factor, follow, release_all, solved
 from polymrf.gaussian.problem import HELD, Graph, Problem, force_noise, gradient, springs, tension
 from polymrf.kernels import kernel
@@ -37,7 +37,7 @@ def _plain_variables(problem: Problem) -> np.ndarray:
     return plain
 
 
-def condense(problem: Problem, empty: Factor, deadline: float) -> Condensed | None:
+def condense(problem: Problem, empty: Factor, budget: Budget) -> Condensed | None:
     """Minimise out the plain variables, by one solve for each of the others.
 
     None if the dense result would be no cheaper to work on, or if time ran out.
@@ -52,7 +52,7 @@ def condense(problem: Problem, empty: Factor, deadline: float) -> Condensed | No
     linear, weights = problem.linear - active * problem.anchor, problem.graph.matrix()
     coupling = np.zeros((len(kept), len(kept)))
     for row in range(len(kept)):
-        if time.monotonic() > deadline:
+        if budget.exhausted():
             return None
         _couple(problem.graph, factor, kept[row:], np.zeros(problem.size), coupling[row, row:])
     first, second = np.nonzero(np.triu(coupling, 1))

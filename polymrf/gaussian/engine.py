@@ -1,10 +1,10 @@
 """The exact solver: shrink the box, split the graph, and search only what is left."""
 
-import time
 from collections.abc import Iterator
 
 import numpy as np
 
+from polymrf.budget import Budget
 from polymrf.gaussian.blocks import tighten_by_blocks
 from polymrf.gaussian.elimination import condense
 from polymrf.gaussian.factor import Factor, elimination_order, empty_factor, solved
@@ -23,16 +23,16 @@ RESTART_COST = 6  # in vertices of a small problem
 SMALL = 60  # variables; below this, shrinking costs more than it saves
 
 
-def solve(problem: Problem, deadline: float) -> Answer:
+def solve(problem: Problem, budget: Budget) -> Answer:
     """Minimise, shrinking the problem's box in place."""
-    converged = tighten(problem, deadline)
+    converged = tighten(problem, budget)
     x, gap, scratch = problem.low.copy(), 0.0, np.full(problem.size, -1)
     for nodes, is_forest in _parts(problem):
         part = problem.restricted(nodes, x, scratch)
         answer = None
-        if time.monotonic() < deadline:
-            answer = solve_forest(part, deadline) if is_forest else _solve_cyclic(part, converged, deadline)
-        x[nodes], part_gap = answer or _guess(part, deadline)
+        if not budget.exhausted():
+            answer = solve_forest(part, budget) if is_forest else _solve_cyclic(part, converged, budget)
+        x[nodes], part_gap = answer or _guess(part, budget)
         gap += part_gap
     return x, gap
 
@@ -52,8 +52,8 @@ def _parts(problem: Problem) -> Iterator[tuple[np.ndarray, bool]]:
         yield order[starts[part] : starts[part + 1]], False
 
 
-def _guess(problem: Problem, deadline: float) -> Answer:
-    x = local_minimum(problem, deadline)
+def _guess(problem: Problem, budget: Budget) -> Answer:
+    x = local_minimum(problem, budget)
     return x, separable_gap(problem, x)
 
 
@@ -65,26 +65,26 @@ def _better(problem: Problem, first: Answer, second: Answer) -> Answer:
     return first[0], max(min(first[1], second[1] - change), 0.0)
 
 
-def _solve_cyclic(problem: Problem, converged: bool, deadline: float) -> Answer | None:
+def _solve_cyclic(problem: Problem, converged: bool, budget: Budget) -> Answer | None:
     if converged and not problem.open_bits and problem.curvature.min() >= 0:
         return problem.low, separable_gap(problem, problem.low)
     if problem.open_bits and (windows := level_windows(problem)) is not None:
-        return _solve_by_levels(problem, windows, deadline)
+        return _solve_by_levels(problem, windows, budget)
     order = elimination_order(problem.graph)
     ordered = problem.restricted(order, problem.low)
-    answer = _solve_ordered(ordered, converged, deadline)
+    answer = _solve_ordered(ordered, converged, budget)
     return None if answer is None else (answer[0][np.argsort(order)], answer[1])
 
 
-def _solve_by_levels(problem: Problem, windows: list[tuple[float, float, float]], deadline: float) -> Answer:
+def _solve_by_levels(problem: Problem, windows: list[tuple[float, float, float]], budget: Budget) -> Answer:
     best = flat_point(problem)
     secured = possible = savings(problem, best)
     for potential, least, most in windows:
-        if potential <= secured or time.monotonic() > deadline:
+        if potential <= secured or budget.exhausted():
             possible = max(possible, potential)
             break
         if part := within(problem, least, most):
-            x, gap = solve(part, deadline)
+            x, gap = solve(part, budget)
             saved = savings(problem, x)
             possible = max(possible, min(saved + gap, potential))
             if saved > secured:
@@ -92,64 +92,64 @@ def _solve_by_levels(problem: Problem, windows: list[tuple[float, float, float]]
     return best, max(possible - secured, 0.0)
 
 
-def _solve_ordered(problem: Problem, converged: bool, deadline: float) -> Answer | None:
+def _solve_ordered(problem: Problem, converged: bool, budget: Budget) -> Answer | None:
     empty = empty_factor(problem.graph, diagonal(problem))
     if problem.size > SMALL and problem.open_bits:
-        return _solve_large(problem, empty, converged, deadline)
-    lowest = lowest_cursor(problem, empty, deadline)
+        return _solve_large(problem, empty, converged, budget)
+    lowest = lowest_cursor(problem, empty, budget)
     if lowest is None:
         return None
     if problem.open_bits:
-        return _search(lowest, deadline)
+        return _search(lowest, budget)
     # Only the residual of a direct solve is left, and the Newton step tells how much it is worth.
     x, residual = lowest.walk.x, np.abs(lowest.walk.force)
     return x, float(residual @ solved(lowest.factor, residual))
 
 
-def _solve_large(problem: Problem, empty: Factor, converged: bool, deadline: float) -> Answer:
+def _solve_large(problem: Problem, empty: Factor, converged: bool, budget: Budget) -> Answer:
     # Ever dearer ways of reaching a much smaller problem, and the search if none does.
     bits = problem.open_bits
     if not converged:
-        _tighten_directly(problem, empty, deadline)
+        _tighten_directly(problem, empty, budget)
     slack = 0.0
     if problem.open_bits >= RESTART_SHARE * bits:
-        slack = tighten_by_blocks(problem, solve, RESTART_SHARE * bits, deadline)
-    if time.monotonic() > deadline:
-        x, gap = _guess(problem, deadline)
+        slack = tighten_by_blocks(problem, solve, RESTART_SHARE * bits, budget)
+    if budget.exhausted():
+        x, gap = _guess(problem, budget)
     elif problem.open_bits < RESTART_SHARE * bits:
-        x, gap = solve(problem, deadline)
-    elif condensed := condense(problem, empty, deadline):
-        kept_x, gap = solve(condensed.target, deadline)
+        x, gap = solve(problem, budget)
+    elif condensed := condense(problem, empty, budget):
+        kept_x, gap = solve(condensed.target, budget)
         x = condensed.decode(kept_x)
-    elif lowest := lowest_cursor(problem, empty, deadline):
-        x, gap = _search(lowest, deadline)
+    elif lowest := lowest_cursor(problem, empty, budget):
+        x, gap = _search(lowest, budget)
     else:
-        x, gap = _guess(problem, deadline)
+        x, gap = _guess(problem, budget)
     return x, gap + slack
 
 
-def _tighten_directly(problem: Problem, empty: Factor, deadline: float) -> None:
+def _tighten_directly(problem: Problem, empty: Factor, budget: Budget) -> None:
     # Sweeps converge slowly when edges are stiff; exact solves jump to where they are heading.
     while True:
         bits = problem.open_bits
-        if lowest := lowest_cursor(problem, empty, deadline):
+        if lowest := lowest_cursor(problem, empty, budget):
             problem.low[:] = np.minimum(lowest.walk.x, problem.high)
-        if highest := lowest_cursor(problem.mirrored(), empty, deadline):
+        if highest := lowest_cursor(problem.mirrored(), empty, budget):
             problem.high[:] = np.maximum(-highest.walk.x, problem.low)
-        tighten(problem, deadline)
+        tighten(problem, budget)
         if problem.open_bits >= 0.98 * bits:
             return
 
 
-def _search(lowest: Cursor, deadline: float) -> Answer:
+def _search(lowest: Cursor, budget: Budget) -> Answer:
     problem = lowest.problem
-    bits, guess = open_bits(problem), local_minimum(problem, deadline)
+    bits, guess = open_bits(problem), local_minimum(problem, budget)
     stakes = np.abs(problem.cost[bits // 2, 2 * (bits % 2)])
     target = SEARCH_TOLERANCE * stakes.min()
 
     def chain(order: np.ndarray) -> tuple[np.ndarray, float] | None:
         cursor = lowest.copy()
-        changes = cursor.raise_bits(bits[order], deadline)
+        changes = cursor.raise_bits(bits[order], budget)
         return None if changes is None else (changes, cursor.walk.error[0])
 
     progress = None
@@ -160,15 +160,16 @@ def _search(lowest: Cursor, deadline: float) -> Answer:
             *progress.decided()
         ).mean() > RESTART_SHARE:
             break
-    best = lowest.copy()
-    if progress is None or best.raise_bits(bits[progress.members], deadline + 1, audit=False) is None:
+    # The best set is worth one more second to turn into a point.
+    best, grace = lowest.copy(), Budget(1 if budget.exhausted() else budget.remaining + 1)
+    if progress is None or best.raise_bits(bits[progress.members], grace, audit=False) is None:
         return guess, separable_gap(problem, guess)
     answer = best.walk.x, progress.gap + progress.error
     if progress.closed(target):
         return answer
     rest = _without_decided(problem, bits, progress)
-    if rest.open_bits < len(bits) and time.monotonic() < deadline:
-        return _better(problem, answer, solve(rest, deadline))
+    if rest.open_bits < len(bits) and not budget.exhausted():
+        return _better(problem, answer, solve(rest, budget))
     return _better(problem, answer, (guess, separable_gap(problem, guess)))
 
 

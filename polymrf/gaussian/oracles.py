@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polymrf.arrays import finite_array, first_entry
+from polymrf.budget import Budget
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.gaussian.quadratic import indicator_bounds
 from polymrf.gaussian.signals import each
-from polymrf.gaussian.solution import TOLERANCE, Solution, deadline_after
+from polymrf.gaussian.solution import TOLERANCE, Solution
 from polymrf.gaussian.submodular import minimize_inexact
 from polymrf.gaussian.terms import Term
 
@@ -54,7 +55,7 @@ def minimize_convex(
     >>> result.support.tolist(), round(result.objective, 4), result.status
     ([True, True, False], -0.4858, 'optimal')
     """
-    deadline, linear = deadline_after(time_limit), _vector(b, "b")
+    budget, linear = Budget(time_limit), _vector(b, "b")
     listed = list(terms) if isinstance(terms, Sequence) else [terms]
     if not all(isinstance(term, Term) for term in listed):
         raise UnsupportedModelError(
@@ -64,7 +65,7 @@ def minimize_convex(
     penalties, bounds = each(finite_array(c, "c"), linear.shape, "c"), indicator_bounds(lower, upper, len(linear))
     scale = max(np.abs(penalties).max(), np.abs(linear).max()) or 1.0
     oracle = _ConicOracle(listed, linear, bounds[0], bounds[1], scale)
-    return _minimize_indicators(oracle, penalties, bounds, deadline, CONIC_TOLERANCE)
+    return _minimize_indicators(oracle, penalties, bounds, budget, CONIC_TOLERANCE)
 
 
 def minimize_capped_linear(
@@ -106,7 +107,7 @@ def minimize_capped_linear(
     >>> minimize_capped_linear(A, 1.0, best_corner, b, 0.1, 0, 1).x.tolist()
     [1.0, 1.0]
     """
-    deadline, matrix = deadline_after(time_limit), finite_array(A, "A")
+    budget, matrix = Budget(time_limit), finite_array(A, "A")
     if matrix.ndim != 2:
         raise InputError(f"A must be a matrix, but has shape {matrix.shape}.")
     if (matrix < 0).any():
@@ -124,11 +125,11 @@ def minimize_capped_linear(
         x = x.clip(low, high)
         return x, float(np.minimum(matrix @ x, limits).sum() + linear @ x), 0.0
 
-    return _minimize_indicators(checked, penalties, indicator_bounds(lower, upper, size), deadline, TOLERANCE)
+    return _minimize_indicators(checked, penalties, indicator_bounds(lower, upper, size), budget, TOLERANCE)
 
 
 def _minimize_indicators(
-    oracle: BoxOracle, penalties: np.ndarray, bounds: tuple[np.ndarray, ...], deadline: float, tolerance: float
+    oracle: BoxOracle, penalties: np.ndarray, bounds: tuple[np.ndarray, ...], budget: Budget, tolerance: float
 ) -> Solution:
     # A variable has one bit that holds it at or above zero, and one that lets it rise above zero.
     lower, upper, usable = bounds
@@ -149,7 +150,8 @@ def _minimize_indicators(
         return value + sum(penalties[paid].sum() for paid in (below, above, collected)), error, x, value
 
     size = len(falling) + len(rising)
-    best = minimize_inexact(lambda members: evaluate(members.tobytes())[:2], size, deadline, tolerance)
+    with budget:
+        best = minimize_inexact(lambda members: evaluate(members.tobytes())[:2], size, budget, tolerance)
     x, value = evaluate(best.members.tobytes())[2:]
     support = (x != 0) | collected
     objective = float(value + penalties[support].sum())

@@ -1,6 +1,5 @@
 """Solutions for every value of a uniform penalty, and a choice among them."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polymrf.arrays import finite_array
+from polymrf.budget import Budget
 from polymrf.errors import InputError
 from polymrf.gaussian.problem import ROUNDING
 from polymrf.gaussian.quadratic import Quadratic
 from polymrf.gaussian.signals import Signal
-from polymrf.gaussian.solution import TOLERANCE, Solution, deadline_after, verdict
+from polymrf.gaussian.solution import TOLERANCE, Solution, verdict
 
 
 class _Line(NamedTuple):
@@ -31,7 +31,7 @@ class _Line(NamedTuple):
         return (sparser.loss - self.loss) / (self.size - sparser.size)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PenaltyPath:
     """The least objective, a concave piecewise linear function of the penalty, with a solution for each piece.
 
@@ -63,6 +63,11 @@ class PenaltyPath:
     def sizes(self) -> np.ndarray:
         """How many penalties each piece pays, which is its slope."""
         return self.supports.reshape(len(self.losses), -1).sum(axis=1)
+
+    def __repr__(self) -> str:
+        pieces = f"pieces {len(self.losses):,}, support {self.sizes[0]:,} to {self.sizes[-1]:,} of {self.x[0].size:,}"
+        span = f", breakpoints {self.breakpoints[0]:.4g} to {self.breakpoints[-1]:.4g}" if len(self.breakpoints) else ""
+        return f"<PenaltyPath: {self.status}, {pieces}{span}>"
 
     def at(self, penalty: float) -> Solution:
         """The solution for one penalty."""
@@ -113,8 +118,9 @@ def sparse_path(
     >>> path.breakpoints.tolist(), path.sizes.tolist()
     ([1.0, 9.0], [2, 1, 0])
     """
-    deadline, signal = deadline_after(time_limit), Signal.checked(a, edges, fit, smooth, lower, upper)
-    path = _trace(signal.sparse, lambda found: signal.loss(found.x.ravel()), signal.ceiling_loss(0.0), deadline)
+    budget, signal = Budget(time_limit), Signal.checked(a, edges, fit, smooth, lower, upper)
+    with budget:
+        path = _trace(signal.sparse, lambda found: signal.loss(found.x.ravel()), signal.ceiling_loss(0.0), budget)
     return replace(path, variance=signal.noise_variance())
 
 
@@ -135,14 +141,15 @@ def robust_path(
     >>> robust_path([1.0, 1.1, 9.0, 0.9, 1.0, 1.1]).select("bic").support.nonzero()[0].tolist()
     [2]
     """
-    deadline, signal = deadline_after(time_limit), Signal.checked(a, edges, fit, smooth, lower, upper)
+    budget, signal = Budget(time_limit), Signal.checked(a, edges, fit, smooth, lower, upper)
 
     def loss(found: Solution) -> float:
         x = found.x.ravel()
         value = signal.loss(x, ~found.support.ravel())
         return 0.0 if value <= signal.least_visible_loss(x) else value  # or a flat x would add a piece near 0
 
-    path = _trace(signal.robust, loss, signal.ceiling_loss(signal.observed), deadline)
+    with budget:
+        path = _trace(signal.robust, loss, signal.ceiling_loss(signal.observed), budget)
     return replace(path, variance=signal.noise_variance())
 
 
@@ -157,19 +164,20 @@ def minimize_path(
     >>> path.breakpoints.round(9).tolist(), [support.nonzero()[0].tolist() for support in path.supports]
     ([1.25, 2.0, 4.0], [[0, 1, 2], [1, 2], [0], []])
     """
-    deadline, quadratic = deadline_after(time_limit), Quadratic.checked(Q, b, lower, upper)
-    path = _trace(quadratic.minimize, lambda found: float(quadratic.terms(found.x).sum()), 0.0, deadline)
+    budget, quadratic = Budget(time_limit), Quadratic.checked(Q, b, lower, upper)
+    with budget:
+        path = _trace(quadratic.minimize, lambda found: float(quadratic.terms(found.x).sum()), 0.0, budget)
     return replace(path, variance=0.5)
 
 
 def _trace(
-    solve: Callable[[float, float], Solution], loss: Callable[[Solution], float], sparsest_loss: float, deadline: float
+    solve: Callable[[float, Budget], Solution], loss: Callable[[Solution], float], sparsest_loss: float, budget: Budget
 ) -> PenaltyPath:
     # `sparsest_loss` is the loss of any point that pays as few penalties as possible.
     solved: list[tuple[float, Solution]] = []
 
     def line_at(penalty: float) -> _Line:
-        solution = solve(penalty, deadline)
+        solution = solve(penalty, budget)
         solved.append((penalty, replace(solution, x=np.zeros(0), support=np.zeros(0))))
         return _Line(loss(solution), int(solution.support.sum()), solution)
 
@@ -178,7 +186,7 @@ def _trace(
     if lines[0].solution.status != "infeasible":
         lines.append(line_at(2 * (sparsest_loss - lines[0].solution.bound) or 1.0))
         pending = [(lines[0], lines[1])] if lines[0].size > lines[1].size else []
-    while pending and time.monotonic() < deadline:
+    while pending and not budget.exhausted():
         denser, sparser = pending.pop(0)
         penalty = max(denser.meets(sparser), 0.0)
         line = line_at(penalty)

@@ -1,9 +1,8 @@
 """Best responses of single variables: they shrink the box, find good points, and bound any point's gap."""
 
-import time
-
 import numpy as np
 
+from polymrf.budget import Budget
 from polymrf.gaussian.problem import ROUNDING, Problem, diagonal, gradient, spring, state_costs, tension
 from polymrf.kernels import kernel
 
@@ -12,25 +11,25 @@ MOST_SWEEPS = 250
 WORK_BETWEEN_CLOCK_CHECKS = 5_000_000  # entries of the graph
 
 
-def tighten(problem: Problem, deadline: float) -> bool:
+def tighten(problem: Problem, budget: Budget) -> bool:
     """Shrink the box in place, keeping an optimum inside. True if best responses can do no more.
 
     With all the others at the bottom of the box, a variable's best response is at most its optimal value,
     and likewise from the top. That holds after every single update, so no solve needs to converge.
     """
-    converged = _sweep_until_quiet(problem, problem.low, problem.low_state, deadline)
+    converged = _sweep_until_quiet(problem, problem.low, problem.low_state, budget)
     mirror = problem.mirrored()
-    converged &= _sweep_until_quiet(mirror, mirror.low, mirror.low_state, deadline)
+    converged &= _sweep_until_quiet(mirror, mirror.low, mirror.low_state, budget)
     problem.lower_top(mirror)
     return converged
 
 
-def local_minimum(problem: Problem, deadline: float) -> np.ndarray:
+def local_minimum(problem: Problem, budget: Budget) -> np.ndarray:
     """A feasible point found by coordinate descent from the observations."""
     x = np.where(problem.stiffness > 0, problem.anchor, (problem.low + problem.high) / 2).clip(
         problem.low, problem.high
     )
-    _sweep_until_quiet(problem, x, problem.low_state.copy(), deadline)
+    _sweep_until_quiet(problem, x, problem.low_state.copy(), budget)
     return x
 
 
@@ -42,13 +41,13 @@ def separable_gap(problem: Problem, x: np.ndarray) -> float:
     return float(np.maximum(state_costs(problem, x) - least, 0).sum() + concave)
 
 
-def _sweep_until_quiet(problem: Problem, x: np.ndarray, state: np.ndarray, deadline: float) -> bool:
+def _sweep_until_quiet(problem: Problem, x: np.ndarray, state: np.ndarray, budget: Budget) -> bool:
     curvature, stale = diagonal(problem), np.ones(problem.size, bool)
     batch = 1 + WORK_BETWEEN_CLOCK_CHECKS // (len(problem.graph.weights) + problem.size + 1)
     quiet = 0
     for done in range(0, MOST_SWEEPS, batch):
         quiet = _sweeps(problem, curvature, x, state, stale, quiet, min(batch, MOST_SWEEPS - done))
-        if quiet >= PATIENCE or time.monotonic() > deadline:
+        if quiet >= PATIENCE or budget.exhausted():
             break
     return not stale.any()
 

@@ -4,11 +4,11 @@ Raising a state can only raise x, so each variable meets each of its breakpoints
 states takes O(n) pivots, each one sparse solve and one update of the factor.
 """
 
-import time
 from typing import NamedTuple
 
 import numpy as np
 
+from polymrf.budget import Budget
 from polymrf.gaussian.factor import Factor, follow, pin, release, release_all, solve_in_place, stiffen
 from polymrf.gaussian.problem import (
     ABOVE,
@@ -53,17 +53,17 @@ class Cursor(NamedTuple):
     def pivots_between_checks(self) -> int:
         return 1 + WORK_BETWEEN_CLOCK_CHECKS // (len(self.factor.rows) + 10 * self.problem.size + 1)
 
-    def raise_bits(self, bits: np.ndarray, deadline: float, audit: bool = True) -> np.ndarray | None:
+    def raise_bits(self, bits: np.ndarray, budget: Budget, audit: bool = True) -> np.ndarray | None:
         """Set the bits in turn, and return the change of the least energy at each; None if time ran out."""
         changes, batch = np.zeros(len(bits)), self.pivots_between_checks()
         for first in range(0, len(bits), batch):
-            if time.monotonic() > deadline:
+            if budget.exhausted():
                 return None
             _raise_bits(*self, bits[first : first + batch], changes[first : first + batch], audit)
         return changes
 
 
-def lowest_cursor(problem: Problem, empty: Factor, deadline: float) -> Cursor | None:
+def lowest_cursor(problem: Problem, empty: Factor, budget: Budget) -> Cursor | None:
     """Minimise over x with every state at its lowest, starting from `problem.low`; None if time ran out."""
     x, state, size = problem.low.copy(), problem.low_state.copy(), problem.size
     active = springs(problem, state, x >= problem.anchor)
@@ -74,7 +74,7 @@ def lowest_cursor(problem: Problem, empty: Factor, deadline: float) -> Cursor | 
     cursor = Cursor(problem, walk, empty.copy())
     release_all(cursor.factor, problem.graph, movable & ~waiting, active)
     while not _settle(*cursor, cursor.pivots_between_checks()):
-        if time.monotonic() > deadline:
+        if budget.exhausted():
             return None
     return cursor
 

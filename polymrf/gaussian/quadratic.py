@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 
 from polymrf.arrays import finite_array, first_entry, real_array
+from polymrf.budget import Budget
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.gaussian.engine import solve
 from polymrf.gaussian.factor import elimination_order, empty_factor
@@ -15,7 +16,7 @@ from polymrf.gaussian.matrices import balancing_signs, finite_top, require_semid
 from polymrf.gaussian.pivoting import lowest_cursor
 from polymrf.gaussian.problem import ROUNDING, Graph, Problem, empty_ranges, indicator_problem
 from polymrf.gaussian.signals import each
-from polymrf.gaussian.solution import TOLERANCE, Solution, deadline_after, verdict
+from polymrf.gaussian.solution import TOLERANCE, Solution, verdict
 
 
 def minimize(
@@ -53,8 +54,8 @@ def minimize(
     >>> result.x.tolist(), result.objective, result.status
     ([2.0, 0.0, 0.0], -1.0, 'optimal')
     """
-    deadline = deadline_after(time_limit)
-    return Quadratic.checked(Q, b, lower, upper).minimize(c, deadline)
+    with Budget(time_limit) as budget:
+        return Quadratic.checked(Q, b, lower, upper).minimize(c, budget)
 
 
 def chain_values(Q: Any, b: ArrayLike, upper: ArrayLike = np.inf, order: ArrayLike | None = None) -> np.ndarray:
@@ -107,9 +108,9 @@ def chain_values(Q: Any, b: ArrayLike, upper: ArrayLike = np.inf, order: ArrayLi
     layout = sequence if graph.is_dense() else elimination_order(graph)
     if (layout != np.arange(size)).any():
         problem = problem.restricted(layout, zeros)
-    cursor = lowest_cursor(problem, empty_factor(problem.graph, diagonal[layout]), np.inf)
-    changes = cursor and cursor.raise_bits(2 * np.argsort(layout)[sequence] + 1, np.inf, audit=False)
-    assert changes is not None  # there is no deadline
+    cursor = lowest_cursor(problem, empty_factor(problem.graph, diagonal[layout]), Budget())
+    changes = cursor and cursor.raise_bits(2 * np.argsort(layout)[sequence] + 1, Budget(), audit=False)
+    assert changes is not None  # there is no time limit
     return np.append(0.0, np.cumsum(changes))
 
 
@@ -143,11 +144,11 @@ class Quadratic:
         flipped = self.signs * x
         return np.array([self.graph.energy(flipped), self.curvature @ flipped**2 / 2, self.linear @ flipped])
 
-    def minimize(self, c: ArrayLike, deadline: float) -> Solution:
+    def minimize(self, c: ArrayLike, budget: Budget) -> Solution:
         penalties = each(finite_array(c, "c"), self.linear.shape, "c")
         has_zero = (self.lower <= 0) & (self.upper >= 0)
         charged = (penalties > 0) | ~has_zero
-        flipped, gap = solve(self._problem(penalties, charged), deadline)
+        flipped, gap = solve(self._problem(penalties, charged), budget)
         x = self.signs * flipped + 0.0
         support = (x != 0) | (has_zero & self.usable & (penalties < 0))
         terms = np.append(self.terms(x), penalties[support].sum())

@@ -1,6 +1,5 @@
 """Observations on a graph: checking them, and posing the sparse and robust models."""
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polymrf.arrays import broadcast, finite_array, first_entry, integer_array, real_array
+from polymrf.budget import Budget
 from polymrf.errors import InputError
 from polymrf.gaussian.engine import solve
 from polymrf.gaussian.levels import flat_point, savings
@@ -86,7 +86,7 @@ class Signal:
         squares = (self.observed[first] - self.observed[second]) ** 2 / (1 / self.fit[first] + 1 / self.fit[second])
         return float(np.median(squares) / MEDIAN_SQUARED_NORMAL or squares.mean())
 
-    def sparse(self, penalty: ArrayLike, deadline: float) -> Solution:
+    def sparse(self, penalty: ArrayLike, budget: Budget) -> Solution:
         penalties = nonnegative_weights(penalty, self.shape, "penalty")
         if self._infeasible():
             return self._no_solution()
@@ -95,10 +95,10 @@ class Signal:
         charged = (penalties > 0) & (low <= 0) & (high >= 0)
         curvature = 2 * self.fit
         problem = indicator_problem(self.graph, curvature, -curvature * self.observed, penalties, low, high, charged)
-        x, gap = solve(problem, deadline)
+        x, gap = solve(problem, budget)
         return self._solution(x, x != 0, self.loss(x) + penalties[x != 0].sum(), gap, 0.0)
 
-    def robust(self, penalty: ArrayLike, deadline: float) -> Solution:
+    def robust(self, penalty: ArrayLike, budget: Budget) -> Solution:
         """Wild observations slow the search, so they are first clipped to a window round the others.
 
         Clipping x and the data alike raises no term, which makes that a relaxation. It is exact if every clipped
@@ -113,12 +113,12 @@ class Signal:
             window = self._hull(*(core + np.array([-1, 1]) * margins))
             problem = self._robust_problem(penalties, counts, window, centre)
             clipped = counts & np.array([self.observed < window[0], self.observed > window[1]])
-            if clipped.any() and (wanted := _narrow_sides(problem, clipped, deadline)).any():
+            if clipped.any() and (wanted := _narrow_sides(problem, clipped, budget)).any():
                 margins[wanted] *= WIDENING
                 continue
-            step, gap = solve(problem, deadline)
+            step, gap = solve(problem, budget)
             wanted = _kept_sides(problem, step, clipped)
-            if not wanted.any() or time.monotonic() > deadline:
+            if not wanted.any() or budget.exhausted():
                 break
             margins[wanted] *= WIDENING**2
         x = np.where(step == self.observed - centre, self.observed, step + centre).clip(self.lower, self.upper)
@@ -175,9 +175,9 @@ class Signal:
         return Solution(x.reshape(self.shape) + 0.0, support.reshape(self.shape), objective, bound, status)
 
 
-def _narrow_sides(problem: Problem, clipped: np.ndarray, deadline: float) -> np.ndarray:
+def _narrow_sides(problem: Problem, clipped: np.ndarray, budget: Budget) -> np.ndarray:
     # The sides of the window where a guess keeps clipped observations, or is worse than keeping them alone.
-    guess = max(local_minimum(problem, deadline), flat_point(problem), key=lambda x: savings(problem, x))
+    guess = max(local_minimum(problem, budget), flat_point(problem), key=lambda x: savings(problem, x))
     piles = clipped @ problem.cost[:, ABOVE]
     return _kept_sides(problem, guess, clipped) | ((piles > 0) & (piles > savings(problem, guess)))
 

@@ -1,17 +1,13 @@
 """What the solvers return, and how a gap becomes a verdict."""
 
-import time
 from dataclasses import dataclass
 
 import numpy as np
 
-from polymrf.arrays import real_array
-from polymrf.errors import InputError
-
 TOLERANCE = 1e-8
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """The best point found, and what is proved about it.
 
@@ -40,16 +36,10 @@ class Solution:
         """``objective - bound``; 0 for an infeasible problem."""
         return 0.0 if self.status == "infeasible" else self.objective - self.bound
 
+    def __repr__(self) -> str:
+        values = f"objective {self.objective:.10g}, bound {self.bound:.10g}, gap {self.gap:.3g}"
+        return f"<Solution: {self.status}, {values}; support {self.support.sum():,} of {self.support.size:,}>"
+
 
 def verdict(gap: float, allowed: float) -> str:
     return "optimal" if gap <= allowed else "unproved"
-
-
-def deadline_after(time_limit: float | None) -> float:
-    """The reading of ``time.monotonic`` at which to stop."""
-    if time_limit is None:
-        return np.inf
-    seconds = real_array(time_limit, "time_limit")
-    if seconds.ndim or seconds < 0:
-        raise InputError(f"time_limit must be a number of seconds, 0 or more, but is {time_limit}.")
-    return time.monotonic() + float(seconds)

@@ -1,6 +1,5 @@
 """Minimising a submodular set function by the minimum-norm point of Fujishige and Wolfe."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.arrays import integer_array
+from polymrf.budget import Budget
 from polymrf.errors import InputError
 from polymrf.gaussian.factor import dot, subtract
 from polymrf.gaussian.problem import ROUNDING
-from polymrf.gaussian.solution import TOLERANCE, deadline_after, verdict
+from polymrf.gaussian.solution import TOLERANCE, verdict
 from polymrf.kernels import kernel
 
 MEMORY = 0.7  # weight of the past in the mean that orders the elements
@@ -90,11 +90,12 @@ def minimize_submodular(
     count = integer_array(size, "size")
     if count.ndim or count < 0:
         raise InputError(f"size must be one whole number, 0 or more, but is {size}.")
-    return minimize_inexact(lambda members: (function(members), 0.0), int(count), deadline_after(time_limit), TOLERANCE)
+    with Budget(time_limit) as budget:
+        return minimize_inexact(lambda members: (function(members), 0.0), int(count), budget, TOLERANCE)
 
 
 def minimize_inexact(
-    function: Callable[[np.ndarray], tuple[float, float]], size: int, deadline: float, tolerance: float
+    function: Callable[[np.ndarray], tuple[float, float]], size: int, budget: Budget, tolerance: float
 ) -> SetSolution:
     """Minimise a submodular function whose every value comes with a bound on its error."""
     empty, empty_error = _evaluate(function, np.zeros(size, bool))
@@ -105,7 +106,7 @@ def minimize_inexact(
         nonlocal spread, rounding
         members, values, error = np.zeros(size, bool), np.zeros(size), empty_error
         for place, element in enumerate(order):
-            if time.monotonic() > deadline:
+            if budget.exhausted():
                 return None
             members[element] = True
             value, value_error = _evaluate(function, members.copy())

@@ -4,11 +4,10 @@ A function is a run of rows, each a quadratic on an interval, in order. Interval
 may leave gaps. Each quadratic is written about its lowest point, so distant pieces lose no digits.
 """
 
-import time
-
 import numpy as np
 
 from polymrf.arrays import require_memory
+from polymrf.budget import Budget
 from polymrf.gaussian.problem import ABOVE, BELOW, HELD, ROUNDING, Graph, Problem, components, state_costs
 from polymrf.kernels import kernel
 
@@ -16,7 +15,7 @@ LEFT, RIGHT, CENTRE, VALUE, SLOPE, CURVATURE = range(6)
 PIECES_BETWEEN_CLOCK_CHECKS = 200_000
 
 
-def solve_forest(problem: Problem, deadline: float) -> tuple[np.ndarray, float] | None:
+def solve_forest(problem: Problem, budget: Budget) -> tuple[np.ndarray, float] | None:
     """Return a minimiser and a bound on its gap, or None if time ran out."""
     size = problem.size
     origin = np.clip(0.0, problem.low, problem.high)
@@ -32,7 +31,7 @@ def solve_forest(problem: Problem, deadline: float) -> tuple[np.ndarray, float] 
             require_memory(3 * pool.nbytes, f"The dynamic programme on {size:,} variables")
             pool, filled = np.zeros((2 * len(pool), 6)), pool[:used]
             pool[:used] = filled
-        if left and time.monotonic() > deadline:
+        if left and budget.exhausted():
             return None
     step = _descend(order, parent, coupling, pool, spans)
     x = np.where(step == local.anchor, problem.anchor, origin + step).clip(problem.low, problem.high)

@@ -1,3 +1,4 @@
+import _thread
 import itertools
 import time
 
@@ -200,3 +201,26 @@ def test_information_criteria_pick_the_best_piece():
         assert (path.select(criterion).x == path.x[best]).all()
     assert abs(path.select().support.sum() - 24) <= 4
     assert gaussian.sparse_path(a, time_limit=0).status == "unproved"
+
+
+@both
+def test_ctrl_c_returns_the_best_so_far(kind, monkeypatch):
+    a, tighten = image(12, 3), engine.tighten
+    best = getattr(gaussian, kind)(a).objective
+    interrupts = iter([_thread.interrupt_main])
+
+    def interrupted(*arguments):
+        next(interrupts, bool)()
+        return tighten(*arguments)
+
+    monkeypatch.setattr(engine, "tighten", interrupted)
+    stopped = getattr(gaussian, kind)(a)
+    assert stopped.status == "unproved" and stopped.bound <= best <= stopped.objective + 1e-9
+
+
+def test_reprs():
+    path = gaussian.sparse_path([0.0, 1.0, 3.0], smooth=0.0)
+    assert repr(path) == "<PenaltyPath: optimal, pieces 3, support 2 to 0 of 3, breakpoints 1 to 9>"
+    assert repr(path.at(2)).startswith("<Solution: optimal, objective 3, bound 3, gap ")
+    assert repr(path.at(2)).endswith("; support 1 of 3>")
+    assert repr(gaussian.sparse_path([1.0], lower=1, upper=0)).startswith("<PenaltyPath: infeasible")

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from polymrf import gaussian
+from polymrf.budget import Budget
 from polymrf.errors import InputError
 from polymrf.gaussian.submodular import minimize_inexact
 from tests.gaussian.brute import assert_proved, subsets
@@ -27,7 +28,7 @@ def test_set_functions(seed):
         moved = gaussian.minimize_submodular(lambda chosen, s=scale, t=shift: s * function(chosen) + t, size)
         assert (moved.status, function(moved.members)) == ("optimal", pytest.approx(best))
     assert gaussian.minimize_submodular(function, size, time_limit=0).bound <= best
-    noisy = minimize_inexact(lambda chosen: (function(chosen) + 0.01 * rng.random(), 0.01), size, np.inf, 1e-8)
+    noisy = minimize_inexact(lambda chosen: (function(chosen) + 0.01 * rng.random(), 0.01), size, Budget(), 1e-8)
     assert noisy.bound <= best
 
 
