@@ -115,12 +115,24 @@ def test_several_files_write_into_a_folder(tmp_path):
     assert {path.name for path in tmp_path.glob("out/*")} == {"tri.uai.LG.MPE", "other.uai.MPE", "tri.uai.LG.png"}
 
 
-def test_a_search_bound_is_printed_though_it_has_no_certificate(monkeypatch, tmp_path):
+def test_a_search_bound_gives_way_to_a_dual_one_in_the_certificate(monkeypatch, tmp_path):
     searched = replace(pm.solve(triangle()), bound_source="search", certificate=None)
     monkeypatch.setattr(pm, "solve", lambda *_, **__: searched)
     outcome = run("solve tri.uai.LG --certificate bound --result best.MPE --json")
-    assert (outcome.exit_code, json.loads(outcome.stdout)["status"]) == (2, "optimal") and "search" in outcome.stderr
-    assert (tmp_path / "best.MPE").exists() and not (tmp_path / "bound").exists()
+    assert (outcome.exit_code, json.loads(outcome.stdout)["status"]) == (0, "optimal") and not outcome.stderr
+    assert (tmp_path / "best.MPE").exists() and fields("verify tri.uai.LG bound")["gap"] == pytest.approx(0, abs=1e-6)
+    outcome = run("solve tri.uai.LG --certificate bound --time-limit 0")
+    assert outcome.exit_code == 0 and "proves only the bound 0" in outcome.stderr
+    assert [fields("verify tri.uai.LG bound")[name] for name in ("bound", "energy")] == [0, 1]
+
+
+@pytest.mark.parametrize("command", ["solve", "relax --relaxation 3"])
+def test_outputs_of_an_infeasible_model_replace_earlier_ones(command, tmp_path):
+    pm.write(triangle(agree=float("inf")), "hard.uai")
+    for file in "tri.uai.LG", "hard.uai":
+        outcome = run(f"{command} {file} --certificate bound --result best.MPE --plot run.png")
+    assert outcome.exit_code == 0 and "no labelling" in outcome.stderr
+    assert (tmp_path / "best.MPE").read_text() == "MPE\n" and fields("verify hard.uai bound")["infeasible"]
 
 
 @pytest.mark.parametrize(

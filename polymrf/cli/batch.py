@@ -28,6 +28,7 @@ class Answer(NamedTuple):
     fields: dict[str, Any]
     unwritten: list[str]  # why, for each output that could not be written
     exit_code: int = 0
+    notes: tuple[str, ...] = ()  # what an output lacks that the user may expect of it
 
 
 def write_outputs(job: Job, writers: Mapping[str, Callable[[Path], None]]) -> list[str]:
@@ -50,6 +51,8 @@ def answer_each(task: Callable[[Job], Answer], jobs: list[Job], n_workers: int, 
             if n_printed and not as_json:
                 click.echo()
             report(outcome.fields, as_json)
+            for note in outcome.notes:
+                click.echo(f"Note: {jobs[place].file}: {note}", err=True)
             n_printed, exit_code, errors = n_printed + 1, max(exit_code, outcome.exit_code), outcome.unwritten
         else:
             errors = [_cause(jobs[place].file, outcome)]

@@ -119,7 +119,7 @@ def _holds_samples(values: np.ndarray, n_samples: int) -> bool:
 
 
 def write_result(labels: ArrayLike | None, path: PathLike) -> None:
-    """Write a labelling, such as a result's `labels`, as a UAI result file.
+    """Write a labelling, such as a result's `labels`, as a UAI result file. None writes the header alone.
 
     Examples
     --------
@@ -128,14 +128,13 @@ def write_result(labels: ArrayLike | None, path: PathLike) -> None:
     >>> path.read_text()
     'MPE\\n3 0 2 1\\n'
     """
-    if labels is None:
-        raise InputError(f"Cannot write {path}: there is no feasible labelling to write.")
-    flat = integer_array(labels, "labels").ravel()
+    flat = np.zeros(0, np.int64) if labels is None else integer_array(labels, "labels").ravel()
     if (flat < 0).any():
         raise InputError(f"Cannot write {path}: labels count from 0, and one is {flat.min()}.")
     with replacing(path) as scratch, open(scratch, "w", newline="") as file:
         file.write("MPE\n")
-        write_lines(file, *with_lengths(flat, np.array([0, len(flat)])))
+        if labels is not None:
+            write_lines(file, *with_lengths(flat, np.array([0, len(flat)])))
 
 
 def read_result(path: PathLike) -> np.ndarray:
@@ -151,6 +150,8 @@ def read_result(path: PathLike) -> np.ndarray:
     numbers = TextNumbers(path)
     if numbers.word(0).upper() not in ("MPE", "MAP"):
         raise numbers.unexpected(0, "MPE or MAP")
+    if len(numbers.values) == 1:
+        raise FormatError(f"{path} holds no labelling: its solver found none.")
     last_word = np.flatnonzero(np.isnan(numbers.values))[-1]
     if last_word and numbers.word(last_word).upper() != "-BEGIN-":
         raise numbers.unexpected(last_word, "a label")

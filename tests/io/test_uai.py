@@ -146,8 +146,9 @@ def test_result_files(tmp_path, labels):
 
 
 def test_bad_result_files(saved, tmp_path):
-    with pytest.raises(pm.InputError, match="no feasible labelling"):
-        pm.io.write_result(None, tmp_path / "m.MPE")
+    pm.io.write_result(None, tmp_path / "m.MPE")
+    with pytest.raises(pm.FormatError, match="holds no labelling"):
+        pm.io.read_result(tmp_path / "m.MPE")
     for text, message in ("MAR\n1 2 .5 .5", "MPE or MAP"), ("MAP\n3 0 1", "ends early"), ("MPE 2 0 x", "a label"):
         with pytest.raises(pm.FormatError, match=message):
             pm.io.read_result(saved("m.MPE", text))
