@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from polymrf.model import Model
+from polymrf.model.arguments import require_model
 from polymrf.model.label_sets import Cooccurrence, LabelCosts
 from polymrf.model.potentials import Patterns, RobustPotts
 from polymrf.relaxations.connected_rows import with_connectivity
@@ -27,6 +28,7 @@ def compact_lp(model: Model, integer: bool = False) -> MarginalProgram:
     >>> compact_lp(model).solve().objective, compact_lp(model, integer=True).solve().objective
     (1.5, 2.0)
     """
+    require_model(model)
     graph, potentials = model.split_potentials()
     program = local_program(graph, integer).named_after(model)
     for potential in potentials:

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 
-from polymrf.errors import InputError, TooLargeError
+from polymrf.errors import TooLargeError
 from polymrf.model import FactorGraph, Model
+from polymrf.model.arguments import require_model
 from polymrf.polyhedra.polytope import MOST_COLUMNS, Polytope
 from polymrf.relaxations.connected_rows import with_connectivity
 from polymrf.relaxations.program import MarginalProgram, marginal_program
@@ -34,7 +35,8 @@ def local_polytope(model: Model, integer: bool = False) -> MarginalProgram:
     >>> solution.objective, solution.marginal(0).tolist()
     (0.0, [0.5, 0.5])
     """
-    return with_connectivity(local_program(_graph_of(model), integer).named_after(model), model)
+    require_model(model)
+    return with_connectivity(local_program(model.graph, integer).named_after(model), model)
 
 
 def marginal_polytope(model: Model) -> Polytope:
@@ -49,7 +51,8 @@ def marginal_polytope(model: Model) -> Polytope:
     >>> len(polytope.vertices), polytope.dimension, len(polytope.facets)
     (8, 6, 16)
     """
-    graph = _graph_of(model)
+    require_model(model)
+    graph = model.graph
     if graph.entry_start[-1] > MOST_COLUMNS or np.log2(graph.n_labels).sum() > np.log2(MOST_LABELLINGS):
         raise TooLargeError(
             f"An exact marginal polytope has at most {MOST_LABELLINGS:,} labellings and {MOST_COLUMNS} table entries."
@@ -72,9 +75,3 @@ def local_links(graph: FactorGraph) -> np.ndarray:
     """Return (term, variable) for each variable of each term that has several."""
     (variables, start), n = graph.scopes, graph.n_variables
     return np.stack([np.repeat(np.arange(n, len(start) - 1), np.diff(start[n:])), variables[n:]], axis=1)
-
-
-def _graph_of(model: Model) -> FactorGraph:
-    if not isinstance(model, Model):
-        raise InputError(f"model must be a polymrf.Model, not {type(model).__name__}. Use polymrf.read for a file.")
-    return model.graph

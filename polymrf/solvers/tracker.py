@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from polymrf.budget import Budget
 from polymrf.errors import InputError
 from polymrf.model import FactorGraph, Model
+from polymrf.model.arguments import require_model
 from polymrf.solvers.result import HISTORY_ROW, Result
 
 # A relative gap that rounding alone can cause.
@@ -59,8 +60,7 @@ class Tracker(Budget):
         warm_start: Result | ArrayLike | None = None,
     ) -> None:
         super().__init__(time_limit)
-        if not isinstance(model, Model):
-            raise InputError(f"model must be a polymrf.Model, not {type(model).__name__}. Use polymrf.read for a file.")
+        require_model(model)
         if not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < 1):
             raise InputError(f"tolerance must be at least 0 and below 1, not {tolerance!r}.")
         for name, count in ("max_iterations", max_iterations), ("threads", threads):
