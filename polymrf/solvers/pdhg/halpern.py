@@ -35,7 +35,7 @@ class Blocks(NamedTuple):
     sign: np.ndarray
     index_start: np.ndarray
     part_start: np.ndarray  # the primal parts' first runs, then the dual parts'
-    index: np.ndarray
+    indices: np.ndarray
 
 
 class Pace:
@@ -141,7 +141,7 @@ def _interleave(
             source = line_start[order[run_start[run] + rank]]
             target = blocks.index_start[run] + (rank & -_WIDTH) * length + rank % _WIDTH
             for item in range(length):
-                blocks.index[target + item * _WIDTH] = entries[source + item]
+                blocks.indices[target + item * _WIDTH] = entries[source + item]
 
 
 @kernel(allocates=False)
@@ -177,7 +177,7 @@ def _iterate(
                     slope, end = load(costs, line, _LANES), item + length * _WIDTH
                     while item < end:
                         keep_rolled()
-                        slope = slope - gather(source, blocks.index, item, _LANES)
+                        slope = slope - gather(source, blocks.indices, item, _LANES)
                         item += _WIDTH
                     old = load(state, line, _LANES)
                     new = minimum(maximum(old - step * slope, low), high)

@@ -39,7 +39,7 @@ def start_passing(graph: FactorGraph, tracker: Tracker, fine: bool = False) -> M
         tracker.offer_labels(improved(graph, np.zeros(graph.n_variables, np.int64)))
     else:
         passing, start = MessagePassing(graph, allowed), tracker.certificate or tracker.warm_certificate
-        fine = fine or is_general(graph) or graph.extremes.forbids[graph.n_variables :].any()
+        fine = fine or is_general(graph) or bool(graph.extremes.forbids[graph.n_variables :].any())
         grid = fine_grid(graph, tracker.excess) if fine else grid_for(graph, np.int32, math.inf)
         passing.restart(grid, start if isinstance(start, LocalDuals) and start.fits(graph) else None)
         return passing

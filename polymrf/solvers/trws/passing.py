@@ -24,6 +24,8 @@ _LARGEST_FINE_COPY = 2**28
 class MessagePassing:
     """Messages on a `Grid`, which `restart` must set before anything else."""
 
+    duals: LocalDuals
+
     def __init__(self, graph: FactorGraph, allowed: np.ndarray) -> None:
         self.graph, self.layout = graph, layout_of(graph)
         self.allowed = allowed
@@ -34,11 +36,11 @@ class MessagePassing:
 
     def restart(self, grid: Grid, start: LocalDuals | None) -> None:
         """Round the costs to this grid, and take the messages from `start`."""
-        graph, old = self.graph, vars(self).get("duals")
+        graph, is_own = self.graph, start is vars(self).get("duals")
         vars(self).pop("costs", None)  # frees the memory before more is needed
         self.grid = grid
         self.adopt(start)
-        if start is not None and start is old and start.values.dtype != grid.number:
+        if start is not None and is_own and start.values.dtype != grid.number:
             start.values, start.unit = self.duals.values, grid.unit  # the same multipliers, so free the narrow copy
             self.duals = start
         pruned = graph.extremes.forbids[graph.n_variables :].any()

@@ -160,7 +160,7 @@ def _visit(
         store(work, label, belief)
         lowest = minimum(lowest, belief)
     lowest = least(lowest)
-    gain += np.int64(first_lane(lowest))
+    gain += int(first_lane(lowest))
     for label in range(0, size, width):
         keep_rolled()
         excess = load(work, label, lanes) - lowest
@@ -178,7 +178,7 @@ def _visit(
             store(work, source + label, offered)
             lowest = minimum(lowest, offered)
         lowest = least(lowest)
-        gain += np.int64(first_lane(lowest))
+        gain += int(first_lane(lowest))
         other = width if spans is None else np.int64(spans.end_size[edge, 0 if backward else 1])
         min_convolve(
             costs.edges[edge], costs.pool, backward, work, source, size, lowest, messages, message, other, never, lanes
@@ -246,7 +246,7 @@ def min_marginal(
         best[label] = _STRIP_DONE
     for slot in range(first, last):
         labels[slot - first] = 0
-        moved += np.int64(messages[slots.message[slot]]) if slot != target else 0
+        moved += int(messages[slots.message[slot]]) if slot != target else 0
     row, slot = 0, first
     while slot >= first:
         if target == last:
@@ -263,7 +263,7 @@ def min_marginal(
             labels[slot - first] = new = old + 1 if old + 1 < slots.n_labels[slot] else 0
             if slot != target:
                 start = slots.message[slot]
-                moved += np.int64(peek(messages, start + new) - peek(messages, start + old))
+                moved += int(peek(messages, start + new) - peek(messages, start + old))
             if new:
                 break
             slot -= 1
