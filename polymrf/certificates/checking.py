@@ -68,7 +68,7 @@ def verify_certificate(model: Model, path: PathLike) -> Verdict:
         energy = exact_energy(model, labels) if present else math.inf
         if energy != certificate.energy:
             raise Refuted(f"The labelling has energy {energy!r}, not {certificate.energy!r}.")
-        proved = proved_bound(model.graph, certificate)
+        proved = proved_bound(model.graph, certificate, model.cutoff)
         if not proved >= certificate.bound:
             raise Refuted(f"The multipliers prove a bound of {proved!r}, not {certificate.bound!r}.")
     except Refuted as reason:
@@ -102,7 +102,7 @@ def _look_up(
         costs[term] = term_cost(n_labels, pairs, factors, tables, term, labels)
 
 
-def proved_bound(graph: FactorGraph, certificate: Certificate) -> float:
+def proved_bound(graph: FactorGraph, certificate: Certificate, cutoff: float = math.inf) -> float:
     """Return a lower bound on the energy; inf if no labelling is feasible."""
     floors = np.append(graph.extremes.least, graph.constant)
     if np.inf in floors:
@@ -116,7 +116,8 @@ def proved_bound(graph: FactorGraph, certificate: Certificate) -> float:
         return math.inf
     if certificate.bound == math.inf and _excess(_costless(graph), possible, certificate) > 0:
         return math.inf
-    return sum_down(np.append(floors, np.ceil(excess) if graph.integral else excess))
+    bound = sum_down(np.append(floors, np.ceil(excess) if graph.integral else excess))
+    return bound if bound < cutoff else math.inf
 
 
 def _excess(graph: FactorGraph, possible: np.ndarray, certificate: Certificate) -> float:

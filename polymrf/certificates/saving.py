@@ -55,7 +55,7 @@ def save_certificate(model: Model, result: Any, path: PathLike) -> None:
         if not math.isclose(energy, result.energy, rel_tol=_ROUNDING, abs_tol=_slack(graph, 0.0)):
             raise Refuted(f"The labelling has energy {energy!r}, not {result.energy!r}.")
         certificate = Certificate(container.fingerprint(model), result.bound, energy, kind, arrays | {"labels": labels})
-        proved = proved_bound(graph, certificate)
+        proved = proved_bound(graph, certificate, model.cutoff)
         if proved < result.bound - _slack(graph, np.abs(arrays.get("moved", 0.0)).sum()):
             raise Refuted(f"The multipliers prove a bound of {proved!r}, not {result.bound!r}.")
     except Refuted as reason:

@@ -37,6 +37,7 @@ def read_wcsp(path: PathLike) -> Model:
         model.add_tables(arity, scopes, costs, table)
     if model.graph.floor >= upper_bound:
         model.add_constant(np.inf)
+    model.cutoff = float(upper_bound)
     return model
 
 
@@ -136,7 +137,7 @@ def write_wcsp(model: Model, path: Path) -> None:
         raise UnsupportedModelError(
             f"WCSP has no negative costs. Call add_constant({-floor:.0f}), or write a .LG file."
         )
-    upper_bound = graph.extremes.spread.sum() + (floor if floor < np.inf else 0) + 1
+    upper_bound = min(graph.extremes.spread.sum() + (floor if floor < np.inf else 0) + 1, np.ceil(model.cutoff))
     if upper_bound >= LARGEST_WHOLE:
         raise UnsupportedModelError("The costs add up to 2^53 or more, where they are not exact. Write a .LG file.")
     tables = np.split(np.minimum(costs, upper_bound).astype(np.int64), graph.entry_start[1:])

@@ -46,6 +46,7 @@ class Model:
     def __init__(self) -> None:
         self.names = Names()
         self.n_variables = 0
+        self.cutoff = math.inf  # a total at or above it is forbidden, as in a WCSP file; `graph` knows nothing of it
         self.connectivity: tuple[Connectivity, ...] = ()  # requirements that `graph` knows nothing of
         # These three have spare room at the end, so that adding variables one by one takes linear time.
         self._n_labels = np.zeros(0, np.int64)
@@ -301,7 +302,8 @@ class Model:
     def energy(self, labels: ArrayLike) -> float:
         """Return the total cost of one label for each variable; inf where anything is violated."""
         flat = self.labelling(labels)
-        return self.graph.evaluate(self.lifted(flat))[0] if self.is_connected(flat) else math.inf
+        energy = self.graph.evaluate(self.lifted(flat))[0]
+        return energy if energy < self.cutoff and self.is_connected(flat) else math.inf
 
     def is_connected(self, labels: np.ndarray) -> bool:
         """Whether a checked labelling meets every connectivity requirement."""

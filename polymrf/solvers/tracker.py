@@ -171,7 +171,18 @@ class Tracker(Budget):
         if self.iterations >= self.max_iterations:
             self.stop("max_iterations")
 
+    def _apply_cutoff(self) -> None:
+        """Solvers ignore the model's cut-off, so a labelling beyond it is dropped only at the end."""
+        cutoff = self.model.cutoff
+        is_exact = self.proved and self.excess < 2**53 and self.graph.integral
+        if self.bound >= cutoff or (is_exact and self.energy >= cutoff):
+            self.excess_bound, self.point, self.persistent = math.inf, None, None
+        if self.energy >= cutoff:
+            self.labels, self.energy, self.excess = None, math.inf, math.inf
+
     def result(self) -> Result:
+        if self.model.cutoff < math.inf:
+            self._apply_cutoff()
         status = "unproved" if not self.proved else "infeasible" if self.labels is None else "optimal"
         point, value = None if self.ignores_connectivity else self.point, None
         if status == "optimal" and (self.searching or self.excess <= self.point_excess):

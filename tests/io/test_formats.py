@@ -19,6 +19,17 @@ def test_wcsp_shares_tables_and_forbids_at_the_upper_bound(load):
     assert energies(model).tolist() == [shared[a, b] + shared[a, c] + 4 * (c == 1) + 2 for a, b, c in labellings(model)]
 
 
+@pytest.mark.parametrize(("upper_bound", "status"), [(4, "infeasible"), (5, "optimal")])
+def test_wcsp_upper_bound_cuts_off_the_total(load, tmp_path, upper_bound, status):
+    pairs = "".join(f"2 {a} {b} 0 2 0 0 2 1 1 2\n" for a in range(4) for b in range(a))
+    model = load("m.wcsp", f"k4 4 2 6 {upper_bound}\n2 2 2 2\n{pairs}")
+    assert energies(model).min() == pm.solve(model).energy and pm.solve(model).status == status
+    pm.write(model, tmp_path / "again.wcsp")
+    assert pm.solve(pm.read(tmp_path / "again.wcsp")).status == status
+    pm.save_certificate(model, result := pm.relax(model, "cycles"), tmp_path / "bound")
+    assert result.status == status and pm.certificates.verify_certificate(model, tmp_path / "bound")
+
+
 def test_wcsp_whose_least_costs_reach_the_upper_bound_is_infeasible(load):
     assert np.isinf(energies(load("m.wcsp", "m 2 2 2 6\n2 2\n1 0 3 0\n1 1 3 0"))).all()
 
