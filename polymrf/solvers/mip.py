@@ -11,6 +11,7 @@ from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.local import local_program
 from polymrf.relaxations.program import padded_rows
 from polymrf.solvers.cutting import affords
+from polymrf.solvers.depth_first.whole import excess_entries
 from polymrf.solvers.tracker import Tracker
 
 # HiGHS prunes with absolute tolerances near 1e-6, so the best excess is scaled to this size and the
@@ -31,7 +32,7 @@ def search_mip(graph: FactorGraph, tracker: Tracker) -> None:
     nonzeros = float(np.diff(graph.entry_start) @ np.diff(graph.scopes[1]))
     if tracker.finished or not affords(tracker, nonzeros, _SECONDS_TO_WRITE):
         return
-    excess = _excess(graph)
+    excess = excess_entries(graph)
     penalty = _penalty(excess)
     while not tracker.should_stop():
         known, hopeful = tracker.excess, tracker.excess_bound < penalty < tracker.excess
@@ -58,13 +59,9 @@ def search_mip(graph: FactorGraph, tracker: Tracker) -> None:
 
 def mostly_forbids(graph: FactorGraph, cutoff: float) -> bool:
     """Whether most terms are constraints, given that no labelling of interest has an excess above `cutoff`."""
-    excess = _excess(graph)
+    excess = excess_entries(graph)
     forbidden = (excess > cutoff) | (excess >= _penalty(excess))
     return bool(2 * _only_forbids(graph, excess, forbidden).sum() > graph.n_pairs + graph.n_factors)
-
-
-def _excess(graph: FactorGraph) -> np.ndarray:
-    return graph.entries() - np.repeat(graph.extremes.least, np.diff(graph.entry_start))
 
 
 def _penalty(excess: np.ndarray) -> float:

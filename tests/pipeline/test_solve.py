@@ -1,12 +1,20 @@
 """What users see of `solve`: exactness, certificates, stages and limits."""
 
 import itertools
+import signal
+import sys
+import threading
+import time
 
 import numpy as np
 import pytest
 
 import polymrf as pm
+from polymrf.budget import Budget
 from polymrf.certificates import save_certificate, verify_certificate
+from polymrf.solvers.pipeline.elimination import eliminate_all
+from polymrf.solvers.pipeline.ordering import elimination_order
+from polymrf.solvers.pipeline.search import search
 from polymrf.solvers.pipeline.trackers import SearchTracker
 from tests.random_models import triangle
 from tests.shared_data import DATA, expected, needs_data
@@ -99,3 +107,73 @@ def test_a_gap_below_one_is_no_proof_unless_costs_are_whole():
     tracker.offer_labels(np.array([0, 0, 0]))
     tracker.round_up()
     assert not tracker.proved and tracker.bound <= 0.25
+
+
+@pytest.mark.parametrize(
+    ("unary", "cost", "divisor"),
+    [
+        ([np.inf, 7, 19], pm.Potts(-18), 6),
+        ([5, 5, 5], [[1, 9, np.inf], [5, 5, 13], [1, 1, 1]], 4),
+        ([0, 6, 12], pm.Potts(0), 6),
+        ([0, 6, 13], pm.Potts(6), 1),
+        ([0, 0.5, 1], pm.Potts(6), 1),
+        ([0, 2.0**60, 2.0**61], pm.Potts(8), 1),
+        ([3, 3, 3], pm.Potts(0), 1),
+    ],
+)
+def test_the_divisor_is_that_of_the_differences_within_terms(unary, cost, divisor):
+    model = pm.Model()
+    model.add_unary(model.add_variables(2, 3), [unary, unary])
+    model.add_pairwise([[0, 1]], cost)
+    assert SearchTracker(model, tolerance=0).divisor == divisor
+
+
+def test_ordering_looks_at_the_clock_and_carries_on_where_it_paused():
+    rng, model, length = np.random.default_rng(0), pm.Model(), 3000
+    x, fields = model.add_variables((length, 6)), rng.normal(size=(length, 6, 2))
+    model.add_unary(x, fields)
+    model.add_pairwise(pm.grid_edges(x), pm.Potts(-0.7))
+    assert 0 < len(elimination_order(model.graph, Budget(0), 26, 1e7, 1e9).variable) < x.size
+
+    rows = np.array(list(itertools.product(range(2), repeat=6)))
+    within, between = -0.7 * (rows[:, 1:] != rows[:, :-1]).sum(axis=1), -0.7 * (rows[:, None] != rows).sum(axis=2)
+    costs = fields[:, np.arange(6), rows].sum(axis=2) + within
+    best = costs[0]
+    for row in costs[1:]:
+        best = row + (best + between).min(axis=1)
+    tracker = SearchTracker(model, tolerance=1e-8)
+    eliminate_all(model.graph, tracker)
+    assert tracker.proved and tracker.energy == pytest.approx(best.min(), abs=1e-6)
+
+
+def test_on_one_thread_neither_search_starves_the_other(monkeypatch):
+    def never_finish(graph, tracker):
+        while not tracker.should_stop():
+            time.sleep(0.001)
+
+    def finish_given_time(graph, tracker):
+        if tracker.remaining > 0.01 and not tracker.should_stop():
+            eliminate_all(graph, tracker.parent)
+
+    eliminate_all(triangle().graph, SearchTracker(triangle(), tolerance=0))  # compiles
+    module = sys.modules[search.__module__]
+    monkeypatch.setattr(module, "search_linearly", never_finish)
+    monkeypatch.setattr(module, "search_combinatorially", finish_given_time)
+    monkeypatch.setattr(module, "_FIRST_TURN_SECONDS", 0.002)
+    tracker = SearchTracker(triangle(), tolerance=0, threads=1, time_limit=20)
+    search(tracker.graph, tracker)
+    assert tracker.proved
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_during_the_search_returns_the_best_so_far_and_leaves_no_thread(threads):
+    def interrupt_late(row):
+        if row.seconds > 1 and not sent:
+            sent.append(row)
+            signal.raise_signal(signal.SIGINT)
+
+    model, sent, before = spin_glass((12, 12, 12)), [], threading.active_count()
+    result = pm.solve(model, threads=threads, callback=interrupt_late)
+    assert (result.status, result.stopped_by) == ("unproved", "interrupt")
+    assert sent[0].bound <= result.bound < result.energy == model.energy(result.labels) <= sent[0].energy
+    assert (np.diff(result.history.bound) >= 0).all() and threading.active_count() == before

@@ -130,7 +130,7 @@ def test_clusters_close_gaps_that_the_local_relaxation_leaves(model):
     assert (result.status, result.bound) == ("optimal", 1)
 
 
-def test_the_reparametrised_graph_keeps_every_better_labelling_and_its_cost():
+def test_the_reparametrised_costs_keep_every_better_labelling_and_its_cost():
     checked = 0
     for seed in range(40):
         model, energy = knotted(seed)
@@ -141,11 +141,13 @@ def test_the_reparametrised_graph_keeps_every_better_labelling_and_its_cost():
         tightened = tighten_dual(graph, tracker)
         for labels in np.transpose(np.unravel_index(ranked, energy.shape)):
             if energy[tuple(labels)] < energy.flat[ranked[-1]] - 1e-6:
-                place = graph.label_start[:-1] + labels
+                place, costs = graph.label_start[:-1] + labels, tightened.costs
                 assert tightened.allowed[place].all()
-                renumbered = np.cumsum(tightened.allowed)[place] - 1 - tightened.graph.label_start[:-1]
+                renumbered = np.cumsum(tightened.allowed)[place] - 1 - costs.label_start[:-1]
                 assert tightened.decode(renumbered).tolist() == labels.tolist()
-                assert tightened.graph.evaluate(renumbered)[0] == pytest.approx(graph.evaluate(labels)[1], abs=1e-9)
+                entries = np.add.reduceat(renumbered[costs.scope] * costs.stride, costs.scope_start[:-1])
+                total = costs.constant + costs.cost[costs.cost_start[:-1] + entries].sum()
+                assert total * costs.unit == pytest.approx(graph.evaluate(labels)[1], abs=1e-9)
                 checked += 1
     assert checked > 200
 

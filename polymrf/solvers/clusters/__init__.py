@@ -111,7 +111,7 @@ class _Ascent:
         for mode in modes:
             if not (self.closed or self.share.over()):
                 self.bound = sweep(self.plan, costs.cost, costs.cost_start, mode, self.bound, self.cutoff, costs.top)
-        offer_whole_bound(self.graph, self.tracker, costs, self.bound, "clusters")
+        offer_whole_bound(self.tracker, costs, self.bound, "clusters")
 
     def _round(self) -> None:
         labels = self._snapshot().decode(greedy_labels(self.regions.costs))

@@ -92,7 +92,7 @@ def _enumerate(graph: FactorGraph, tracker: Tracker, share: Share, executor: Exe
             if labels is not None:
                 tracker.offer_labels(labels)
                 cutoff = min(cutoff, cost)
-    offer_whole_bound(graph, tracker, costs, cutoff, "enumeration")
+    offer_whole_bound(tracker, costs, cutoff, "enumeration")
 
 
 def _branch(graph: FactorGraph, tracker: Tracker, share: Share, executor: Executor, start: Start | None) -> None:
@@ -112,11 +112,11 @@ def _branch(graph: FactorGraph, tracker: Tracker, share: Share, executor: Execut
         if frontier.labels is not None and frontier.labels is not offered:
             offered = frontier.labels
             tracker.offer_labels(offered if start is None else start.decode(offered))
-        offer_whole_bound(graph, tracker, costs, frontier.bound, "depth-first search")
+        offer_whole_bound(tracker, costs, frontier.bound, "depth-first search")
         if opening is not None:
             if not opening.left:
                 tracker.offer_labels(opening.labels)
-            offer_whole_bound(graph, tracker, opening.costs, opening.bound, "russian dolls")
+            offer_whole_bound(tracker, opening.costs, opening.bound, "russian dolls")
         if frontier.bound >= frontier.cutoff:
             return
         if slices % 8 == 0:

@@ -57,10 +57,6 @@ class WholeCosts:
         order, start = bucket_order(self.scope[n:], n)
         return order + n, start
 
-    def total(self, labels: np.ndarray) -> int:
-        entries = np.add.reduceat(labels[self.scope] * self.stride, self.scope_start[:-1])
-        return self.constant + sum(self.cost[self.cost_start[:-1] + entries].tolist())
-
 
 def scope_strides(n_labels: np.ndarray, scope: np.ndarray, scope_start: np.ndarray) -> np.ndarray:
     """Return each slot's step in its row-major table.
@@ -73,6 +69,13 @@ def scope_strides(n_labels: np.ndarray, scope: np.ndarray, scope_start: np.ndarr
         slots = scope_start[1:][arity >= back] - back
         stride[slots] = stride[slots + 1] * n_labels[scope[slots + 1]]
     return stride
+
+
+def excess_entries(graph: FactorGraph) -> np.ndarray:
+    """Write out every term less its least cost. The floor must be finite."""
+    entries = graph.entries()
+    entries -= np.repeat(graph.extremes.least, np.diff(graph.entry_start))
+    return entries
 
 
 def fits_in_tables(graph: FactorGraph) -> bool:
@@ -90,8 +93,7 @@ def whole_costs(graph: FactorGraph, tracker: Tracker, summands: int = 1) -> Whol
     """Round the excess down, as finely as lets this many entries be added up. The floor must be finite."""
     ceiling, bits = ceiling_of(graph, tracker), min(_BITS, 61 - summands.bit_length())
     unit = max(math.ldexp(1.0, math.frexp(ceiling)[1] - bits), 2.0**-1022)
-    top, excess = math.ceil(ceiling / unit), graph.entries()
-    excess -= np.repeat(graph.extremes.least, np.diff(graph.entry_start))
+    top, excess = math.ceil(ceiling / unit), excess_entries(graph)
     cost = (np.minimum(excess, top * unit, out=excess) / unit).astype(np.int64)
     scope, scope_start = graph.scopes
     return WholeCosts(graph.n_labels.astype(np.int64), scope, scope_start, cost, graph.entry_start, unit, top)
@@ -117,12 +119,8 @@ def too_coarse(graph: FactorGraph, tracker: Tracker, costs: WholeCosts) -> bool:
     )
 
 
-def offer_whole_bound(
-    graph: FactorGraph, tracker: Tracker, costs: WholeCosts, bound: int, stage: str, source: str = "search"
-) -> None:
-    excess = min(bound, costs.top) * costs.unit
-    beyond_any_labelling = excess > float(graph.extremes.spread.sum()) * (1 + 1e-6)
-    tracker.offer_bound(math.inf if beyond_any_labelling else excess, stage, source=source)
+def offer_whole_bound(tracker: Tracker, costs: WholeCosts, bound: int, stage: str) -> None:
+    tracker.offer_bound(min(bound, costs.top) * costs.unit, stage, source="search")
 
 
 def table_starts(n_labels: np.ndarray, scope: np.ndarray, scope_start: np.ndarray) -> np.ndarray:

@@ -25,7 +25,8 @@ from polymrf.solvers.trws import trws
 _TINY_ENTRIES, _TINY_WORK, _QUICK_WORK = 20_000, 3e5, 2e7
 # The reductions write every table out, so a large model must be mostly tables already.
 _FEW_ENTRIES, _MOST_ENTRIES, _MOST_GROWTH = 1e7, 6e7, 4
-_SECONDS_AN_ENTRY = 4e-8  # for a reduction, which cannot be interrupted
+_SECONDS_AN_ENTRY, _SECONDS_A_TERM = 4e-8, 5e-7  # for a step that cannot be interrupted
+_GRACE = 0.3  # seconds by which such a step may overrun
 _WORTHWHILE = 0.1  # the share that a reduction must remove
 _IMPATIENCE = 0.01
 _WORTH_CONFINING = 100_000  # entries
@@ -42,6 +43,8 @@ def run_pipeline(graph: FactorGraph, tracker: SearchTracker, certify: bool = Fal
         improve_labelling(graph, Turn(tracker), min(tracker.remaining / 10, 1.0))
         tighten(graph, Turn(tracker, tracker.remaining / 2), "cycles")
     tracker.round_up()
+    if _can_write_out(graph, tracker) and 20 * _seconds_to_reduce(graph) > tracker.remaining + _GRACE:
+        improve_labelling(graph, Turn(tracker), tracker.remaining / 3)  # the reductions may use up all the time
     if not tracker.should_stop():
         prove(graph, tracker)
 
@@ -57,10 +60,7 @@ def prove(graph: FactorGraph, tracker: SearchTracker) -> None:
     if _can_write_out(graph, tracker):
         search(graph, tracker)
     elif not tracker.should_stop():
-        improve_labelling(graph, Turn(tracker), None if tracker.remaining == math.inf else tracker.remaining / 2)
-        if not tracker.should_stop():
-            trws(graph, Turn(tracker))
-        tracker.round_up()
+        _narrow_in_place(graph, tracker)
 
 
 def drop_labels(graph: FactorGraph, tracker: SearchTracker, then: Stage, share: float = _WORTHWHILE) -> bool:
@@ -132,9 +132,26 @@ def _pass_messages(graph: FactorGraph, tracker: SearchTracker) -> None:
         trws(graph, Turn(tracker, 0.7 * tracker.remaining), _IMPATIENCE / 10)
 
 
+def _narrow_in_place(graph: FactorGraph, tracker: SearchTracker) -> None:
+    """Share the time between moves and messages, each only if it can be set up in what is left."""
+    setting_up = _SECONDS_AN_ENTRY * len(graph.unary) - _GRACE
+    if setting_up <= tracker.remaining:
+        has_time_for_both = setting_up <= tracker.remaining / 4
+        improve_labelling(graph, Turn(tracker), tracker.remaining / 2 if has_time_for_both else None)
+    if not tracker.should_stop() and setting_up <= tracker.remaining:
+        trws(graph, Turn(tracker))
+    elif not tracker.should_stop():
+        tracker.stop("time_limit")
+    tracker.round_up()
+
+
 def _can_write_out(graph: FactorGraph, tracker: SearchTracker) -> bool:
     room = max(_FEW_ENTRIES, _MOST_GROWTH * len(graph.tables.values))
-    return graph.entry_start[-1] <= min(room, _MOST_ENTRIES, (tracker.remaining + 0.3) / _SECONDS_AN_ENTRY)
+    return graph.entry_start[-1] <= min(room, _MOST_ENTRIES) and _seconds_to_reduce(graph) <= tracker.remaining + _GRACE
+
+
+def _seconds_to_reduce(graph: FactorGraph) -> float:
+    return _SECONDS_AN_ENTRY * float(graph.entry_start[-1]) + _SECONDS_A_TERM * len(graph.extremes.least)
 
 
 def _is_worthwhile(graph: FactorGraph, allowed: np.ndarray, share: float) -> bool:

@@ -20,7 +20,7 @@ _PAIRWISE_LIMITS, _HIGHER_ORDER_LIMITS = (2, 2**16, 1e8), (6, 2**7, 1e8)
 
 def eliminate_all(graph: FactorGraph, tracker: Tracker, most_work: float = 2e9) -> None:
     """Solve exactly, if a greedy order visits at most `most_work` entries; else do nothing."""
-    order = elimination_order(graph, _MOST_NEIGHBOURS, min(most_work, _LARGEST_STEP), most_work)
+    order = elimination_order(graph, tracker, _MOST_NEIGHBOURS, min(most_work, _LARGEST_STEP), most_work)
     if len(order.variable) < graph.n_variables or order.table_start[-1] > _MOST_STORED:
         return
     if (done := _eliminated(flatten(graph), order, tracker)) is not None:
@@ -33,8 +33,10 @@ def eliminate_all(graph: FactorGraph, tracker: Tracker, most_work: float = 2e9) 
 
 def without_small_degrees(graph: FactorGraph, budget: Budget, fewest: float = 1) -> Reduction | None:
     """Eliminate the variables with few neighbours, if there are at least `fewest`."""
-    order = elimination_order(graph, *(_HIGHER_ORDER_LIMITS if graph.n_factors else _PAIRWISE_LIMITS))
-    if len(order.variable) < fewest or (done := _eliminated(flatten(graph), order, budget)) is None:
+    order = elimination_order(graph, budget, *(_HIGHER_ORDER_LIMITS if graph.n_factors else _PAIRWISE_LIMITS))
+    if len(order.variable) < fewest or budget.exhausted():
+        return None
+    if (done := _eliminated(flatten(graph), order, budget)) is None:
         return None
     (flat, choices, left), kept = done, np.delete(np.arange(graph.n_variables), order.variable)
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.arrays import ranges
-from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.model import FactorGraph, Model
+from polymrf.solvers.depth_first.whole import excess_entries, scope_strides
 
 
 class Flat(NamedTuple):
@@ -45,16 +45,12 @@ class Axes(NamedTuple):
 
 def flatten(graph: FactorGraph) -> Flat:
     """Write out a graph whose floor is finite."""
-    start, costs = graph.entry_start, graph.entries()
-    costs -= np.repeat(graph.extremes.least, start[1:] - start[:-1])
-    return Flat(graph.n_labels, *graph.scopes, start, costs)
+    return Flat(graph.n_labels, *graph.scopes, graph.entry_start, excess_entries(graph))
 
 
 def strides_of(flat: Flat) -> np.ndarray:
     """Return, for each place in `variables`, the distance in the table between consecutive labels."""
-    strides = np.empty(len(flat.variables), np.int64)
-    _fill_strides(flat, strides)
-    return strides
+    return scope_strides(flat.n_labels, flat.variables, flat.scope_start)
 
 
 def axes_of(flat: Flat) -> Axes:
@@ -66,12 +62,3 @@ def axes_of(flat: Flat) -> Axes:
 def entries_at(flat: Flat, labels: np.ndarray) -> np.ndarray:
     """Return the place in `costs` of each term's cost under `labels`."""
     return flat.entry_start[:-1] + np.add.reduceat(strides_of(flat) * labels[flat.variables], flat.scope_start[:-1])
-
-
-@kernel(allocates=False)
-def _fill_strides(flat: Flat, strides: np.ndarray) -> None:
-    for term in range(len(flat.scope_start) - 1):
-        stride = 1
-        for place in range(flat.scope_start[term + 1] - 1, flat.scope_start[term] - 1, -1):
-            strides[place] = stride
-            stride *= flat.n_labels[flat.variables[place]]

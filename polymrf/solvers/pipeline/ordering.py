@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.kernels.paths import heap_pop, heap_push
 from polymrf.model import FactorGraph
 
 _MOST_FILL = 2_000_000
+_EFFORT_BETWEEN_POLLS = 2_000_000
 
 
 class Order(NamedTuple):
@@ -18,22 +20,25 @@ class Order(NamedTuple):
     bags: np.ndarray
     bag_start: np.ndarray
     table_start: np.ndarray
-    work: float  # entries visited in all
 
 
-def elimination_order(graph: FactorGraph, most_neighbours: int, largest_step: float, most_work: float) -> Order:
-    """Go on until every variable left has too many neighbours or too large a step, or the work is used up."""
+def elimination_order(
+    graph: FactorGraph, budget: Budget, most_neighbours: int, largest_step: float, most_work: float
+) -> Order:
+    """Go on until every variable left has too many neighbours or too large a step, or work or time is used up."""
     n, (variables, start) = graph.n_variables, graph.scopes
     arity = start[n + 1 :] - start[n:-1]
     room = int(arity @ (arity - 1)) // 2 + min(n * most_neighbours, _MOST_FILL) + most_neighbours**2 + 1
     order, bags, starts = np.empty(n, np.int64), np.empty(room, np.int64), np.zeros((2, n + 1), np.int64)
     known, arcs = np.zeros(2 << room.bit_length(), np.int64), np.zeros((2 * room + 1, 2), np.int64)
-    steps, work = _order(
-        *(graph.n_labels, variables, start, most_neighbours, float(largest_step), float(most_work)),
-        *(known, arcs, np.zeros((n, 3), np.int64), np.empty(n), np.empty(n + room), np.empty(n + room, np.int64)),
-        *(order, bags, starts),
-    )
-    return Order(order[:steps], bags[: starts[0, steps]], starts[0, : steps + 1], starts[1, : steps + 1], work)
+    limits = most_neighbours, float(largest_step), float(most_work)
+    state = known, arcs, np.zeros((n, 3), np.int64), np.empty(n), np.empty(n + room), np.empty(n + room, np.int64)
+    steps, size, work = 0, 0, 0.0
+    while size >= 0 and not (steps and budget.exhausted()):
+        steps, size, work = _order(
+            graph.n_labels, variables, start, *limits, *state, order, bags, starts, steps, size, work
+        )
+    return Order(order[:steps], bags[: starts[0, steps]], starts[0, : steps + 1], starts[1, : steps + 1])
 
 
 # The columns of `nodes`. Arcs are rows (head, next) in linked lists, and row 0 counts them.
@@ -57,12 +62,16 @@ def _order(
     order: np.ndarray,
     bags: np.ndarray,
     starts: np.ndarray,
-) -> tuple[int, float]:
-    n, size, steps, work = len(n_labels), np.int64(0), 0, 0.0
-    for term in range(n, len(scope_start) - 1):
+    steps: int,
+    size: int,
+    work: float,
+) -> tuple[int, int, float]:
+    """Take steps until it is time to look at the clock. Return their count, the heap's size or -1 if done, and work."""
+    n, effort = len(n_labels), 0
+    for term in range(n, 0 if steps else len(scope_start) - 1):
         _join(variables[scope_start[term] : scope_start[term + 1]], known, arcs, nodes)
-    changed = variables[:n]
-    while True:
+    changed = bags[starts[0, steps - 1] : starts[0, steps]] if steps else variables[:n]
+    while effort < _EFFORT_BETWEEN_POLLS:
         for variable in changed:
             score[variable] = np.inf
             if nodes[variable, _DEGREE] <= most_neighbours:
@@ -75,7 +84,7 @@ def _order(
             size -= 1
             chosen = variable if key == score[variable] else -1
         if chosen < 0 or arcs[0, 0] + most_neighbours**2 >= len(arcs):
-            return steps, work
+            return steps, -1, work
         first = end = starts[0, steps]
         arc, entries = nodes[chosen, _FIRST], 1
         while arc:  # scoring has unlinked the neighbours that are gone
@@ -85,11 +94,13 @@ def _order(
             bags[place], end, arc, entries = other, end + 1, arcs[arc, 1], entries * n_labels[other]
             nodes[other, _DEGREE] -= 1
         if work + entries * n_labels[chosen] > most_work:
-            return steps, work
+            return steps, -1, work
         order[steps], score[chosen], nodes[chosen, _GONE], changed = chosen, np.inf, 1, bags[first:end]
         steps, work = steps + 1, work + entries * n_labels[chosen]
         starts[0, steps], starts[1, steps] = end, starts[1, steps - 1] + entries
         _join(changed, known, arcs, nodes)
+        effort += (len(changed) + 2) ** 3
+    return steps, size, work
 
 
 @kernel(allocates=False)

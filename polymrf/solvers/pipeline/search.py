@@ -19,6 +19,7 @@ from polymrf.solvers.pipeline.trackers import SearchTracker, Turn
 from polymrf.solvers.tightening import run_rounds
 
 _FIRST_TURN_SECONDS, _MOVING_SECONDS_AN_ENTRY, _TIGHTENING_SECONDS = 2.0, 1e-5, 60.0
+_TURN_GROWTH, _LAST_TURN = 4, 8  # the last turn gets most of the time: a turn needs room for this many of its length
 _SPARSE_DEGREE = 10
 _WORK_A_SECOND, _MOST_WORK = 1e8, 2e9  # table entries
 
@@ -26,9 +27,7 @@ _WORK_A_SECOND, _MOST_WORK = 1e8, 2e9  # table entries
 def search(graph: FactorGraph, tracker: SearchTracker) -> None:
     """Run both kinds of search, which share their labellings, until either ends the matter."""
     if tracker.threads == 1:
-        search_combinatorially(graph, Turn(tracker, min(tracker.remaining / 3, _FIRST_TURN_SECONDS)))
-        search_linearly(graph, tracker)
-        search_combinatorially(graph, Turn(tracker))
+        _take_turns(graph, tracker)
         return
     aside = Turn(tracker, threads=1)
     with ThreadPoolExecutor(1) as executor:
@@ -39,6 +38,20 @@ def search(graph: FactorGraph, tracker: SearchTracker) -> None:
             running.result()
         finally:
             aside.stop("interrupt")
+
+
+def _take_turns(graph: FactorGraph, tracker: SearchTracker) -> None:
+    """Each turn starts afresh, so turns grow quickly. Neither search can then keep the other from ever finishing."""
+    seconds = min(tracker.remaining / 3, _FIRST_TURN_SECONDS)
+    search_combinatorially(graph, Turn(tracker, seconds))
+    cut_short = True
+    while cut_short and not tracker.should_stop() and _LAST_TURN * _TURN_GROWTH * seconds < tracker.remaining:
+        seconds, cut_short = _TURN_GROWTH * seconds, False
+        for stage in search_linearly, search_combinatorially:
+            stage(graph, turn := Turn(tracker, seconds))
+            cut_short |= turn.exhausted()
+    search_linearly(graph, tracker)
+    search_combinatorially(graph, Turn(tracker))
 
 
 def search_linearly(graph: FactorGraph, tracker: SearchTracker) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from polymrf.kernels import kernel
 from polymrf.kernels.sums import EPSILON
 from polymrf.model import FactorGraph, Model
 from polymrf.solvers.duals import LocalDuals
@@ -45,16 +46,13 @@ class SearchTracker(Tracker):
     def divisor(self) -> int:
         """A whole number that divides every labelling's excess, if the costs are whole; else 1."""
         graph = self.graph
-        if not graph.integral:
+        if not graph.integral or graph.extremes.spread.max(initial=0.0) >= 2**53:
             return 1
-        steps = [graph.pairs.weight, graph.pairs.weight * graph.pairs.cap]
-        for values, start in (graph.unary, graph.label_start), graph.tables:
-            if len(values):
-                least = np.minimum.reduceat(values, start[:-1])
-                steps.append(values - np.repeat(np.where(least < np.inf, least, 0.0), np.diff(start)))
-        sizes = np.abs(np.concatenate(steps))
-        sizes = sizes[(sizes > 0) & (sizes < np.inf)]
-        return int(np.gcd.reduce(sizes.astype(np.int64))) if 0 < sizes.max(initial=0) < 2**53 else 1
+        steps = np.concatenate([[0.0], graph.pairs.weight, graph.pairs.weight * graph.pairs.cap])
+        divisor = 0
+        for values, start in (graph.unary, graph.label_start), graph.tables, (steps, np.array([0, len(steps)])):
+            divisor = _common_step(values, start, divisor)
+        return divisor or 1
 
     def round_up(self) -> None:
         """Raise the bound to a multiple of `divisor` if that makes a proof, which no certificate shows."""
@@ -65,6 +63,21 @@ class SearchTracker(Tracker):
             and not self.proved
         ):
             self.offer_bound(self.excess, self.stage, source="search")
+
+
+@kernel(allocates=False)
+def _common_step(values: np.ndarray, start: np.ndarray, divisor: int) -> int:
+    """Return the greatest common divisor of `divisor` and the differences between finite values within each run."""
+    for run in range(len(start) - 1):
+        first = np.inf
+        for value in values[start[run] : start[run + 1]]:
+            first = value if first == np.inf else first
+            if value < np.inf:
+                step = abs(value - first)
+                divisor = math.gcd(divisor, int(step)) if step < 2**53 else 1
+                if divisor == 1:
+                    return 1
+    return divisor
 
 
 class Child(SearchTracker):
