@@ -34,6 +34,8 @@ def integer_array(values: ArrayLike, name: str) -> np.ndarray:
     """Return `values` as int64. Whole floats pass, as numpy's text readers produce them."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
         return values.astype(np.int64, copy=False)
+    if isinstance(values, int | np.integer) and abs(values) <= 2**53:
+        return np.array(values, np.int64)
     array = finite_array(values, name)
     broken = (array != np.floor(array)) | (np.abs(array) > 2**53)
     if broken.any():
@@ -66,7 +68,7 @@ def starts_of(sizes: np.ndarray) -> np.ndarray:
     array([0, 2, 2, 5])
     """
     starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=starts[1:])
     return starts
 
 
@@ -77,7 +79,7 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     array([5, 6, 0, 1, 2])
     """
     packed = starts_of(sizes)
-    return np.arange(packed[-1]) + np.repeat(starts - packed[:-1], sizes)
+    return np.arange(packed[-1]) + (starts - packed[:-1]).repeat(sizes)
 
 
 def require_memory(n_bytes: float, what: str, advice: str = "") -> None:

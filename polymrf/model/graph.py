@@ -83,7 +83,7 @@ class FactorGraph:
         pairs = self.pairs
         by_variable = run_extremes(self.unary, self.label_start)
         # Structured pairs have table -1, and so pick up the appended zero.
-        by_table = [np.append(column, 0.0) for column in run_extremes(*self.tables)]
+        by_table = [np.concatenate([column, [0.0]]) for column in run_extremes(*self.tables)]
         numbers = np.concatenate([pairs.table, self.factors.table])
         least, top, largest = (
             np.concatenate([own, pool[numbers]]) for own, pool in zip(by_variable, by_table, strict=True)
@@ -97,7 +97,7 @@ class FactorGraph:
     @cached_property
     def floor(self) -> float:
         """The constant plus every term's least cost; infinite if some term forbids everything."""
-        return accurate_sum(np.append(self.extremes.least, self.constant))
+        return accurate_sum(np.concatenate([self.extremes.least, [self.constant]]))
 
     @cached_property
     def integral(self) -> bool:

@@ -7,6 +7,8 @@ from polymrf.kernels import kernel
 from polymrf.kernels.pairwise import PROFILE, TABLE
 from polymrf.model.terms import Factors, Pairs, Tables, expand_pairs, table_pairs
 
+_NO_FACTORS = Factors(np.zeros(0, np.int64), np.zeros(1, np.int64), np.zeros(0, np.int64))
+
 
 def merge_terms(
     n_labels: np.ndarray, structured: list[Pairs], blocks: list[tuple[Factors, Tables]]
@@ -14,11 +16,11 @@ def merge_terms(
     """Merge what users added. The tables in `blocks` are on two or more variables, in any order."""
     factors, tables = _sort_scopes(n_labels, *_join_blocks(blocks))
     pairwise = factors.arity == 2
-    edges = factors if pairwise.all() else factors.subset(pairwise)
+    edges, larger = (factors, _NO_FACTORS) if pairwise.all() else (factors.subset(pairwise), factors.subset(~pairwise))
     parts = [table_pairs(edges.scope.reshape(-1, 2), edges.table), *structured]
     pairs = Pairs(*(_join(column) for column in zip(*parts, strict=True)))
     pairs, tables = _merge_pairs(n_labels, pairs, tables)
-    return pairs, *_merge_factors(factors.subset(~pairwise), tables)
+    return (pairs, *_merge_factors(larger, tables)) if len(larger.table) else (pairs, larger, tables)
 
 
 def _join(arrays: "list[np.ndarray] | tuple[np.ndarray, ...]") -> np.ndarray:
@@ -28,6 +30,8 @@ def _join(arrays: "list[np.ndarray] | tuple[np.ndarray, ...]") -> np.ndarray:
 
 
 def _join_blocks(blocks: list[tuple[Factors, Tables]]) -> tuple[Factors, Tables]:
+    if len(blocks) == 1:
+        return blocks[0]
     none = np.empty(0, np.int64)
     first_table = starts_of(np.array([len(pool.start) - 1 for _, pool in blocks], np.int64))
     factors = Factors(
@@ -90,11 +94,12 @@ def _transpose(values: np.ndarray, starts: np.ndarray, shapes: np.ndarray, axes:
 
 def _merge_pairs(n_labels: np.ndarray, pairs: Pairs, tables: Tables) -> tuple[Pairs, Tables]:
     keys = pairs.ends[:, 0] * len(n_labels) + pairs.ends[:, 1]
+    if (keys[1:] < keys[:-1]).any():
+        order = keys.argsort(kind="stable")
+        pairs, keys = pairs.subset(order), keys[order]
     if (keys[1:] > keys[:-1]).all() and np.isfinite(pairs.weight).all():
         return pairs, tables
-    order = np.argsort(keys, kind="stable")
-    pairs = pairs.subset(order)
-    leads = np.diff(keys[order], prepend=-1) > 0
+    leads = np.diff(keys, prepend=-1) > 0
     first, group = np.flatnonzero(leads), np.cumsum(leads) - 1
     merged = pairs.subset(first)
     merged.weight[:] = np.add.reduceat(pairs.weight, first)
