@@ -1,5 +1,7 @@
 """The `polymrf` command. Commands import the library inside their bodies, so that `--help` is instant."""
 
+import logging
+
 import click
 
 from polymrf.cli.check import check
@@ -14,12 +16,17 @@ from polymrf.errors import InputError
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
+        logger, notes = logging.getLogger("polymrf"), logging.StreamHandler()  # such as that it is compiling
+        logger.setLevel(logging.INFO)
+        logger.addHandler(notes)
         try:
             return super().invoke(ctx)
         except InputError as error:
             raise BadInput(str(error)) from None
         except MemoryError:
             raise BadInput("There is not enough memory for this model.") from None
+        finally:
+            logger.removeHandler(notes)
 
 
 @click.group(

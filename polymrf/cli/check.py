@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import polymrf
+from polymrf.batches import threads_for_each
 from polymrf.budget import Budget
 from polymrf.cli.batch import Answer, Job, answer_each, files_argument, jobs_option, write_outputs
 from polymrf.cli.names import with_names
@@ -32,6 +33,7 @@ def check(files: tuple[str, ...], jobs: int, plot: str | None, **options: Any) -
     The time limit is for each file. With several files, OUT is a folder.
     """
     outputs = planned_outputs(files, {"plot": plot}, [options["evidence"]])
+    options["threads"] = threads_for_each(jobs, len(files))
     answer_each(partial(_answer, **options), list(map(Job, files, outputs)), jobs, options["as_json"])
 
 
@@ -43,10 +45,11 @@ def _answer(
     evidence: str | None,
     file_format: str | None,
     as_json: bool,
+    threads: int,
 ) -> Answer:
     budget = Budget(time_limit)
     model = read_model(job.file, evidence, file_format)
-    found = polymrf.check_tightness(model, level, budget.remaining)
+    found = polymrf.check_tightness(model, level, budget.remaining, threads=threads)
     fields = {"file": job.file} | _fields(found, as_json) | {"seconds": round(budget.elapsed, 3)}
     fields = with_names(fields, model, as_json)
     if fields["branch_sets"] and not as_json:
