@@ -63,3 +63,14 @@ def test_a_restriction_too_large_for_memory_ends_the_run_with_its_bound(monkeypa
     result = pm.relax(model, method="pdhg")
     assert result.stopped_by == "memory_limit"
     assert model.graph.floor < result.bound == result.history.bound[-1] <= optimum
+
+
+def test_rounded_slopes_at_a_hub_do_not_stall_the_bound():
+    rng, model, n, labels = np.random.default_rng(0), pm.Model(), 200, 40
+    x = model.add_variables(n, labels)
+    model.add_unary(x, np.where(rng.random((n, labels)) < 0.3, np.inf, 0.1 * rng.normal(size=(n, labels))))
+    quadratic, dense = np.array_split(np.column_stack([np.zeros(n - 1, int), x[1:]]), 2)
+    model.add_pairwise(quadratic, pm.TruncatedQuadratic(-rng.random(len(quadratic)), cap=1000))
+    tables = rng.normal(size=(len(dense), labels, labels))
+    model.add_pairwise(dense, np.where(tables > 1.6, np.inf, tables))
+    assert pm.relax(model, method="pdhg").status == "optimal"  # a tree, so the LP is tight

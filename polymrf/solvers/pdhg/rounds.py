@@ -76,7 +76,8 @@ class Rounds:
             return grid_for(self._graph, np.float64, 256 * grid.ceiling) if self.idle >= 3 else None
         if self._margin < _COARSE_MARGIN or best < grid.ceiling / 1e6:
             finer = fine_grid(self._graph, best)
-            return finer if finer.unit < grid.unit / 1024 else None
+            # A structured cost's rounded slope errs by a unit for each step of distance, which can block progress.
+            return finer if finer.unit < grid.unit / (2 if self.idle >= 3 else 1024) else None
         return None
 
     def _step(self, lp: Restriction) -> float:
