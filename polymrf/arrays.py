@@ -10,6 +10,8 @@ from polymrf.errors import InputError, TooLargeError
 
 def real_array(values: ArrayLike, name: str) -> np.ndarray:
     """Return `values` as float64, without a copy where possible. Infinities pass; NaN does not."""
+    if hasattr(values, "mask") and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries. Give them values with its `filled` method.")
     try:
         given = np.asarray(values)
         if given.dtype.kind not in "biufO":

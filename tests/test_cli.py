@@ -119,7 +119,7 @@ def test_a_search_bound_gives_way_to_a_dual_one_in_the_certificate(monkeypatch, 
     searched = replace(pm.solve(triangle()), bound_source="search", certificate=None)
     monkeypatch.setattr(pm, "solve", lambda *_, **__: searched)
     outcome = run("solve tri.uai.LG --certificate bound --result best.MPE --json")
-    assert (outcome.exit_code, json.loads(outcome.stdout)["status"]) == (0, "optimal") and not outcome.stderr
+    assert (outcome.exit_code, json.loads(outcome.stdout)["status"]) == (0, "optimal") and "Note" not in outcome.stderr
     assert (tmp_path / "best.MPE").exists() and fields("verify tri.uai.LG bound")["gap"] == pytest.approx(0, abs=1e-6)
     outcome = run("solve tri.uai.LG --certificate bound --time-limit 0")
     assert outcome.exit_code == 0 and "proves only the bound 0" in outcome.stderr

@@ -182,3 +182,9 @@ def test_a_time_limit_ends_the_search_with_a_labelling():
 def test_a_bad_option_is_named(option):
     with pytest.raises(pm.InputError, match=next(iter(option))):
         pm.relax(triangle(), **option)
+
+
+def test_a_callback_may_not_change_the_model():
+    model = frustrated(n=8)
+    with pytest.raises(pm.InputError, match="changed the model"):
+        pm.relax(model, callback=lambda row: model.add_robust_potts([0, 1, 2], 1.0))

@@ -85,6 +85,8 @@ def test_grid_edges(shape, diagonal, count):
         (lambda m: m.add_variables((10**6, 10**6)), "GB"),
         (lambda m: m.add_variables(2, names=["c", "a"]), "already has the name"),
         (lambda m: m.set_evidence({"a": 2}), "label 2"),
+        (lambda m: m.set_evidence([1, 2]), "mapping"),
+        (lambda m: m.add_unary(0, np.ma.masked_equal([1, 2], 2)), "masked"),
         (lambda m: m.energy([0]), "1 entries"),
     ],
 )

@@ -10,9 +10,9 @@ from polymrf.model.terms import Factors
 
 def variable_array(variables: ArrayLike, n_variables: int, name: str) -> np.ndarray:
     """Return `variables` as int64 numbers of existing variables."""
-    if isinstance(variables, np.ndarray) and variables.dtype == bool:
-        raise InputError(f"{name} must hold variable numbers, not a mask; pass x[mask].")
     numbers = integer_array(variables, name)
+    if np.asarray(variables).dtype == bool:
+        raise InputError(f"{name} must hold variable numbers, not a mask; pass x[mask].")
     if numbers.size and (numbers.min() < 0 or numbers.max() >= n_variables):
         unknown = (numbers < 0) | (numbers >= n_variables)
         raise InputError(

@@ -274,6 +274,8 @@ class Model:
 
     def set_evidence(self, observed: Mapping[Any, Any] | None) -> None:
         """Fix variables to labels, by number or by name, in place of any earlier evidence."""
+        if not isinstance(observed, Mapping | None):
+            raise InputError(f"Evidence must be a mapping from variables to labels, not {type(observed).__name__}.")
         label_names, evidence = self.names.labels_by_variable(), {}
         for key, label in (observed or {}).items():
             variable = self.names.number(key)

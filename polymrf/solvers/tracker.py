@@ -163,13 +163,20 @@ class Tracker(Budget):
         if self._bar is not None:
             self._bar.set_postfix_str(f"bound {row[2]:.10g}, energy {row[3]:.10g}", refresh=False)
             self._bar.update()
+        if self.callback is not None:
+            self._call_back(self.callback, np.rec.array([row], HISTORY_ROW)[0])
+        if self.iterations >= self.max_iterations:
+            self.stop("max_iterations")
+
+    def _call_back(self, callback: Callable[[Any], Any], row: np.record) -> None:
+        graph = self.model.graph
         try:
-            if self.callback is not None and self.callback(np.rec.array([row], HISTORY_ROW)[0]):
+            if callback(row):
                 self.stop("callback")
         except KeyboardInterrupt:
             self.stop("interrupt")
-        if self.iterations >= self.max_iterations:
-            self.stop("max_iterations")
+        if self.model.graph is not graph:
+            raise InputError("The callback changed the model. Stop the solver first, and then use warm_start.")
 
     def _apply_cutoff(self) -> None:
         """Solvers ignore the model's cut-off, so a labelling beyond it is dropped only at the end."""

@@ -50,6 +50,8 @@ def start_passing(graph: FactorGraph, tracker: Tracker, fine: bool = False) -> M
 def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impatience: float) -> None:
     graph, threads = passing.graph, passing.useful_threads(tracker.threads)
     bounds, window_start, rounded_at = [0.0], 0, 0
+    # Rounding the costs down loses up to a unit a term, and on a slope one more for each step in use.
+    units_lost = len(graph.extremes.least) + (graph.pairs.cap - 1).sum() / 4
     while True:
         bounds += passing.iterate(1, threads, executor)
         done, bound = len(bounds) - 1, bounds[-1]
@@ -65,8 +67,7 @@ def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impat
             break
 
         progress = bound - bounds[-1 - _WINDOW] if done > window_start + _WINDOW else math.inf
-        # Rounding the costs down loses at most a unit a term.
-        blur, gap = len(graph.extremes.least) * passing.grid.unit, tracker.excess - tracker.excess_bound
+        blur, gap = units_lost * passing.grid.unit, tracker.excess - tracker.excess_bound
         matters = blur > max(tracker.tolerance, impatience / 100) * size
         blurred = (gap <= blur and done == rounded_at) or (progress <= blur / 16 and matters)
         if blurred and (finer := fine_grid(graph, tracker.excess)).unit < passing.grid.unit / 16:
