@@ -202,3 +202,11 @@ def test_verdicts_do_not_depend_on_the_scale(stage, scale, shift):
 def test_whole_costs_just_below_the_limit_of_floats_are_counted_exactly(stage):
     result = run(stage, triangle(agree=9e15))
     assert (result.status, result.bound) == ("optimal", 9e15)
+
+
+@pytest.mark.parametrize(("agree", "dives"), [(1.0, False), (np.inf, True)])
+def test_short_runs_on_soft_binary_graphs_do_not_pay_for_dives(agree, dives, monkeypatch):
+    started = []
+    monkeypatch.setattr(Diver, "dive", lambda *_: started.append(True) or (None, []))
+    run(improve_labelling, model_of([2] * 7, *(([v, (v + 1) % 7], np.diag([agree] * 2)) for v in range(7))))
+    assert bool(started) == dives

@@ -16,7 +16,7 @@ from polymrf.solvers.tracker import Tracker
 _FEWEST_SWEEPS, _LONGEST_RUN = 16, 256  # the latter in multiples of the former
 _SPARSE_DEGREE, _MOST_FOREST_ENTRIES = 16, 20_000_000
 _MOST_DIVE_ENTRIES, _MOST_DIVE_TERMS = 3_000_000, 20_000
-_MOST_IDLE_ROUNDS = 1000
+_MOST_IDLE_ROUNDS, _ROUNDS_OF_CUTS_ALONE = 1000, 64
 # Work is counted in annealing's additions; these are what a unit of a dive's work and a call from Python take.
 _DIVE_COST, _CALL_WORK = 8, 50_000
 
@@ -63,6 +63,9 @@ class _Search:
         self.grows_forests = is_sparse and n_entries <= _MOST_FOREST_ENTRIES
         self.expands = is_sparse and graph.n_pairs > 0 and graph.n_factors == 0
         self.dives = n_entries <= _MOST_DIVE_ENTRIES and len(graph.extremes.least) <= _MOST_DIVE_TERMS
+        # Dives take long to compile, and where cuts suit the graph its proof usually comes before they are needed.
+        suits_cuts = self.expands and graph.n_labels.max() == 2 and not graph.extremes.forbids.any()
+        self.rounds_without_dives = _ROUNDS_OF_CUTS_ALONE if suits_cuts else 0
         self.neighbourhoods: Neighbourhoods | None = None
         self.restart_credit = self.dive_credit = 0.0
 
@@ -79,8 +82,9 @@ class _Search:
         self._combine(proposal)
         self.restart_credit += work * self.restart_share
         self._restart()
-        self.dive_credit += work / _DIVE_COST
-        self._dive()
+        if number > self.rounds_without_dives:
+            self.dive_credit += work / _DIVE_COST
+            self._dive()
         if self.tracker.labels is None:
             self.labels = proposal  # keeps moving while no labelling is feasible
         elif self.tracker.labels is not self.labels and self.graph.evaluate(self.labels)[1] >= self.tracker.excess:
