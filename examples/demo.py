@@ -24,9 +24,8 @@ print(f"relax: no labelling has less energy than {relaxed.bound:.6f}")
 
 best = pm.solve(model)
 print(f"solve: energy {best.energy:.6f}, {best.status}")
-print(
-    f"wrong pixels: {np.mean(noisy.round().clip(0, 3) != truth):.0%} before, {np.mean(best.labels[x] != truth):.0%} after"
-)
+before, after = np.mean(noisy.round().clip(0, 3) != truth), np.mean(best.labels[x] != truth)
+print(f"wrong pixels: {before:.0%} before, {after:.0%} after")
 
 Path("build").mkdir(exist_ok=True)
 lp = pm.local_polytope(model)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.arrays import broadcast, first_entry, integer_array, ranges, real_array, require_memory, starts_of
+from polymrf.arrays import broadcast, first_entry, integer_array, ranges, require_memory, starts_of
 from polymrf.errors import InputError
-from polymrf.kernels.pairwise import QUADRATIC
 from polymrf.kernels.sums import all_whole
+from polymrf.model.blocks import structured_block, table_block
 from polymrf.model.checks import check_labels, check_scopes, check_table_sizes, variable_array
 from polymrf.model.connectivity import Connectivity
-from polymrf.model.costs import LARGEST_COST, StructuredCost, cost_array
+from polymrf.model.costs import StructuredCost, cost_array
 from polymrf.model.graph import FactorGraph
 from polymrf.model.label_sets import Cooccurrence, LabelCosts, SetCosts, SetFunction
 from polymrf.model.merging import merge_terms
@@ -168,23 +168,23 @@ class Model:
         if ends.ndim != 2 or ends.shape[1] != 2:
             raise InputError(f"edges must have shape (m, 2), not {ends.shape}.")
         if isinstance(cost, StructuredCost):
-            self._add_structured(ends, cost)
+            self._add_structured(structured_block(self.n_labels, ends, cost))
         else:
-            self._add_same_shape(ends, cost_array(cost, "cost"), "edges")
+            self._add_block(*table_block(self.n_labels, ends, cost_array(cost, "cost"), "edges"))
 
     def add_factor(self, scope: ArrayLike, table: ArrayLike) -> None:
         """Add one table of any arity, whose axes follow `scope` as given."""
         variables = variable_array(scope, self.n_variables, "scope")
         if variables.ndim > 1:
             raise InputError(f"scope must be a list of variables, not of shape {variables.shape}; see add_factors.")
-        self._add_same_shape(variables.reshape(1, -1), cost_array(table, "table"), "scope")
+        self._add_block(*table_block(self.n_labels, variables.reshape(1, -1), cost_array(table, "table"), "scope"))
 
     def add_factors(self, scopes: ArrayLike, tables: ArrayLike) -> None:
         """Add a table on each row of the (m, arity) `scopes`: one that all share, or m of them."""
         variables = variable_array(scopes, self.n_variables, "scopes")
         if variables.ndim != 2:
             raise InputError(f"scopes must have shape (m, arity), not {variables.shape}.")
-        self._add_same_shape(variables, cost_array(tables, "tables"), "scopes")
+        self._add_block(*table_block(self.n_labels, variables, cost_array(tables, "tables"), "scopes"))
 
     def add_tables(
         self, arities: ArrayLike, scopes: ArrayLike, costs: ArrayLike, table_numbers: ArrayLike | None = None
@@ -364,46 +364,11 @@ class Model:
             return slice(self._label_start[flat[0]], self._label_start[flat[-1] + 1]), costs
         return (self._label_start[flat, None] + np.arange(width)).ravel(), costs
 
-    def _add_structured(self, ends: np.ndarray, cost: StructuredCost) -> None:
-        count = len(ends)
-        check_scopes(Factors(ends.ravel(), np.arange(0, 2 * count + 1, 2), np.empty(0)), self.n_variables, "edges")
-        weight, cap = broadcast(cost_array(cost.weight, "weight"), (count,), "weight"), real_array(cost.cap, "cap")
-        if (cap < 0).any():
-            raise InputError(f"{first_entry('cap', cap < 0)} is negative.")
-        low, high = np.minimum(ends[:, 0], ends[:, 1]), np.maximum(ends[:, 0], ends[:, 1])
-        farthest = np.maximum(self._n_labels[low], self._n_labels[high]) - 1.0
-        cap = np.minimum(broadcast(cap, (count,), "cap"), farthest**2 if cost.kind == QUADRATIC else farthest)
-        weight = np.where(cap > 0, weight, 0.0)
-        cap[cap == 0] = 1.0
-        overflows = (np.abs(weight) > LARGEST_COST / np.maximum(cap, 1)) & (weight < np.inf)
-        if overflows.any():
-            raise InputError(f"{first_entry('weight', overflows)} makes a cost larger than {LARGEST_COST}.")
+    def _add_structured(self, pairs: Pairs) -> None:
         self._release_graph()
-        self._whole_summands &= all_whole(weight)
-        kind = np.full(count, cost.kind, np.uint8)
-        self._structured.append(Pairs(np.stack([low, high], axis=1), kind, weight, cap, np.full(count, -1)))
+        self._whole_summands &= all_whole(pairs.weight)
+        self._structured.append(pairs)
         self._merged = None
-
-    def _add_same_shape(self, scopes: np.ndarray, costs: np.ndarray, name: str) -> None:
-        count, arity = scopes.shape
-        shared = costs.ndim == arity
-        if not shared and costs.shape[: max(costs.ndim - arity, 0)] != (count,):
-            raise InputError(
-                f"The costs have shape {costs.shape}, but {name} needs one table with {arity} axes or {count} of them."
-            )
-        shape = costs.shape[costs.ndim - arity :]
-        table = np.zeros(count, np.int64) if shared else np.arange(count)
-        factors = Factors(scopes.flatten(), arity * np.arange(count + 1), table)
-        check_scopes(factors, self.n_variables, name)
-        wrong = self._n_labels[scopes] != shape
-        if wrong.any():
-            scope = scopes[wrong.any(axis=1)][0]
-            counts = tuple(self._n_labels[scope].tolist())
-            raise InputError(
-                f"The table has shape {shape}, but variables {tuple(scope.tolist())} have {counts} labels."
-            )
-        if count:
-            self._add_block(factors, Tables(costs.flatten(), math.prod(shape) * np.arange(table[-1] + 2)))
 
     def _add_block(self, factors: Factors, tables: Tables) -> None:
         self._release_graph()
