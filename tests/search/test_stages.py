@@ -210,3 +210,12 @@ def test_short_runs_on_soft_binary_graphs_do_not_pay_for_dives(agree, dives, mon
     monkeypatch.setattr(Diver, "dive", lambda *_: started.append(True) or (None, []))
     run(improve_labelling, model_of([2] * 7, *(([v, (v + 1) % 7], np.diag([agree] * 2)) for v in range(7))))
     assert bool(started) == dives
+
+
+def test_clusters_are_not_set_up_where_that_would_overrun_the_limit():
+    model = pm.Model()
+    x = model.add_variables(100_000)
+    model.add_factors(x[:-3, None] + np.arange(4), np.random.default_rng(0).random((2, 2, 2, 2)))
+    model.graph.extremes  # noqa: B018 (worked out before the clock starts)
+    tracker = tracker_for(model, time_limit=1)
+    assert tighten_dual(model.graph, tracker) is None and not tracker.should_stop()

@@ -31,13 +31,14 @@ _FEWEST_GROUPS, _FEWEST_ENTRIES = 20, 100_000  # that a round may add
 _WINDOW, _STALL = 5, 0.03  # so many rounds must close this share of the gap
 _WORTH_DROPPING = 0.1  # share of the labels
 _EXPOSING_ROUND, _MOST_EXPOSED = 4, 30_000
+_SECONDS_A_LINK, _GRACE = 2e-6, 0.3  # laying out the regions cannot be interrupted
 
 
 def tighten_dual(graph: FactorGraph, tracker: Tracker, seconds: float | None = None) -> Tightened | None:
     """Pass messages, add the most frustrated triplets and cycles, and repeat until the gap closes or stops closing.
 
     Return the reparametrised costs, less the labels that their reduced costs rule out; or None if the graph is too
-    large to write out, or nothing is left to search.
+    large to write out or to set up in time, or nothing is left to search.
 
     Examples
     --------
@@ -52,6 +53,8 @@ def tighten_dual(graph: FactorGraph, tracker: Tracker, seconds: float | None = N
     """
     share = Share(tracker, seconds)
     if share.over() or settled_at_once(graph, tracker) or not fits_in_tables(graph):
+        return None
+    if _SECONDS_A_LINK * (graph.n_pairs + np.square(graph.factors.arity).sum()) > tracker.remaining + _GRACE:
         return None
     ascent = _Ascent(graph, tracker, share)
     while not (share.over() or ascent.closed or ascent.stalled):
