@@ -98,3 +98,35 @@ def test_public_files(row):
         assert result.energy == pytest.approx(float(row["optimum"]), abs=1e-3)
     else:
         assert result.energy <= float(row["best_known"])
+
+
+def speckled(seed, side):
+    random, model = np.random.default_rng(seed), pm.Model()
+    x = model.add_variables((side, side))
+    costs = np.where(random.random(x.size) < 0.12, -random.uniform(4, 12, x.size), random.uniform(0, 1, x.size))
+    model.add_unary(x.ravel(), np.outer(costs, [0, 1]))
+    model.add_pairwise(pm.grid_edges(x), pm.Potts(0.4))
+    model.require_connected(x, pm.grid_edges(x))
+    return model
+
+
+def test_crossing_improves_on_the_grown_trees(monkeypatch):
+    branch, model = rooted.RootedSearch._branch, speckled(0, 24)
+
+    def stop_at_the_first_lp(search, case):
+        return search.tracker.stop("callback") if search.tracker.model is model else branch(search, case)
+
+    monkeypatch.setattr(rooted.RootedSearch, "_branch", stop_at_the_first_lp)
+    crossed = solved(model)
+    monkeypatch.setattr(rooted, "_CROSSING_RETRIES", 0)
+    assert solved(model).energy > crossed.energy + 0.1
+    assert meets(model.connectivity[0], crossed.labels)
+
+
+def test_large_whole_costs_are_proved_by_the_ascent():
+    model = pm.Model()
+    x = model.add_variables(5)
+    model.add_unary(x, 10**14 * np.outer([-6, 1, 1, 1, -8], [0, 1]))
+    model.require_connected(x, pm.grid_edges(x))
+    result = solved(model)
+    assert (result.status, result.bound, result.stage) == ("optimal", -11e14, "dual ascent")

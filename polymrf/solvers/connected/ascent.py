@@ -21,7 +21,7 @@ from polymrf.solvers.connected.network import Network
 _INSIDE, _SERVED, _CHARGED, _SEEN, _VIA, _DEPTH, _STATE, _OPEN, _WAITERS, _NEXT = range(10)
 _IDLE, _ACTIVE, _ROOTED = range(3)
 _CLOCK, _QUEUED, _WRITTEN = range(3)
-_SEARCHED, _NEARBY = 40, 2  # vertices that one search for a forest may see, and the depth at which it prefers to join
+_SEARCHED, _NEARBY = 100, 4  # vertices that one search for a forest may see, and the depth at which it prefers to join
 _WORK_BETWEEN_POLLS = 2_000_000
 # A large coupled network gives up remainders below this share of a typical cost, so that a step spends many arcs.
 _LARGE, _CRUMB = 20_000, 0.01

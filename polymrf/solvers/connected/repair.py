@@ -22,12 +22,14 @@ class Trees:
         self.change = alone[head] - coupling * ~(terminal[tail] | terminal[head])
         self.length = np.where(terminal[head], 0.0, np.maximum(self.change, 0.0))
 
-    def grown(self, root: int, length: np.ndarray, wanted: np.ndarray | bool = True) -> np.ndarray:
+    def grown(
+        self, root: int, length: np.ndarray, wanted: np.ndarray | bool = True, change: np.ndarray | None = None
+    ) -> np.ndarray:
         """Return a connected mask that holds `root`, choosing paths to the wanted terminals by these arc lengths."""
         network = self.network
         first, arcs, heads = network.star
         tree, order, via = _grow(first, arcs, heads, network.tail, length, np.where(wanted, network.prize, 0.0), root)
-        _prune(order, via, network.tail, self.change, tree)
+        _prune(order, via, network.tail, self.change if change is None else change, tree)
         if not network.boundary.any():
             tree = exchanged(network, root, self.completed(root, tree))
         return self.completed(root, tree)
@@ -41,6 +43,15 @@ class Trees:
         """Grow another set, mostly along the given one, and with few detours to the terminals that it left out."""
         discount = np.where(chosen, random.uniform(0.3, 1.0, len(chosen)), 1.0)
         return self.grown(root, self.length * discount[self.network.head], chosen | (random.random(len(chosen)) < 0.2))
+
+    def rival(self, root: int, chosen: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Grow a set that differs in many places: some of the given one's links are cheap, and the others dear."""
+        network = self.network
+        links = chosen & (network.prize == 0)
+        factor = np.where(links, random.uniform(0.2, 1.6, network.size)[pieces(network.edges, links)], 1.0)
+        factor *= random.uniform(0.7, 1.3, network.size)
+        change = self.change if random.random() < 0.5 else np.where(self.change > 0, 0.7, 1.0) * self.change
+        return self.grown(root, self.length * factor[network.head], True, change)
 
 
 @kernel

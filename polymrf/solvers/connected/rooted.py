@@ -11,14 +11,18 @@ from scipy.sparse.csgraph import dijkstra
 from polymrf.solvers.branching import branch_and_cut, settles
 from polymrf.solvers.connected.arcs import ArcForm
 from polymrf.solvers.connected.ascent import ascend
-from polymrf.solvers.connected.network import Network
+from polymrf.solvers.connected.crossing import crossing
+from polymrf.solvers.connected.network import Network, contracted, network_of
 from polymrf.solvers.connected.repair import Trees
 from polymrf.solvers.cutting import CuttingPlanes, Round, affords
 from polymrf.solvers.tracker import Tracker
 
 _ROUNDING = 2.0**-41  # the share of a bound that is given up for the rounding in flows and in the ascent
+_EXACT_BELOW = 2.0**52  # both only add and subtract, which is exact on whole numbers
 _RETRIES, _LOGGED_NONZEROS, _SEED_NONZEROS = 4, 4_000_000, 400_000
 _WORTH_RESTARTING, _PATIENCE = 0.3, 15
+_RIVALS, _CROSSING_ITERATIONS, _CROSSING_RETRIES = 3, 20, 10
+_WORTH_CROSSING = 200  # vertices; below this the LP is quicker
 
 
 @dataclass(eq=False)
@@ -34,8 +38,8 @@ class Case:
 class RootedSearch:
     """Bounds every case by dual ascent, which settles most, and then takes the rest to branch and cut."""
 
-    def __init__(self, network: Network, tracker: Tracker, label: int) -> None:
-        self.network, self.tracker, self.label = network, tracker, label
+    def __init__(self, network: Network, tracker: Tracker, label: int, crosses: bool = True) -> None:
+        self.network, self.tracker, self.label, self.crosses = network, tracker, label, crosses
         self.random = np.random.default_rng(0)
         self.cases: list[Case] = []
         self.settled = np.inf  # the least bound of what is no longer among the cases
@@ -59,7 +63,7 @@ class RootedSearch:
         self.settled = min(self.settled, rest if len(roots) else network.base)
         while self.cases and not tracker.should_stop():
             self._reduce(case := min(self.cases, key=lambda case: case.bound), np.inf)
-            if case in self.cases and self._leads(case):
+            if case in self.cases and self._leads(case) and not self._gains_by_crossing(case):
                 self._branch(case)
         self._report(np.inf)
 
@@ -94,6 +98,39 @@ class RootedSearch:
             other = trees.improved(case.root, best, self.random)
             best, failures = (other, 0) if network.excess(other) < network.excess(best) else (best, failures + 1)
             self._offer(network, best)
+
+    def _gains_by_crossing(self, case: Case) -> bool:
+        """Cross the best set with new ones until that fails. Couplings make the LP too slow a source of labellings."""
+        network, tracker, before = case.network, self.tracker, self.tracker.excess
+        if not (self.crosses and network.size > _WORTH_CROSSING and network.boundary.any()) or tracker.labels is None:
+            return False
+        self.crosses, trees, failures = False, Trees(network), 0
+        best = np.isin(np.arange(network.size), np.append(network.vertex_of[tracker.labels == self.label], case.root))
+        best = trees.completed(case.root, best)
+        while failures < _CROSSING_RETRIES and not tracker.should_stop():
+            sets = [best]
+            while len(sets) <= _RIVALS and not tracker.exhausted():
+                sets.append(trees.rival(case.root, best, self.random))
+            other = trees.completed(case.root, self._crossed(case, sets))
+            best, failures = (other, 0) if network.excess(other) < network.excess(best) else (best, failures + 1)
+            self._offer(network, best)
+        return tracker.excess < before
+
+    def _crossed(self, case: Case, sets: list[np.ndarray]) -> np.ndarray:
+        model, variable_of = crossing(case.network, case.root, sets)
+        start = np.isin(np.arange(model.n_variables), variable_of[sets[0]]).astype(np.int64)
+        inner = Tracker(
+            model,
+            tolerance=self.tracker.tolerance,
+            searching=True,
+            time_limit=self.tracker.remaining,
+            max_iterations=_CROSSING_ITERATIONS,
+            callback=lambda _: self.tracker.exhausted(),
+            warm_start=start,
+        )
+        if not inner.should_stop() and (network := network_of(model.graph, model.connectivity[0])) is not None:
+            RootedSearch(contracted(network), inner, 1, crosses=False).run()
+        return sets[0] if inner.labels is None else np.append(inner.labels, 0)[variable_of] == 1
 
     def _branch(self, case: Case) -> None:
         """Cut at the root of the search, and start again if its reduced costs shrink the case. Otherwise, branch."""
@@ -157,7 +194,8 @@ class RootedSearch:
             self.tracker.offer_labels(labels)
 
     def _safe(self, bound: float) -> float:
-        return bound * (1 - _ROUNDING)
+        exact = self.tracker.graph.integral and bound < _EXACT_BELOW
+        return bound if exact else bound * (1 - _ROUNDING)
 
     def _report(self, rest: float, stage: str = "dual ascent") -> None:
         """Offer the least bound over the cases, given one on the roots not yet tried."""
