@@ -36,7 +36,7 @@ def integer_array(values: ArrayLike, name: str) -> np.ndarray:
     """Return `values` as int64. Whole floats pass, as numpy's text readers produce them."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
         return values.astype(np.int64, copy=False)
-    if isinstance(values, int | np.integer) and abs(values) <= 2**53:
+    if isinstance(values, int | np.integer) and abs(int(values)) <= 2**53:
         return np.array(values, np.int64)
     array = finite_array(values, name)
     broken = (array != np.floor(array)) | (np.abs(array) > 2**53)

@@ -1,0 +1,30 @@
+"""Certificates of every released format version must go on verifying."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import polymrf as pm
+
+
+def stored_model():
+    """Uses every part of merging, since a certificate is tied to the merged arrays."""
+    model = pm.Model()
+    x = model.add_variables(6, labels=[2, 2, 2, 3, 3, 3])
+    model.add_unary(x[3:], np.arange(9).reshape(3, 3) % 4 / 8)
+    model.add_pairwise([[0, 1], [2, 1], [0, 2]], [[1, 0], [0.25, 1]])
+    model.add_pairwise([[3, 4], [5, 4]], pm.TruncatedLinear(0.5, cap=2))
+    model.add_pairwise([[4, 3], [2, 3]], pm.Potts(-0.75))
+    model.add_factor([3, 2], [[0, 1], [np.inf, 0], [2, 0]])
+    for scope in [5, 0, 4], [4, 0, 5]:
+        model.add_factor(scope, np.arange(18).reshape(3, 2, 3) % 5 / 4)
+    model.add_constant(7)
+    model.set_evidence({5: 1})
+    return model
+
+
+@pytest.mark.parametrize("name", ["version1-local.cert", "version1-tables.cert"])
+def test_a_stored_certificate_holds(name):
+    verdict = pm.verify_certificate(stored_model(), Path(__file__).with_name("stored") / name)
+    assert verdict.holds and stored_model().graph.floor < verdict.bound <= pm.solve(stored_model()).energy
