@@ -156,9 +156,9 @@ class Tracker(Budget):
     def should_stop(self) -> bool:
         return self.finished or self.exhausted()
 
-    def record(self, seconds: float | None = None) -> None:
+    def record(self) -> None:
         """End an iteration: add a row to the history, and tell the callback and the progress bar."""
-        row = (self.iterations + 1, self.elapsed if seconds is None else seconds, self.bound, self.energy)
+        row = (self.iterations + 1, self.elapsed, self.bound, self.energy)
         self._rows.append(row)
         if self._bar is not None:
             self._bar.set_postfix_str(f"bound {row[2]:.10g}, energy {row[3]:.10g}", refresh=False)
@@ -199,7 +199,7 @@ class Tracker(Budget):
         else:
             point = None
         history = np.array(self._rows, HISTORY_ROW).view(np.recarray)
-        history.energy[-1:] = self.energy  # the last rounding comes after the last iteration
+        history.bound[-1:], history.energy[-1:] = self.bound, self.energy  # what came after the last iteration
         stopped_by = "converged" if self.finished else self.stopped_by or "stalled"
         # The graph may have switch variables after the model's own.
         labels, persistent = (

@@ -38,9 +38,9 @@ class SearchTracker(Tracker):
                 self.local_duals = certificate
             super().offer_bound(excess, stage, certificate, source)
 
-    def record(self, seconds: float | None = None) -> None:
+    def record(self) -> None:
         with self.lock:
-            super().record(seconds)
+            super().record()
 
     @cached_property
     def divisor(self) -> int:
@@ -97,9 +97,9 @@ class Child(SearchTracker):
             self.stop(self.parent.stopped_by or "converged")
         return super().exhausted()
 
-    def record(self, seconds: float | None = None) -> None:
+    def record(self) -> None:
         with self.lock:
-            super().record(seconds)
+            super().record()
             if self.parent.stopped_by is None:
                 self.parent.record()
 
