@@ -70,7 +70,8 @@ def noisy_grid(shape, labels, seed=0):
 
 
 @pytest.mark.parametrize("shape", [(90, 110), (20, 20, 20)])
-def test_threads_limits_and_callbacks_change_no_bound(shape):
+def test_threads_limits_and_callbacks_change_no_bound(shape, monkeypatch):
+    monkeypatch.setattr("polymrf.solvers.trws.passing._PARALLEL_PASS", 1000)
     model = noisy_grid(shape, 6)
     full = pm.relax(model, method="trws", max_iterations=40, tolerance=0, threads=1)
     assert full.stopped_by == "max_iterations" and full.history["iteration"].tolist() == list(range(1, 41))

@@ -161,7 +161,7 @@ def _iterate(
     """Run a half-step for each row of the board, claiming its parts from this thread's own onwards."""
     n_parts = board.shape[1] - 1
     for half in range(len(board)):
-        dual, claims = half % 2, board[half]
+        dual, claims, is_last = half % 2, board[half], half + 2 >= len(board)
         source, scale = (reflected, -weight) if dual else (state, 1 / weight)
         pull = splat(1 / (age + half // 2 + 2), state, _LANES)
         for turn in range(n_parts):
@@ -182,9 +182,10 @@ def _iterate(
                     old = load(state, line, _LANES)
                     new = minimum(maximum(old - step * slope, low), high)
                     mirrored = new + new - old
-                    store(reflected, line, mirrored)
+                    if not dual or is_last:
+                        store(reflected, line, mirrored)
                     store(state, line, mirrored + pull * (load(anchor, line, _LANES) - mirrored))
-                    if half + 2 >= len(board):
+                    if is_last:
                         store(image, line, new)
             take_ticket(claims, n_parts)
         wait_for(claims, n_parts, n_parts)

@@ -21,7 +21,7 @@ from polymrf.solvers.trws.passing import MessagePassing
 # In margins: how much slack an active label may have, how far a multiplier may move, and the first primal weight.
 _LABEL_MARGIN, _BOX, _FIRST_WEIGHT = 1.5, 0.7, 4.0
 _FINEST_MARGIN, _COARSE_MARGIN = 512.0, 1e6  # in the grid's units
-_STEPS_BETWEEN_CHECKS, _NONZEROS_BETWEEN_CHECKS, _FEWEST_STEPS = 64, 5e7, 100
+_STEPS_BETWEEN_CHECKS, _NONZEROS_BETWEEN_CHECKS, _FEWEST_STEPS = 64, 5e7, 150
 
 
 def certify(passing: MessagePassing, tracker: Tracker, executor: Executor, iterations: int) -> None:

@@ -16,7 +16,7 @@ from polymrf.solvers.trws.rounding import round_messages
 from polymrf.solvers.trws.sweep import BOARD_GAIN, BOARD_ROW, sweep, work_size
 
 # Threads pay only with this many variables to a level, and this many numbers to a pass.
-_PARALLEL_LEVEL, _PARALLEL_PASS = 16, 100_000
+_PARALLEL_LEVEL, _PARALLEL_PASS = 16, 500_000
 # Momentum needs a second copy of the messages. On the fine grid, which only polishes, it is not worth more than this.
 _LARGEST_FINE_COPY = 2**28
 
