@@ -14,6 +14,7 @@ from polymrf.errors import InputError
 from polymrf.files import PathLike
 from polymrf.kernels import kernel
 from polymrf.model import FactorGraph, Model
+from polymrf.model.arguments import require_model
 from polymrf.model.terms import Factors, Pairs, Tables, term_cost
 
 # Keeps every sum of multipliers and costs clear of overflow.
@@ -74,11 +75,6 @@ def verify_certificate(model: Model, path: PathLike) -> Verdict:
     except Refuted as reason:
         return Verdict(False, str(reason))
     return Verdict(True, None, certificate.bound, proved, energy, labels if present else None)
-
-
-def require_model(model: Model) -> None:
-    if not isinstance(model, Model):
-        raise InputError(f"model must be a polymrf.Model, not {type(model).__name__}. Use polymrf.read for a file.")
 
 
 def exact_energy(model: Model, labels: np.ndarray) -> float:

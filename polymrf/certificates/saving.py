@@ -7,11 +7,12 @@ import numpy as np
 
 from polymrf.arrays import ranges
 from polymrf.certificates import container
-from polymrf.certificates.checking import exact_energy, proved_bound, require_model
+from polymrf.certificates.checking import exact_energy, proved_bound
 from polymrf.certificates.container import Certificate, Refuted
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.files import PathLike
 from polymrf.model import FactorGraph, Model
+from polymrf.model.arguments import require_model
 
 # How far rounding may put the checker's bound below the solver's, relative to the numbers that were added.
 _ROUNDING = 1e-12

@@ -153,6 +153,11 @@ class Tracker(Budget):
         size = min(self.point_excess, max(abs(self.graph.floor + self.point_excess), self.point_excess / 16))
         return self.point_excess - self.excess_bound <= max(self.tolerance * size, _ROUNDING * self.point_excess)
 
+    @property
+    def may_stall(self) -> bool:
+        """Whether to give up for lack of progress. A tolerance of 0 says no, unless nothing else would end the run."""
+        return self.tolerance > 0 or not self.limited
+
     def should_stop(self) -> bool:
         return self.finished or self.exhausted()
 

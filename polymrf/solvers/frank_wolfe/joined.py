@@ -144,7 +144,7 @@ def _solve(passing: MessagePassing, tracker: _JoinedTracker) -> None:
             tracker.record()
             if tracker.should_stop() or np.abs(solver.previous[solver.usable]).max() > _RUNAWAY:
                 return
-            if pace.stalled() and (may_raise or tracker.tolerance or not tracker.limited):
+            if pace.stalled() and (may_raise or tracker.may_stall):
                 break
         if not may_raise:
             return

@@ -50,7 +50,7 @@ def frank_wolfe(graph: FactorGraph, tracker: Tracker, in_face: bool = True) -> W
                     # The optimum for the lowered costs may rest on one of them.
                     if raises < MOST_RAISES and lowers_costs(graph, passing.grid.ceiling):
                         grid, raises = grid_for(graph, np.float64, CEILING_FACTOR * passing.grid.ceiling), raises + 1
-                    elif tracker.tolerance or not tracker.limited:
+                    elif tracker.may_stall:
                         break
             work += solver.work_done
             if grid is None:

@@ -37,5 +37,5 @@ def pdhg(graph: FactorGraph, tracker: Tracker, most_steps: float = math.inf) -> 
                 passing.restart(grid, passing.duals)
                 certify(passing, tracker, executor, 1)
                 rounds = Rounds(passing, tracker, executor, rounds.pace.steps)
-            elif rounds.idle >= _MOST_IDLE_ROUNDS and (tracker.tolerance or not tracker.limited):
+            elif rounds.idle >= _MOST_IDLE_ROUNDS and tracker.may_stall:
                 return

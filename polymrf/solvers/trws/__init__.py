@@ -74,7 +74,7 @@ def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impat
             passing.restart(finer, passing.duals)
             window_start = done
         elif progress <= max(tracker.tolerance * size, impatience * min(gap, size)) and (
-            tracker.tolerance or impatience or not tracker.limited
+            impatience or tracker.may_stall
         ):
             break
     if done > rounded_at and not tracker.proved:
