@@ -24,7 +24,7 @@ wheel:
 	env/bin/python -m pip wheel -q --no-deps "$(CURDIR)" && env/bin/python -m pip install -q polymrf-*.whl && \
 	env/bin/python "$(CURDIR)/examples/demo.py" && env/bin/polymrf --version
 
-# numba's cache misses an edit to a kernel that another file calls, so clear it after such an edit.
+# Removes the compiled kernels.
 clean:
 	find polymrf -name __pycache__ -prune -exec rm -r {} +
 

@@ -8,6 +8,8 @@ from typing import Any
 import numba
 from numba.core import event
 
+from polymrf.kernels.cache import KernelCache
+
 
 def kernel(function: Callable[..., Any] | None = None, *, allocates: bool = True, inline: bool = False) -> Any:
     """Compile a function with numba, cached on disk and free of the GIL.
@@ -20,7 +22,7 @@ def kernel(function: Callable[..., Any] | None = None, *, allocates: bool = True
     def compiled(function: Callable[..., Any]) -> Any:
         dispatcher = numba.njit(function, nogil=True, error_model="numpy", forceinline=inline, _nrt=allocates)
         with suppress(RuntimeError):  # neither the package nor the user's cache folder is writable
-            dispatcher.enable_caching()
+            dispatcher._cache = KernelCache(function)
         return dispatcher
 
     return compiled if function is None else compiled(function)
