@@ -19,7 +19,7 @@ def real_array(values: ArrayLike, name: str) -> np.ndarray:
         array = given.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
-    if array.size and np.isnan(array.min()):
+    if given.dtype.kind in "fO" and array.size and np.isnan(array.min()):
         raise InputError(f"{first_entry(name, np.isnan(array))} is NaN.")
     return array
 
@@ -45,8 +45,19 @@ def integer_array(values: ArrayLike, name: str) -> np.ndarray:
     return array.astype(np.int64)
 
 
+def checked_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
+    """Return a count or a tuple of counts as a tuple."""
+    sides = integer_array(shape, "shape")
+    counts = tuple(sides.ravel().tolist())
+    if sides.ndim > 1 or min(counts, default=0) < 0:
+        raise InputError(f"shape must be a count or a tuple of counts, not {shape!r}.")
+    return counts
+
+
 def broadcast(array: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
-    """Return a read-only view of `array` with this shape."""
+    """Return `array` with this shape, not to be written to."""
+    if array.shape == shape:
+        return array
     try:
         return np.broadcast_to(array, shape)
     except ValueError:
@@ -117,3 +128,11 @@ def group_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     group = np.empty(len(rows), np.int64)
     group[order] = np.cumsum(leads) - 1
     return order[leads], group
+
+
+def padded_rows(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Lay the leading runs of `values` out as the rows of a matrix, padded with zeros."""
+    present = np.arange(sizes.max(initial=0)) < sizes[:, None]
+    rows = np.zeros(present.shape)
+    rows[present] = values[: sizes.sum()]
+    return rows

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from polymrf.arrays import integer_array
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.kernels import kernel
 from polymrf.model.checks import variable_array
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,8 +51,10 @@ class Connectivity:
             return self.allow_empty
         return bool(chosen[self.roots].all() and np.ptp(pieces(self.edges, chosen)[chosen]) == 0)
 
-    def indicators(self, label_start: np.ndarray, n_columns: int) -> sparse.csr_array:
+    def indicators(self, label_start: np.ndarray, n_columns: int) -> "sparse.csr_array":
         """Return the matrix that takes a relaxation's columns to the chance that each vertex is chosen."""
+        from scipy import sparse
+
         vertex, which = np.nonzero(self.labels < np.diff(label_start)[self.variables, None])
         columns = label_start[self.variables[vertex]] + self.labels[which]
         return sparse.csr_array((np.ones(len(vertex)), (vertex, columns)), shape=(len(self.variables), n_columns))

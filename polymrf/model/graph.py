@@ -2,23 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
-from polymrf.kernels.sums import EPSILON, accurate_sum, all_whole, run_extremes
+from polymrf.kernels.sums import EPSILON, all_whole, carried_add, carried_total
+from polymrf.model.extremes import Extremes, Totals, term_extremes, totals_of
 from polymrf.model.terms import Factors, Pairs, Tables, expand_pairs, term_cost
-
-
-class Extremes(NamedTuple):
-    """One entry a term."""
-
-    least: np.ndarray
-    spread: np.ndarray  # the largest finite cost, less the least
-    forbids: np.ndarray  # whether any cost is infinite
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +45,10 @@ class FactorGraph:
     def n_factors(self) -> int:
         return len(self.factors.table)
 
+    @property
+    def n_terms(self) -> int:
+        return len(self.n_labels) + len(self.pairs.table) + len(self.factors.table)
+
     @cached_property
     def scopes(self) -> tuple[np.ndarray, np.ndarray]:
         """The variables of every term end to end, and where each term's start."""
@@ -70,8 +66,9 @@ class FactorGraph:
     @cached_property
     def entry_start(self) -> np.ndarray:
         """Where each term's table starts in `entries`."""
-        shapes, factor_sizes = self.n_labels[self.pairs.ends], np.diff(self.tables.start)[self.factors.table]
-        return starts_of(np.concatenate([self.n_labels, shapes[:, 0] * shapes[:, 1], factor_sizes]))
+        start = np.empty(self.n_terms + 1, np.int64)
+        _count_entries(self.n_labels, self.pairs.ends, self.factors.table, self.tables.start, start)
+        return start
 
     def entries(self) -> np.ndarray:
         """Write out every term as a flat table, end to end. Only explicit LPs and files need this."""
@@ -80,24 +77,16 @@ class FactorGraph:
 
     @cached_property
     def extremes(self) -> Extremes:
-        pairs = self.pairs
-        by_variable = run_extremes(self.unary, self.label_start)
-        # Structured pairs have table -1, and so pick up the appended zero.
-        by_table = [np.concatenate([column, [0.0]]) for column in run_extremes(*self.tables)]
-        numbers = np.concatenate([pairs.table, self.factors.table])
-        least, top, largest = (
-            np.concatenate([own, pool[numbers]]) for own, pool in zip(by_variable, by_table, strict=True)
-        )
-        edges, reach = slice(self.n_variables, self.n_variables + self.n_pairs), pairs.weight * pairs.cap
-        least[edges] += np.minimum(reach, 0)
-        top[edges] += np.maximum(reach, 0)
-        spread = np.subtract(top, least, out=np.zeros(len(top)), where=least < np.inf)
-        return Extremes(least, spread, largest == np.inf)
+        return term_extremes(self.unary, self.label_start, self.pairs, self.factors, self.tables)
 
     @cached_property
+    def totals(self) -> Totals:
+        return totals_of(self.extremes, self.constant)
+
+    @property
     def floor(self) -> float:
         """The constant plus every term's least cost; infinite if some term forbids everything."""
-        return accurate_sum(np.concatenate([self.extremes.least, [self.constant]]))
+        return self.totals.floor
 
     @cached_property
     def integral(self) -> bool:
@@ -105,38 +94,52 @@ class FactorGraph:
         weight, cap = self.pairs.weight, self.pairs.cap
         return self.whole_summands and all(map(all_whole, (self.unary, self.tables.values, weight, weight * cap)))
 
-    @cached_property
-    def _magnitude(self) -> float:
-        return float(np.abs(self.extremes.least).sum()) + abs(self.constant)
-
     def bound_from_excess(self, excess: float) -> float:
         """Turn a lower bound on the excess into one on the energy, allowing for every rounding on the way."""
-        bound, magnitude = self.floor + excess, self._magnitude + excess
+        bound, magnitude = self.floor + excess, self.totals.magnitude + excess
         exact = magnitude < 2**53 and excess % 1 == self.constant % 1 == 0 and self.whole_constants and self.integral
         return bound if exact or bound == np.inf else bound - 4 * EPSILON * magnitude
 
     def evaluate(self, labels: np.ndarray) -> tuple[float, float]:
         """Return the energy and the excess of valid int64 `labels`."""
-        costs = np.empty(self.n_variables + self.n_pairs + self.n_factors + 1)
-        _term_costs(self.n_labels, self.label_start, self.unary, self.pairs, self.factors, self.tables, labels, costs)
-        costs[-1] = self.constant
-        energy = accurate_sum(costs)
-        return energy, energy if energy == np.inf else float((costs[:-1] - self.extremes.least).sum())
+        terms = self.n_labels, self.label_start, self.unary, self.pairs, self.factors, self.tables
+        return _evaluate(*terms, self.constant, self.extremes.least, labels)
 
 
 @kernel(allocates=False)
-def _term_costs(
+def _count_entries(
+    n_labels: np.ndarray, ends: np.ndarray, factor_table: np.ndarray, table_start: np.ndarray, start: np.ndarray
+) -> None:
+    n, m = len(n_labels), len(ends)
+    start[0] = 0
+    for variable in range(n):
+        start[variable + 1] = start[variable] + n_labels[variable]
+    for pair in range(m):
+        start[n + pair + 1] = start[n + pair] + n_labels[ends[pair, 0]] * n_labels[ends[pair, 1]]
+    for factor, table in enumerate(factor_table):
+        start[n + m + factor + 1] = start[n + m + factor] + table_start[table + 1] - table_start[table]
+
+
+@kernel(allocates=False)
+def _evaluate(
     n_labels: np.ndarray,
     label_start: np.ndarray,
     unary: np.ndarray,
     pairs: Pairs,
     factors: Factors,
     tables: Tables,
+    constant: float,
+    least: np.ndarray,
     labels: np.ndarray,
-    costs: np.ndarray,
-) -> None:
-    n = len(labels)
-    for variable in range(n):
-        costs[variable] = unary[label_start[variable] + labels[variable]]
-    for term in range(len(pairs.table) + len(factors.table)):
-        costs[n + term] = term_cost(n_labels, pairs, factors, tables, term, labels)
+) -> tuple[float, float]:
+    n, energy, energy_lost, excess, excess_lost = len(labels), constant, 0.0, 0.0, 0.0
+    for term in range(len(least)):
+        if term < n:
+            cost = unary[label_start[term] + labels[term]]
+        else:
+            cost = term_cost(n_labels, pairs, factors, tables, term - n, labels)
+        energy, energy_lost = carried_add(energy, energy_lost, cost)
+        excess, excess_lost = carried_add(excess, excess_lost, cost - least[term])
+    if energy == np.inf:
+        return np.inf, np.inf
+    return carried_total(energy, energy_lost), carried_total(excess, excess_lost)

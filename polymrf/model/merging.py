@@ -8,6 +8,7 @@ from polymrf.kernels.pairwise import PROFILE, TABLE
 from polymrf.model.terms import Factors, Pairs, Tables, expand_pairs, table_pairs
 
 _NO_FACTORS = Factors(np.zeros(0, np.int64), np.zeros(1, np.int64), np.zeros(0, np.int64))
+_NO_TABLES = Tables(np.zeros(0), np.zeros(1, np.int64))
 
 
 def merge_terms(
@@ -15,10 +16,13 @@ def merge_terms(
 ) -> tuple[Pairs, Factors, Tables]:
     """Merge what users added. The tables in `blocks` are on two or more variables, in any order."""
     factors, tables = _sort_scopes(n_labels, *_join_blocks(blocks))
-    pairwise = factors.arity == 2
-    edges, larger = (factors, _NO_FACTORS) if pairwise.all() else (factors.subset(pairwise), factors.subset(~pairwise))
-    parts = [table_pairs(edges.scope.reshape(-1, 2), edges.table), *structured]
-    pairs = Pairs(*(_join(column) for column in zip(*parts, strict=True)))
+    edges, larger = factors, _NO_FACTORS
+    if len(factors.scope) > 2 * len(factors.table):
+        edges, larger = factors.subset(factors.arity == 2), factors.subset(factors.arity > 2)
+    parts = structured
+    if len(edges.table) or not structured:
+        parts = [table_pairs(edges.scope.reshape(-1, 2), edges.table), *structured]
+    pairs = parts[0] if len(parts) == 1 else Pairs(*map(_join, zip(*parts, strict=True)))
     pairs, tables = _merge_pairs(n_labels, pairs, tables)
     return (pairs, *_merge_factors(larger, tables)) if len(larger.table) else (pairs, larger, tables)
 
@@ -30,43 +34,51 @@ def _join(arrays: "list[np.ndarray] | tuple[np.ndarray, ...]") -> np.ndarray:
 
 
 def _join_blocks(blocks: list[tuple[Factors, Tables]]) -> tuple[Factors, Tables]:
-    if len(blocks) == 1:
-        return blocks[0]
-    none = np.empty(0, np.int64)
+    if len(blocks) <= 1:
+        return blocks[0] if blocks else (_NO_FACTORS, _NO_TABLES)
     first_table = starts_of(np.array([len(pool.start) - 1 for _, pool in blocks], np.int64))
     factors = Factors(
-        _join([none, *(block.scope for block, _ in blocks)]),
-        starts_of(_join([none, *(block.arity for block, _ in blocks)])),
-        _join([none, *(block.table + first for (block, _), first in zip(blocks, first_table, strict=False))]),
+        _join([block.scope for block, _ in blocks]),
+        starts_of(_join([block.arity for block, _ in blocks])),
+        _join([block.table + first for (block, _), first in zip(blocks, first_table, strict=False)]),
     )
-    sizes = _join([none, *(pool.start[1:] - pool.start[:-1] for _, pool in blocks)])
-    return factors, Tables(_join([np.empty(0), *(pool.values for _, pool in blocks)]), starts_of(sizes))
+    sizes = _join([pool.start[1:] - pool.start[:-1] for _, pool in blocks])
+    return factors, Tables(_join([pool.values for _, pool in blocks]), starts_of(sizes))
 
 
 def _sort_scopes(n_labels: np.ndarray, factors: Factors, tables: Tables) -> tuple[Factors, Tables]:
-    descents = factors.scope[1:] < factors.scope[:-1]
-    descents[factors.start[1:-1] - 1] = False
-    if not descents.any():
+    unsorted_arity = np.zeros(len(factors.table), np.int64)
+    if not _mark_unsorted(factors.scope, factors.start, unsorted_arity):
         return factors, tables
-    arity = factors.arity
-    owner = np.repeat(np.arange(len(arity)), arity)
-    order = np.argsort(owner * len(n_labels) + factors.scope, kind="stable")
-    unsorted = np.zeros(len(arity), bool)
-    unsorted[owner[1:][descents]] = True
-    table = factors.table.copy()
-    for count in np.unique(arity[unsorted]):
-        which = np.flatnonzero(unsorted & (arity == count))
+    scope, table = factors.scope.copy(), factors.table.copy()
+    for count in np.bincount(unsorted_arity).nonzero()[0]:
+        if count == 0:
+            continue
+        which = (unsorted_arity == count).nonzero()[0]
         slots = factors.start[which, None] + np.arange(count)
-        axes = order[slots] - slots[:, :1]
-        # Factors that share a table and an order of axes go on sharing.
-        leaders, group = group_rows(np.column_stack([table[which], axes]))
-        sources, shapes = table[which[leaders]], n_labels[factors.scope[slots[leaders]]]
-        sizes = shapes.prod(axis=1)
+        given, sources = scope[slots], table[which]
+        axes, shapes, group = given.argsort(axis=1), n_labels[given], np.arange(len(which))
+        scope[slots] = scope[slots[:, :1] + axes]
+        if (sources[1:] <= sources[:-1]).any():  # factors that share a table and an order of axes go on sharing
+            leaders, group = group_rows(np.column_stack([sources, axes]))
+            sources, axes, shapes = sources[leaders], axes[leaders], shapes[leaders]
+        sizes = tables.start[sources + 1] - tables.start[sources]
         transposed = np.empty(sizes.sum())
-        _transpose(tables.values, tables.start[sources], shapes, axes[leaders], transposed)
+        _transpose(tables.values, tables.start[sources], shapes, axes, transposed)
         tables, numbers = tables.extended(transposed, sizes)
         table[which] = numbers[group]
-    return Factors(factors.scope[order], factors.start, table), tables
+    return Factors(scope, factors.start, table), tables
+
+
+@kernel(allocates=False)
+def _mark_unsorted(scope: np.ndarray, start: np.ndarray, unsorted_arity: np.ndarray) -> bool:
+    """Write down the arity of each scope that is out of order, and return whether any is."""
+    found = False
+    for factor in range(len(unsorted_arity)):
+        for slot in range(start[factor] + 1, start[factor + 1]):
+            if scope[slot] < scope[slot - 1]:
+                unsorted_arity[factor], found = start[factor + 1] - start[factor], True
+    return found
 
 
 @kernel
@@ -93,13 +105,14 @@ def _transpose(values: np.ndarray, starts: np.ndarray, shapes: np.ndarray, axes:
 
 
 def _merge_pairs(n_labels: np.ndarray, pairs: Pairs, tables: Tables) -> tuple[Pairs, Tables]:
-    keys = pairs.ends[:, 0] * len(n_labels) + pairs.ends[:, 1]
-    if (keys[1:] < keys[:-1]).any():
-        order = keys.argsort(kind="stable")
-        pairs, keys = pairs.subset(order), keys[order]
-    if (keys[1:] > keys[:-1]).all() and np.isfinite(pairs.weight).all():
+    if _is_merged(pairs.ends, pairs.weight):
         return pairs, tables
-    leads = np.diff(keys, prepend=-1) > 0
+    keys = pairs.ends[:, 0] * len(n_labels) + pairs.ends[:, 1]
+    order = keys.argsort(kind="stable")
+    pairs = pairs.subset(order)
+    if _is_merged(pairs.ends, pairs.weight):
+        return pairs, tables
+    leads = np.diff(keys[order], prepend=-1) > 0
     first, group = np.flatnonzero(leads), np.cumsum(leads) - 1
     merged = pairs.subset(first)
     merged.weight[:] = np.add.reduceat(pairs.weight, first)
@@ -118,6 +131,17 @@ def _merge_pairs(n_labels: np.ndarray, pairs: Pairs, tables: Tables) -> tuple[Pa
         merged.kind[rebuilt] = np.where(has_table[rebuilt], TABLE, PROFILE)
         merged.weight[rebuilt], merged.cap[rebuilt] = 0.0, 1.0
     return merged, tables
+
+
+@kernel(allocates=False)
+def _is_merged(ends: np.ndarray, weight: np.ndarray) -> bool:
+    """Whether the pairs strictly increase, with no infinite weight."""
+    for pair in range(len(ends)):
+        if weight[pair] == np.inf:
+            return False
+        if pair and (ends[pair, 0], ends[pair, 1]) <= (ends[pair - 1, 0], ends[pair - 1, 1]):
+            return False
+    return True
 
 
 def _merge_factors(factors: Factors, tables: Tables) -> tuple[Factors, Tables]:

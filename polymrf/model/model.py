@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.arrays import broadcast, first_entry, integer_array, ranges, require_memory, starts_of
+from polymrf.arrays import broadcast, checked_shape, first_entry, integer_array, ranges, require_memory, starts_of
 from polymrf.errors import InputError
 from polymrf.kernels.sums import all_whole
 from polymrf.model.blocks import structured_block, table_block
@@ -118,15 +118,12 @@ class Model:
         label_names : iterable, optional
             The labels' names for all these variables, or one `list` of them for each variable.
         """
-        sides = integer_array(shape, "shape")
-        if sides.ndim > 1 or (sides < 0).any():
-            raise InputError(f"shape must be a count or a tuple of counts, not {shape!r}.")
-        shape = tuple(sides.ravel().tolist())
-        counts, count = integer_array(labels, "labels"), math.prod(shape)
-        if (counts < 1).any():
-            raise InputError(f"{first_entry('labels', counts < 1)} is {counts.min()}; a variable needs a label.")
-        require_memory(8 * count * (3 + (counts.mean() if counts.size else 0)), f"Adding {count:,} variables")
-        counts = broadcast(counts, shape, "labels").ravel()
+        shape, counts = checked_shape(shape), integer_array(labels, "labels")
+        count, given = math.prod(shape), counts.ravel()
+        if given.min(initial=1) < 1:
+            raise InputError(f"{first_entry('labels', counts < 1)} is {given.min()}; a variable needs a label.")
+        require_memory(8 * count * (3 + given.sum(dtype=float) / max(len(given), 1)), f"Adding {count:,} variables")
+        counts = np.full(count, counts) if counts.ndim == 0 else broadcast(counts, shape, "labels").ravel()
         first, end = self.n_variables, self.n_variables + count
         self.names.add(first, counts, names, label_names)
         self._release_graph()
@@ -168,23 +165,23 @@ class Model:
         if ends.ndim != 2 or ends.shape[1] != 2:
             raise InputError(f"edges must have shape (m, 2), not {ends.shape}.")
         if isinstance(cost, StructuredCost):
-            self._add_structured(structured_block(self.n_labels, ends, cost))
+            self._add_structured(structured_block(self._n_labels, ends, cost))
         else:
-            self._add_block(*table_block(self.n_labels, ends, cost_array(cost, "cost"), "edges"))
+            self._add_block(*table_block(self._n_labels, ends, cost_array(cost, "cost"), "edges"))
 
     def add_factor(self, scope: ArrayLike, table: ArrayLike) -> None:
         """Add one table of any arity, whose axes follow `scope` as given."""
         variables = variable_array(scope, self.n_variables, "scope")
         if variables.ndim > 1:
             raise InputError(f"scope must be a list of variables, not of shape {variables.shape}; see add_factors.")
-        self._add_block(*table_block(self.n_labels, variables.reshape(1, -1), cost_array(table, "table"), "scope"))
+        self._add_block(*table_block(self._n_labels, variables.reshape(1, -1), cost_array(table, "table"), "scope"))
 
     def add_factors(self, scopes: ArrayLike, tables: ArrayLike) -> None:
         """Add a table on each row of the (m, arity) `scopes`: one that all share, or m of them."""
         variables = variable_array(scopes, self.n_variables, "scopes")
         if variables.ndim != 2:
             raise InputError(f"scopes must have shape (m, arity), not {variables.shape}.")
-        self._add_block(*table_block(self.n_labels, variables, cost_array(tables, "tables"), "scopes"))
+        self._add_block(*table_block(self._n_labels, variables, cost_array(tables, "tables"), "scopes"))
 
     def add_tables(
         self, arities: ArrayLike, scopes: ArrayLike, costs: ArrayLike, table_numbers: ArrayLike | None = None
@@ -206,7 +203,7 @@ class Model:
         if (arity < 0).any() or arity.sum() != scope.size or table.shape != arity.shape:
             raise InputError(f"The {len(arity)} arities do not fit {scope.size} scope entries and {table.size} tables.")
         factors, values = Factors(scope.flatten(), starts_of(arity), table.copy()), cost_array(costs, "costs").flatten()
-        check_scopes(factors, self.n_variables, "scopes")
+        check_scopes(factors, "scopes")
         self._add_block(factors, Tables(values, starts_of(check_table_sizes(factors, self._n_labels, len(values)))))
 
     def add_patterns(self, variables: ArrayLike, patterns: ArrayLike, costs: ArrayLike, default: float) -> None:
@@ -373,7 +370,7 @@ class Model:
     def _add_block(self, factors: Factors, tables: Tables) -> None:
         self._release_graph()
         arity = factors.arity
-        if (arity < 2).any():
+        if arity.min(initial=2) < 2:
             unaries = factors.subset(arity == 1)
             constants, costs = tables.gathered(factors.table[arity == 0]), tables.gathered(unaries.table)
             self._constant += math.fsum(constants)

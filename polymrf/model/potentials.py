@@ -36,7 +36,7 @@ class Patterns:
         scopes = numbers.reshape(-1, np.prod(rows.shape[1:])).copy()
         count, arity = scopes.shape
         rows = rows.reshape(len(rows), arity).copy()
-        check_scopes(Factors(scopes.ravel(), arity * np.arange(count + 1), np.empty(0)), len(n_labels), "variables")
+        check_scopes(Factors(scopes.ravel(), arity * np.arange(count + 1), np.empty(0)), "variables")
         if (n_labels[scopes] != n_labels[scopes[0]]).any():
             raise InputError("Scopes that share patterns must have the same label counts.")
         check_labels(np.broadcast_to(scopes[0], rows.shape), rows, n_labels, "A pattern")

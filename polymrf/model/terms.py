@@ -35,7 +35,8 @@ class Pairs(NamedTuple):
     table: np.ndarray  # number in the pool, or -1
 
     def subset(self, which: np.ndarray) -> "Pairs":
-        return Pairs(*(column[which] for column in self))
+        ends = self.ends.take(which.nonzero()[0] if which.dtype == bool else which, axis=0)  # indexing rows is slow
+        return Pairs(ends, self.kind[which], self.weight[which], self.cap[which], self.table[which])
 
 
 class Factors(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from polymrf.arrays import integer_array, ranges, require_memory, run_products, starts_of
+from polymrf.arrays import integer_array, padded_rows, ranges, require_memory, run_products, starts_of
 from polymrf.errors import InputError
 from polymrf.files import PathLike
 from polymrf.model import FactorGraph, Model
@@ -184,14 +184,6 @@ class MarginalSolution(Solution):
         if values is None:
             raise InputError(f"This solution has no such values; its status is {self.status!r}.")
         return values
-
-
-def padded_rows(values: np.ndarray, n_labels: np.ndarray) -> np.ndarray:
-    """Lay the variables' leading runs of `values` out as the rows of a matrix, padded with zeros."""
-    present = np.arange(n_labels.max(initial=0)) < n_labels[:, None]
-    rows = np.zeros(present.shape)
-    rows[present] = values[: n_labels.sum()]
-    return rows
 
 
 def marginal_program(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from polymrf.arrays import padded_rows
 from polymrf.model.names import Names
-from polymrf.relaxations.program import padded_rows
 
 HISTORY_ROW = np.dtype([("iteration", np.int64), ("seconds", float), ("bound", float), ("energy", float)])
 INTEGRAL_WITHIN = 1e-6
@@ -37,8 +37,6 @@ class Result:
         The cost of `marginals`' feasible point, so the relaxation's optimum lies between `bound` and this.
     labels : ndarray or None
         The best labelling found, flat.
-    history : recarray
-        One row an iteration, with `iteration`, `seconds`, `bound` and `energy`.
     certificate
         The multipliers behind a dual bound; None for a search bound.
     persistent : ndarray or None
@@ -54,9 +52,9 @@ class Result:
     relaxation_value: float | None
     seconds: float
     labels: np.ndarray | None
-    history: np.recarray
     certificate: Any
     persistent: np.ndarray | None
+    _rows: list[tuple[int, float, float, float]]
     _n_labels: np.ndarray
     _point: np.ndarray | None  # None where the feasible point is `labels`
     _names: Names = field(default_factory=Names)  # the model's, which only ever gain entries
@@ -65,6 +63,11 @@ class Result:
     def gap(self) -> float:
         """``energy - bound``, and 0 for an infeasible model."""
         return 0.0 if self.status == "infeasible" else self.energy - self.bound
+
+    @cached_property
+    def history(self) -> np.recarray:
+        """One row an iteration, with `iteration`, `seconds`, `bound` and `energy`."""
+        return np.array(self._rows, HISTORY_ROW).view(np.recarray)
 
     @property
     def named_labels(self) -> dict[Hashable, Hashable] | None:

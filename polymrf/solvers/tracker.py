@@ -3,6 +3,7 @@
 import math
 import numbers
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -70,11 +71,11 @@ class Tracker(Budget):
             raise InputError(f"callback must be callable, not {callback!r}.")
         self.model, self.graph = model, model.graph
         self.tolerance, self.searching, self.callback = tolerance, searching, callback
-        self.threads = min(threads or _usable_cores(), _usable_cores())
+        self.threads = min(threads or sys.maxsize, _usable_cores())
         self.max_iterations = max_iterations or math.inf
-        self.limited = any(limit is not None for limit in (time_limit, max_iterations, callback))
+        self.limited = not (time_limit is None and max_iterations is None and callback is None)
 
-        self._largest_excess = float(self.graph.extremes.spread.sum()) * (1 + 1e-6)  # of any feasible point
+        self._largest_excess = self.graph.totals.spread * (1 + 1e-6)  # of any feasible point
         self.labels: np.ndarray | None = None
         self.energy = self.excess = math.inf
         self.excess_bound = 0.0 if self.graph.floor < math.inf else math.inf
@@ -203,8 +204,9 @@ class Tracker(Budget):
             value = max(self.graph.floor + self.point_excess, self.bound)
         else:
             point = None
-        history = np.array(self._rows, HISTORY_ROW).view(np.recarray)
-        history.bound[-1:], history.energy[-1:] = self.bound, self.energy  # what came after the last iteration
+        bound, rows = self.bound, self._rows.copy()
+        if rows:  # the last one includes what came after it
+            rows[-1] = (*rows[-1][:2], bound, self.energy)
         stopped_by = "converged" if self.finished else self.stopped_by or "stalled"
         # The graph may have switch variables after the model's own.
         labels, persistent = (
@@ -214,8 +216,21 @@ class Tracker(Budget):
             persistent = None
         stage = self.stage + (", ignoring connectivity" if self.ignores_connectivity else "")
         return Result(
-            *(status, self.energy, self.bound, self.bound_source, stopped_by, stage, value, self.elapsed),
-            *(labels, history, self.certificate, persistent, self.model.n_labels, point, self.model.names),
+            status=status,
+            energy=self.energy,
+            bound=bound,
+            bound_source=self.bound_source,
+            stopped_by=stopped_by,
+            stage=stage,
+            relaxation_value=value,
+            seconds=self.elapsed,
+            labels=labels,
+            certificate=self.certificate,
+            persistent=persistent,
+            _rows=rows,
+            _n_labels=self.model.n_labels,
+            _point=point,
+            _names=self.model.names,
         )
 
     def __exit__(self, *_: object) -> None:
