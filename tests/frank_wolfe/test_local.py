@@ -5,7 +5,7 @@ import pytest
 
 import polymrf as pm
 from polymrf.solvers.frank_wolfe.blocks import LARGEST_TREE, blocks_of
-from polymrf.solvers.trws.layout import layout_of
+from polymrf.solvers.trws.layout import Layout
 from tests.frank_wolfe.running import run
 from tests.shared_data import DATA, expected
 from tests.test_conformance import case_and_optimum, check_result, frustrated
@@ -72,7 +72,7 @@ def test_infeasibility_that_arc_consistency_misses():
 
 def test_trees_cover_each_pair_once():
     graph = frustrated(40).graph
-    layout = layout_of(graph)
+    layout = Layout(graph)
     nodes, start, n_trees = blocks_of(graph, layout, [])
     below = np.flatnonzero(nodes["parent"] >= 0)
     joined = np.sort(np.column_stack([nodes["variable"][below], nodes["variable"][nodes["parent"][below]]]))

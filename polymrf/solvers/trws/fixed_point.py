@@ -12,7 +12,7 @@ import numpy as np
 from polymrf.arrays import require_memory
 from polymrf.kernels import kernel
 from polymrf.kernels.convolution import BOWL, LISTED, RAMP, STEP, TILES, edge_record
-from polymrf.kernels.lanes import aligned_zeros
+from polymrf.kernels.lanes import aligned_zeros, keep_rolled, peek
 from polymrf.kernels.pairwise import PROFILE, QUADRATIC, TABLE
 from polymrf.model import FactorGraph
 from polymrf.model.terms import Pairs, Tables
@@ -21,6 +21,7 @@ from polymrf.solvers.trws.layout import Layout
 # No belief in an allowed label exceeds its grid's `span`; a forbidden label costs this many spans.
 FORBIDDEN_SPANS = 4
 _SPANS = {np.int32: 2**28, np.float64: 2**44}
+_POOLED = np.dtype([("table", np.int64), ("rows", np.int64), ("columns", np.int64), ("least", float)])
 
 
 class Grid(NamedTuple):
@@ -57,10 +58,8 @@ def fine_grid(graph: FactorGraph, best_excess: float) -> Grid:
 
 def grid_for(graph: FactorGraph, number: Any, ceiling: float) -> Grid:
     """Return the finest grid on which neither a belief nor the bound can overflow."""
-    n, m, reach = graph.n_variables, graph.n_pairs, term_reach(graph, ceiling)
-    belief = reach[:n] + np.bincount(graph.factors.scope, np.repeat(reach[n + m :], graph.factors.arity), n)
-    for end in graph.pairs.ends.T:
-        belief += np.bincount(end, reach[n : n + m], n)
+    belief = np.empty(graph.n_variables)
+    _add_reaches(term_reach(graph, ceiling), graph.pairs.ends, graph.factors.scope, graph.factors.start, belief)
     belief *= 3  # momentum can carry a message a whole reach past either end of its range
     smallest_unit = max(belief.max() / _SPANS[number], belief.sum() / 2**61, 2.0**-1000)
     return Grid(number, 2.0 ** math.frexp(smallest_unit)[1], ceiling)
@@ -68,40 +67,45 @@ def grid_for(graph: FactorGraph, number: Any, ceiling: float) -> Grid:
 
 def round_costs(graph: FactorGraph, layout: Layout, allowed: np.ndarray | None, grid: Grid) -> Costs:
     """Round the excess costs down to the grid. Labels that are not `allowed` become forbidden."""
-    width, scale, pairs, tables = len(layout.lanes), 1 / grid.unit, graph.pairs, graph.tables
-    least, given = graph.extremes.least, graph.unary if allowed is None else np.where(allowed, graph.unary, np.inf)
-    unary = aligned_zeros(layout.spans.unary[-1], grid.number)
-    forbidden = float(FORBIDDEN_SPANS * grid.span)
-    variable = layout.schedule.variable
-    _round_unaries(given, graph.label_start, least, variable, layout.spans.unary, grid.ceiling, scale, forbidden, unary)
-
-    # Each table in use gets one place in the pool, in the order of the sweep.
-    tabled = layout.pair[pairs.table[layout.pair] >= 0]
-    terms = np.concatenate([tabled, graph.n_pairs + np.arange(graph.n_factors)])
-    numbers = np.concatenate([pairs.table[tabled], graph.factors.table])
-    user = np.full(len(tables.start), -1)
-    user[numbers] = np.arange(len(numbers))
-    owners = np.flatnonzero(user[numbers] == np.arange(len(numbers)))
-    rows = np.concatenate(
-        [
-            np.where(pairs.kind[tabled] == TABLE, graph.n_labels[pairs.ends[tabled, 0]], 0),
-            np.zeros(graph.n_factors, int),
-        ]
-    )
-    rows, numbers = rows[owners], numbers[owners]
-    columns = np.diff(tables.start)[numbers] // np.maximum(rows, 1)
-    sizes = ((columns + (width - 1)) & -width) * np.maximum((rows + (width - 1)) & -width, 1)
-    require_memory(sizes.sum() * unary.itemsize, "Message passing")
-    place, pool = np.zeros(len(tables.start), np.int64), aligned_zeros(sizes.sum(), grid.number)
-    place[numbers] = np.cumsum(sizes) - sizes
-    floors = least[graph.n_variables + terms[owners]]
-    _round_tables(tables, numbers, rows, columns, floors, place, width, grid.ceiling, scale, pool)
-
+    width, scale = len(layout.lanes), 1 / grid.unit
+    given = graph.unary if allowed is None else np.where(allowed, graph.unary, np.inf)
+    unary, forbidden = aligned_zeros(layout.n_unary_entries, grid.number), float(FORBIDDEN_SPANS * grid.span)
+    order = graph.label_start, graph.extremes.least, layout.schedule.variable, width
+    _round_unaries(given, *order, grid.ceiling, scale, forbidden, unary)
+    pool, place = _rounded_pool(graph, layout, grid)
     edges = np.zeros(graph.n_pairs, edge_record(grid.number))
-    _round_edges(pairs, tables.start, layout.pair, place, pool, width, grid.ceiling, scale, edges)
+    _round_edges(graph.pairs, graph.tables.start, layout.pair, place, pool, width, grid.ceiling, scale, edges)
     # int32 is scaled in float32, which can round a belief up; the shares must never add up to more than it.
-    fraction = ((1 - 2.0**-21) / layout.chains).astype(np.float32) if grid.number is np.int32 else 1 / layout.chains
+    fraction = ((1 - 2.0**-21) / layout.chains()).astype(np.float32) if grid.number is np.int32 else 1 / layout.chains()
     return Costs(unary, edges, pool, place[graph.factors.table], grid.span, fraction)
+
+
+def _rounded_pool(graph: FactorGraph, layout: Layout, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Return the tables in use, each once and in the order of the sweep, and where each starts."""
+    width, tables = len(layout.lanes), graph.tables
+    place, found = np.full(len(tables.start), -1), np.empty(len(tables.start), _POOLED)
+    if not len(tables.values):
+        return np.zeros(0, grid.number), place
+    terms = graph.n_labels, graph.pairs, graph.factors.table, tables.start, graph.extremes.least[graph.n_variables :]
+    count, size = _place_tables(*terms, layout.pair, width, place, found)
+    require_memory(size * np.dtype(grid.number).itemsize, "Message passing")
+    pool = aligned_zeros(size, grid.number)
+    _round_tables(tables, found[:count], place, width, grid.ceiling, 1 / grid.unit, pool)
+    return pool, place
+
+
+@kernel(allocates=False)
+def _add_reaches(reach: np.ndarray, ends: np.ndarray, scope: np.ndarray, start: np.ndarray, total: np.ndarray) -> None:
+    """Give each variable the sum of the reaches of its terms."""
+    n, m = len(total), len(ends)
+    for variable in range(n):
+        total[variable] = reach[variable]
+    for pair in range(m):
+        total[ends[pair, 0]] += reach[n + pair]
+        total[ends[pair, 1]] += reach[n + pair]
+    for factor in range(len(start) - 1):
+        for slot in range(start[factor], start[factor + 1]):
+            total[scope[slot]] += reach[n + m + factor]
 
 
 @kernel(allocates=False)
@@ -110,28 +114,55 @@ def _round_unaries(
     label_start: np.ndarray,
     least: np.ndarray,
     variable_at: np.ndarray,
-    start: np.ndarray,
+    width: int,
     ceiling: float,
     scale: float,
     forbidden: float,
     out: np.ndarray,
 ) -> None:
-    for position, variable in enumerate(variable_at):
-        own, floor = costs[label_start[variable] : label_start[variable + 1]], least[variable]
-        padded = out[start[position] : start[position + 1]]
-        for label in range(len(own)):
-            padded[label] = np.floor(min(own[label] - floor, ceiling) * scale) if own[label] < np.inf else forbidden
-        for label in range(len(own), len(padded)):
-            padded[label] = forbidden
+    written = np.uint64(0)
+    for variable in variable_at:
+        first, floor = peek(label_start, variable), peek(least, variable)
+        count = peek(label_start, variable + 1) - first
+        for label in range((count + width - 1) & -width):
+            keep_rolled()
+            cost = peek(costs, first + label) if label < count else np.inf
+            out[written] = np.floor(min(cost - floor, ceiling) * scale) if cost < np.inf else forbidden
+            written += np.uint64(1)
+
+
+@kernel(allocates=False)
+def _place_tables(
+    n_labels: np.ndarray,
+    pairs: Pairs,
+    factor_table: np.ndarray,
+    table_start: np.ndarray,
+    least: np.ndarray,
+    order: np.ndarray,
+    width: int,
+    place: np.ndarray,
+    found: np.ndarray,
+) -> tuple[int, int]:
+    """List the tables in use and give each a place. Return how many there are, and the size of the pool."""
+    m, count, size = len(order), 0, 0
+    for item in range(m + len(factor_table)):
+        term = np.int64(order[item]) if item < m else item
+        table = pairs.table[term] if item < m else factor_table[item - m]
+        if table >= 0 and place[table] < 0:
+            rows, columns = 0, table_start[table + 1] - table_start[table]
+            if item < m and pairs.kind[term] == TABLE:
+                rows, columns = n_labels[pairs.ends[term, 0]], n_labels[pairs.ends[term, 1]]
+            pooled, place[table] = found[count], size
+            pooled.table, pooled.rows, pooled.columns, pooled.least = table, rows, columns, least[term]
+            count += 1
+            size += ((columns + width - 1) & -width) * max((rows + width - 1) & -width, 1)
+    return count, size
 
 
 @kernel(allocates=False)
 def _round_tables(
     tables: Tables,
-    numbers: np.ndarray,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    least: np.ndarray,
+    found: np.ndarray,
     place: np.ndarray,
     width: int,
     ceiling: float,
@@ -139,10 +170,10 @@ def _round_tables(
     pool: np.ndarray,
 ) -> None:
     """Copy tables into the pool: as tiles, or flat where they are said to have no rows."""
-    for item, table in enumerate(numbers):
-        count, floor = columns[item], least[item]
-        padded, stretch = (count + width - 1) & -width, width if rows[item] else 1
-        for row in range(max(rows[item], 1)):
+    for pooled in found:
+        table, count, floor = pooled.table, pooled.columns, pooled.least
+        padded, stretch = (count + width - 1) & -width, width if pooled.rows else 1
+        for row in range(max(pooled.rows, 1)):
             given = tables.values[tables.start[table] + row * count :]
             out = pool[place[table] + (row & -width) * padded + (row & (width - 1)) * width :]
             for column in range(count):

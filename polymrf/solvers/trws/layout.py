@@ -1,16 +1,17 @@
 """Where each variable's costs and each term's messages lie, in the order that a sweep visits them."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polymrf.arrays import require_memory, starts_of
 from polymrf.errors import TooLargeError
+from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
-from polymrf.kernels.lanes import Lanes
+from polymrf.kernels.lanes import Lanes, peek
 from polymrf.model import FactorGraph
-from polymrf.solvers.trws.schedule import Schedule, schedule_of
+from polymrf.solvers.trws.schedule import schedule_of
 
 _TINY = 300
 
@@ -43,22 +44,65 @@ class Slots(NamedTuple):
     scope_start: np.ndarray  # by factor
 
 
-@dataclass(frozen=True, eq=False)
 class Layout:
-    schedule: Schedule
-    lanes: Lanes
-    pair: np.ndarray  # the graph's number for each edge
-    earlier: np.ndarray  # the position of each edge's first variable
-    chains: np.ndarray  # by position: into how many shares the belief is split
-    arcs: Arcs
-    spans: Spans
-    slots: Slots | None
-    n_message_entries: int
-    widest: int
+    """Numbers the edges in the order of the sweep, and pads every label count to whole vectors."""
 
-    @property
-    def needed_spans(self) -> Spans | None:
-        return self.spans if self.slots is not None or self.widest > len(self.lanes) else None
+    def __init__(self, graph: FactorGraph) -> None:
+        n, m, most_labels = graph.n_variables, graph.n_pairs, int(graph.n_labels.max())
+        if 2 * m >= 2**32:
+            raise TooLargeError(f"TRW-S takes fewer than 2^31 edges, and the model has {m:,}.")
+        self._graph, self.schedule = graph, schedule_of(graph)
+        self.lanes: Lanes = (0,) * (4 if most_labels <= 4 and not is_general(graph) else 8)
+        self.widest = padded(most_labels, len(self.lanes))
+        #: By edge: its number in the graph, and the position of its first variable.
+        self.pair, self.earlier = np.empty(m, np.uint32), np.empty(m, np.uint32)
+        self.arcs = Arcs(np.empty(2 * m, np.uint32), np.zeros(2 * n + 1, np.uint32), np.zeros(n + 1, np.uint32))
+        _number_edges(graph.pairs.ends, self.schedule.position, *self.arcs, self.pair, self.earlier)
+        self.slots = self._slots() if is_general(graph) else None
+        self.needed_spans = self.spans if self.slots is not None or self.widest > len(self.lanes) else None
+        self.n_unary_entries, self.n_message_entries = n * self.widest, m * self.widest
+        if self.needed_spans is not None:
+            self.n_unary_entries = int(self.spans.unary[-1])
+            self.n_message_entries = int((self.slots or self.spans).message[-1])
+        require_memory(4 * (2 * self.n_message_entries + self.n_unary_entries), "Message passing")
+
+    @cached_property
+    def spans(self) -> Spans:
+        size = padded(self._graph.n_labels, len(self.lanes)).astype(np.uint32)
+        end_size = size[self._graph.pairs.ends].take(self.pair, axis=0)
+        message = starts_of(np.maximum(end_size[:, 0], end_size[:, 1]))
+        return Spans(starts_of(size[self.schedule.variable]), message, end_size)
+
+    def chains(self) -> np.ndarray:
+        """By position: into how many shares the belief is split."""
+        counts = np.diff(self.arcs.start)
+        behind, ahead, slots = counts[::2], counts[1::2], self.slots
+        if slots is not None:
+            n, member = len(behind), np.diff(slots.start)
+            behind = behind + member - np.bincount(slots.position[slots.scope_start[:-1]], minlength=n)
+            ahead = ahead + member - np.bincount(slots.position[slots.scope_start[1:] - 1], minlength=n)
+        return np.maximum(np.maximum(behind, ahead), 1)
+
+    def link_start(self) -> np.ndarray:
+        """Where each link's message lies, as `LocalDuals.start`."""
+        m, width = len(self.pair), len(self.lanes)
+        start = np.full(2 * m + len(self._graph.factors.scope), -1)
+        by_edge = np.arange(0, m * width, width) if self.needed_spans is None else self.spans.message[:-1]
+        start[::2][self.pair] = by_edge
+        if self.slots is not None:
+            start[2 * m :] = self.slots.message[:-1]
+        return start
+
+    def _slots(self) -> Slots:
+        graph, factors = self._graph, self._graph.factors
+        position, n_labels = self.schedule.position[factors.scope], graph.n_labels[factors.scope]
+        message = self.spans.message[-1] + starts_of(padded(n_labels, len(self.lanes)))
+        factor = np.repeat(np.arange(graph.n_factors), factors.arity)
+        return Slots(*bucket_order(position, graph.n_variables), factor, n_labels, message, position, factors.start)
+
+
+def padded(count: Any, width: int) -> Any:
+    return (count + (width - 1)) & -width
 
 
 def is_general(graph: FactorGraph) -> bool:
@@ -66,37 +110,31 @@ def is_general(graph: FactorGraph) -> bool:
     return graph.n_factors > 0 or graph.n_variables + graph.n_pairs < _TINY
 
 
-def layout_of(graph: FactorGraph) -> Layout:
-    n, schedule = graph.n_variables, schedule_of(graph)
-    if 2 * graph.n_pairs >= 2**32:
-        raise TooLargeError(f"TRW-S takes fewer than 2^31 edges, and the model has {graph.n_pairs:,}.")
-    general = is_general(graph)
-    width = 4 if graph.n_labels.max() <= 4 and not general else 8
-    size = (graph.n_labels[schedule.variable] + (width - 1)) & -width
-    ends = schedule.position[graph.pairs.ends]
-    pair, first_edge = bucket_order(ends[:, 0], n)
-    ends = ends.take(pair, axis=0)
-    keys = 2 * ends
-    keys[:, 0] += 1
-    sides, arc_start = bucket_order(keys.ravel(), 2 * n)
-    behind, ahead = np.diff(arc_start).reshape(n, 2).T
-    end_size = size.astype(np.uint32)[ends]
-    spans = Spans(starts_of(size), starts_of(np.maximum(end_size[:, 0], end_size[:, 1])), end_size)
-    slots, n_entries = None, int(spans.message[-1])
-    if general:
-        scope, scope_start = graph.factors.scope, graph.factors.start
-        position = schedule.position[scope]
-        message, factor = (
-            n_entries + starts_of(size[position]),
-            np.repeat(np.arange(graph.n_factors), graph.factors.arity),
-        )
-        slots = Slots(*bucket_order(position, n), factor, graph.n_labels[scope], message, position, scope_start)
-        n_entries, member = int(message[-1]), np.diff(slots.start)
-        behind = behind + member - np.bincount(position[scope_start[:-1]], minlength=n)
-        ahead = ahead + member - np.bincount(position[scope_start[1:] - 1], minlength=n)
-    require_memory(4 * (2 * n_entries + spans.unary[-1]), "Message passing")
-    chains = np.maximum(np.maximum(behind, ahead), 1)
-    arcs = Arcs((sides >> 1).astype(np.uint32), arc_start.astype(np.uint32), first_edge.astype(np.uint32))
-    return Layout(
-        schedule, (0,) * width, pair, ends[:, 0].copy(), chains, arcs, spans, slots, n_entries, int(size.max())
-    )
+@kernel(allocates=False)
+def _number_edges(
+    ends: np.ndarray,
+    position: np.ndarray,
+    arc_edge: np.ndarray,
+    arc_start: np.ndarray,
+    first_edge: np.ndarray,
+    pair_of: np.ndarray,
+    earlier: np.ndarray,
+) -> None:
+    """Sort by counting. Each start holds its run's end at first, and moves down as the run is filled."""
+    for pair in range(len(ends)):
+        first, second = peek(position, ends[pair, 0]), peek(position, ends[pair, 1])
+        first_edge[first] += 1
+        arc_start[2 * first + 1] += 1
+        arc_start[2 * second] += 1
+    for counts in first_edge, arc_start:
+        total = 0
+        for run in range(len(counts)):
+            counts[run] = total = total + counts[run]
+    for pair in range(len(ends) - 1, -1, -1):
+        first, second = peek(position, ends[pair, 0]), peek(position, ends[pair, 1])
+        first_edge[first] -= 1
+        edge = first_edge[first]
+        pair_of[edge], earlier[edge] = pair, first
+        for side in 2 * first + 1, 2 * second:
+            arc_start[side] -= 1
+            arc_edge[arc_start[side]] = edge

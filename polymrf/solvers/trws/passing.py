@@ -11,7 +11,7 @@ from polymrf.kernels.threads import run_together
 from polymrf.model import FactorGraph
 from polymrf.solvers.duals import LocalDuals, link_variables
 from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Grid, round_costs, term_reach
-from polymrf.solvers.trws.layout import layout_of
+from polymrf.solvers.trws.layout import Layout
 from polymrf.solvers.trws.rounding import round_messages
 from polymrf.solvers.trws.sweep import BOARD_GAIN, BOARD_ROW, sweep, work_size
 
@@ -27,12 +27,8 @@ class MessagePassing:
     duals: LocalDuals
 
     def __init__(self, graph: FactorGraph, allowed: np.ndarray) -> None:
-        self.graph, self.layout = graph, layout_of(graph)
-        self.allowed = allowed
-        self.link_start = np.full(2 * graph.n_pairs + len(graph.factors.scope), -1)
-        self.link_start[2 * self.layout.pair] = self.layout.spans.message[:-1]
-        if self.layout.slots is not None:
-            self.link_start[2 * graph.n_pairs :] = self.layout.slots.message[:-1]
+        self.graph, self.layout, self.allowed = graph, Layout(graph), allowed
+        self.link_start = self.layout.link_start()
 
     def restart(self, grid: Grid, start: LocalDuals | None) -> None:
         """Round the costs to this grid, and take the messages from `start`."""
