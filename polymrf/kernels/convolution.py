@@ -9,7 +9,19 @@ from typing import Any
 import numpy as np
 
 from polymrf.kernels import kernel
-from polymrf.kernels.lanes import Lanes, keep_rolled, load, minimum, peek, row_minima, splat, store
+from polymrf.kernels.lanes import (
+    Lanes,
+    aligned_zeros,
+    keep_rolled,
+    least,
+    load,
+    lower_cones,
+    minimum,
+    peek,
+    row_minima,
+    splat,
+    store,
+)
 
 # Forms of cost, with d = |a - b|. From RAMP on, the cost past the radius is the ceiling, or 0 for a negative slope.
 STEP = 0  # ceiling * (d > 0)
@@ -20,6 +32,8 @@ LISTED = 4  # entry d from vector `table` of the pool
 
 # Up to this radius, trying every distance a vector at a time beats the linear-time scalar methods.
 _WIDEST_BAND = 10
+# The methods need up to this many times the widest label count on either side of the source's start.
+_ROOM = 3
 
 
 def edge_record(number: Any) -> np.dtype:
@@ -27,12 +41,22 @@ def edge_record(number: Any) -> np.dtype:
     return np.dtype(fields, align=True)
 
 
+def convolution_work(widest: int, number: Any = float) -> np.ndarray:
+    """Return scratch space, into which a caller writes a source from `source_start` on."""
+    return aligned_zeros(2 * _ROOM * widest, number)
+
+
 @kernel(allocates=False, inline=True)
-def cost_at_distance(edge: Any, pool: np.ndarray, distance: int, width: int) -> float:
+def source_start(work: np.ndarray) -> int:
+    return len(work) >> 1
+
+
+@kernel(allocates=False, inline=True)
+def cost_at_distance(edge: Any, pool: np.ndarray | None, distance: int, width: int) -> float:
     """The cost of any form but TILES."""
     if distance > edge.radius:
         return 0 if edge.slope < 0 else edge.ceiling
-    if edge.form == LISTED:
+    if pool is not None and edge.form == LISTED:
         return peek(pool, edge.table * width + distance)
     rise = edge.slope * (distance * distance if edge.form == BOWL else distance)
     return edge.ceiling + rise if edge.slope < 0 else rise
@@ -41,26 +65,29 @@ def cost_at_distance(edge: Any, pool: np.ndarray, distance: int, width: int) -> 
 @kernel(allocates=False, inline=True)
 def min_convolve(
     edge: Any,
-    pool: np.ndarray,
+    pool: np.ndarray | None,
     backward: bool,
     work: np.ndarray,
-    source: int,
     source_size: int,
-    lowest: Any,
     out: np.ndarray,
     target: int,
     target_size: int,
-    never: Any,
+    forbidden: float,
     lanes: Lanes,
-) -> None:
-    """Write the convolution of ``work[source:]``, less that source's least entry `lowest`, to ``out[target:]``.
+) -> Any:
+    """Write the convolution of the source in `work`, less its least entry, to ``out[target:]``. Return that least.
 
-    `backward` goes from the edge's second variable to its first. `lowest` and `never` are vectors; `never` is
-    too large to be a minimum. With K the larger size, `work` has K spare entries before the source, and
-    3 K after its start. Both `work` and ``out[target:target + K]`` are overwritten.
+    `backward` goes from the edge's second variable to its first. `forbidden` is too large to be a minimum. The
+    answer is in every lane of a vector. `work` is overwritten, and so is `out` up to the larger of the two sizes.
+    A `pool` of None leaves out the code for tables, which allows vectors of several parts.
     """
-    width = len(lanes)
-    if edge.form == TILES:
+    width, source, never = len(lanes), source_start(work), splat(forbidden, work, lanes)
+    lowest = load(work, source, lanes)
+    for label in range(width, source_size, width):
+        keep_rolled()
+        lowest = minimum(lowest, load(work, source + label, lanes))
+    lowest = least(lowest)
+    if pool is not None and edge.form == TILES:
         for label in range(0, target_size, width):
             best = never
             for other in range(0, source_size, width):
@@ -73,7 +100,7 @@ def min_convolve(
                         cost = load(pool, tile + row * width, lanes)
                         best = minimum(best, cost + splat(peek(work, source + other + row), work, lanes))
             store(out, target + label, best - lowest)
-        return
+        return lowest
 
     size, ceiling = max(source_size, target_size), splat(edge.ceiling, work, lanes)
     for label in range(source_size, size, width):
@@ -83,6 +110,8 @@ def min_convolve(
         for label in range(0, size, width):
             keep_rolled()
             store(out, target + label, minimum(load(work, source + label, lanes) - lowest, ceiling))
+    elif edge.slope >= 0 and edge.form == RAMP and size == width:
+        store(out, target, minimum(lower_cones(load(work, source, lanes) - lowest, edge.slope, edge.radius), ceiling))
     elif edge.slope >= 0 and edge.form != LISTED and edge.radius <= _WIDEST_BAND:
         for margin in range(0, edge.radius, width):
             keep_rolled()
@@ -103,11 +132,12 @@ def min_convolve(
         for label in range(target, target + size, width):
             keep_rolled()
             store(out, label, minimum(load(out, label, lanes) - lowest, ceiling))
+    return lowest
 
 
 @kernel(allocates=False)
 def _by_scalars(
-    edge: Any, pool: np.ndarray, source: np.ndarray, spare: np.ndarray, out: np.ndarray, width: int
+    edge: Any, pool: np.ndarray | None, source: np.ndarray, spare: np.ndarray, out: np.ndarray, width: int
 ) -> None:
     """The convolution, except that the caller applies the ceiling."""
     size = len(source)

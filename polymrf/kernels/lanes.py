@@ -4,8 +4,10 @@ A vector's width is part of its type. Kernels take it from `lanes`, a tuple of t
 do not check their index. Vectors of one type can be added, subtracted and multiplied.
 """
 
+import math
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -14,79 +16,99 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Lanes = tuple[int, ...]
-_CACHE_LINE = 64
+# A wider vector is held as several parts of this width, because LLVM handles one of 24 lanes an entry at a time.
+_PART_WIDTH = 8
+CACHE_LINE = 64
+_lane = ir.IntType(32)
 
 
 def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
-    """Return zeros that start on a cache line, so that no vector straddles two."""
+    """Return zeros that start on a cache line, so that no vector straddles two, and share none with others."""
     itemsize = np.dtype(dtype).itemsize
-    block = np.zeros(size + _CACHE_LINE // itemsize, dtype)
-    skip = -block.__array_interface__["data"][0] % _CACHE_LINE // itemsize
+    block = np.zeros(size + 2 * CACHE_LINE // itemsize, dtype)
+    skip = -block.__array_interface__["data"][0] % CACHE_LINE // itemsize
     return block[skip : skip + size]
 
 
 class Vector(types.Type):
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
+        self.part_width, self.n_parts = min(width, _PART_WIDTH), math.ceil(width / _PART_WIDTH)
         super().__init__(f"Vector({dtype}, {width})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.width))
+        part = ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.part_width)
+        super().__init__(manager, vector, ir.ArrayType(part, vector.n_parts))
 
 
-def _is_whole(vector: ir.Value) -> bool:
-    return isinstance(vector.type.element, ir.IntType)
+_parts, _joined = cgutils.unpack_tuple, cgutils.pack_array
 
 
-def _arithmetic(builder: Any, name: str, left: ir.Value, right: ir.Value) -> ir.Value:
+def _is_whole(part: ir.Value) -> bool:
+    return isinstance(part.type.element, ir.IntType)
+
+
+def _combine(builder: Any, name: str, left: ir.Value, right: ir.Value) -> ir.Value:
+    """Apply "add", "sub" or "mul" to two parts, or choose by "<" or ">"."""
+    if name in "<>":
+        compare = builder.icmp_signed if _is_whole(left) else builder.fcmp_ordered
+        return builder.select(compare(name, left, right), left, right)
     return getattr(builder, name if _is_whole(left) else f"f{name}")(left, right)
 
 
-def _choose(builder: Any, comparison: str, left: ir.Value, right: ir.Value) -> ir.Value:
-    compare = builder.icmp_signed if _is_whole(left) else builder.fcmp_ordered
-    return builder.select(compare(comparison, left, right), left, right)
+def _lanewise(name: str) -> Callable[..., ir.Value]:
+    return lambda _, builder, __, pair: _joined(
+        builder, list(map(partial(_combine, builder, name), _parts(builder, pair[0]), _parts(builder, pair[1])))
+    )
 
 
 def _shuffle(builder: Any, left: ir.Value, right: ir.Value, picks: list[int]) -> ir.Value:
-    return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks))
+    return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(_lane, len(picks)), picks))
 
 
 def _repeat(builder: Any, scalar: ir.Value, width: int) -> ir.Value:
     blank = ir.Constant(ir.VectorType(scalar.type, width), ir.Undefined)
-    return _shuffle(builder, builder.insert_element(blank, scalar, ir.IntType(32)(0)), blank, [0] * width)
+    return _shuffle(builder, builder.insert_element(blank, scalar, _lane(0)), blank, [0] * width)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> ir.Value:
-    """Point at the vector that starts at the first argument's entry numbered by the second."""
+def _entry(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.Value:
+    """Point at the first argument's entry that the second numbers."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    entry = builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
-    return builder.bitcast(entry, ir.VectorType(context.get_value_type(signature.args[0].dtype), width).as_pointer())
+    return builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
 
 
-def _define_operator(symbol: Callable[..., Any]) -> None:
-    type_callable(symbol)(lambda _: lambda left, right: left if isinstance(left, Vector) and left == right else None)
-    lower_builtin(symbol, Vector, Vector)(lambda _, builder, __, pair: _arithmetic(builder, symbol.__name__, *pair))
+def _addresses(context: Any, builder: Any, signature: Any, arguments: Any, width: int, count: int) -> list[ir.Value]:
+    """Point at `count` parts of this width, from that entry on."""
+    part = ir.VectorType(context.get_value_type(signature.args[0].dtype), width)
+    first = builder.bitcast(_entry(context, builder, signature, arguments), part.as_pointer())
+    return [builder.gep(first, [_lane(number)]) for number in range(count)]
 
 
 for _symbol in operator.add, operator.sub, operator.mul:
-    _define_operator(_symbol)
+    type_callable(_symbol)(lambda _: lambda left, right: left if isinstance(left, Vector) and left == right else None)
+    lower_builtin(_symbol, Vector, Vector)(_lanewise(_symbol.__name__))
 
 
 @intrinsic
 def load(_: Any, array: Any, start: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, lanes.count), align=1)
+    vector = Vector(array.dtype, lanes.count)
 
-    return Vector(array.dtype, lanes.count)(array, start, lanes), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        places = _addresses(context, builder, signature, arguments, vector.part_width, vector.n_parts)
+        return _joined(builder, [builder.load(place, align=1) for place in places])
+
+    return vector(array, start, lanes), generate
 
 
 @intrinsic
 def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments, vector.width), align=1)
+        places = _addresses(context, builder, signature, arguments, vector.part_width, vector.n_parts)
+        for part, place in zip(_parts(builder, arguments[2]), places, strict=True):
+            builder.store(part, place, align=1)
 
     return (types.none(array, start, vector), generate) if array.dtype == vector.dtype else None
 
@@ -94,26 +116,31 @@ def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
 @intrinsic
 def splat(_: Any, value: Any, like: Any, lanes: Any) -> Any:
     """`value` in every lane, as the number type of the array `like`."""
+    vector = Vector(like.dtype, lanes.count)
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return _repeat(builder, context.cast(builder, arguments[0], value, like.dtype), lanes.count)
+        part = _repeat(builder, context.cast(builder, arguments[0], value, like.dtype), vector.part_width)
+        return _joined(builder, [part] * vector.n_parts)
 
-    return Vector(like.dtype, lanes.count)(value, like, lanes), generate
+    return vector(value, like, lanes), generate
 
 
 @intrinsic
 def first_lane(_: Any, vector: Any) -> Any:
-    return vector.dtype(vector), lambda _, builder, __, given: builder.extract_element(given[0], ir.IntType(32)(0))
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.extract_element(_parts(builder, arguments[0])[0], _lane(0))
+
+    return vector.dtype(vector), generate
 
 
 @intrinsic
 def minimum(_: Any, left: Any, right: Any) -> Any:
-    return left(left, left), lambda _, builder, __, pair: _choose(builder, "<", *pair)
+    return left(left, left), _lanewise("<")
 
 
 @intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Any:
-    return left(left, left), lambda _, builder, __, pair: _choose(builder, ">", *pair)
+    return left(left, left), _lanewise(">")
 
 
 @intrinsic
@@ -121,13 +148,51 @@ def least(_: Any, vector: Any) -> Any:
     """The least lane, in every lane."""
 
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        value = arguments[0]
-        for bit in range(vector.width.bit_length() - 1):
-            swapped = _shuffle(builder, value, value, [lane ^ (1 << bit) for lane in range(vector.width)])
-            value = _choose(builder, "<", value, swapped)
-        return value
+        lesser, width = partial(_combine, builder, "<"), vector.part_width
+        value = reduce(lesser, _parts(builder, arguments[0]))
+        for bit in range(width.bit_length() - 1):
+            value = lesser(value, _shuffle(builder, value, value, [lane ^ (1 << bit) for lane in range(width)]))
+        return _joined(builder, [value] * vector.n_parts)
 
     return vector(vector), generate
+
+
+@intrinsic
+def lower_cones(_: Any, vector: Any, slope: Any, radius: Any) -> Any:
+    """In each lane, the least of any lane plus `slope` times its distance. Lanes beyond `radius` may be left out."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        rise = _repeat(builder, context.cast(builder, arguments[1], slope, vector.dtype), vector.part_width)
+        result = cgutils.alloca_once_value(builder, arguments[0])
+        # Steps of 1, 2, 4 ... lanes add up to any distance.
+        for bit in range((vector.width - 1).bit_length()):
+            with builder.if_then(builder.icmp_signed(">=", arguments[2], arguments[2].type(2**bit))):
+                parts = _parts(builder, builder.load(result))
+                lowered = [_with_neighbours(builder, parts, number, 2**bit, rise) for number in range(len(parts))]
+                builder.store(_joined(builder, lowered), result)
+            rise = _combine(builder, "add", rise, rise)
+        return builder.load(result)
+
+    return vector(vector, slope, radius), generate
+
+
+def _with_neighbours(builder: Any, parts: list[ir.Value], number: int, distance: int, rise: ir.Value) -> ir.Value:
+    """Lower one part to the lanes this far to either side, plus `rise`. Past the ends, nearer lanes stand in."""
+    width, sides = rise.type.count, []
+    for shift in -distance, distance:
+        first, offset = divmod(number * width + shift, width)
+        if offset == 0:
+            sides += [parts[first]] if 0 <= first < len(parts) else []
+        else:
+            left, right = parts[max(first, 0)], parts[min(first + 1, len(parts) - 1)]
+            picks = [offset + lane for lane in range(width)]
+            picks = [max(pick, width) if first < 0 else pick for pick in picks]
+            picks = [min(pick, width - 1) if first + 1 == len(parts) else pick for pick in picks]
+            sides.append(_shuffle(builder, left, right, picks))
+    if not sides:
+        return parts[number]
+    nearest = reduce(partial(_combine, builder, "<"), sides)
+    return _combine(builder, "<", parts[number], _combine(builder, "add", nearest, rise))
 
 
 @intrinsic
@@ -135,34 +200,38 @@ def whole_part(_: Any, vector: Any, fraction: Any) -> Any:
     """The lanes times `fraction`, as whole numbers: rounded down if nonnegative. int32 is multiplied in float32."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        value, real = arguments[0], types.float32 if vector.dtype == types.int32 else vector.dtype
-        factor = _repeat(builder, context.cast(builder, arguments[1], fraction, real), vector.width)
-        if _is_whole(value):
-            return builder.fptosi(builder.fmul(builder.sitofp(value, factor.type), factor), value.type)
-        name = f"llvm.floor.v{vector.width}f{real.bitwidth}"
-        floor = cgutils.get_or_insert_function(builder.module, ir.FunctionType(value.type, [value.type]), name)
-        return builder.call(floor, [builder.fmul(value, factor)])
+        real = types.float32 if vector.dtype == types.int32 else vector.dtype
+        factor = _repeat(builder, context.cast(builder, arguments[1], fraction, real), vector.part_width)
+
+        def scaled(part: ir.Value) -> ir.Value:
+            if _is_whole(part):
+                return builder.fptosi(builder.fmul(builder.sitofp(part, factor.type), factor), part.type)
+            name = f"llvm.floor.v{vector.part_width}f{real.bitwidth}"
+            floor = cgutils.get_or_insert_function(builder.module, ir.FunctionType(part.type, [part.type]), name)
+            return builder.call(floor, [builder.fmul(part, factor)])
+
+        return _joined(builder, list(map(scaled, _parts(builder, arguments[0]))))
 
     return vector(vector, fraction), generate
 
 
 @intrinsic
 def row_minima(_: Any, array: Any, start: Any, vector: Any) -> Any:
-    """Add `vector` to each row of the square tile at `start`, and return each row's least entry."""
+    """Add a vector of one part to each row of the square tile at `start`, and return each row's least entry."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        width, tile = vector.width, _address(context, builder, signature, arguments, vector.width)
-        rows = [builder.load(builder.gep(tile, [ir.IntType(32)(row)]), align=1) for row in range(width)]
-        rows = [_arithmetic(builder, "add", row, arguments[2]) for row in rows]
+        width, [part] = vector.width, _parts(builder, arguments[2])
+        tile = _addresses(context, builder, signature, arguments, width, width)
+        rows = [_combine(builder, "add", builder.load(row, align=1), part) for row in tile]
         # Each round folds two rows into one vector, which keeps half as many candidates for each.
         for bit in range(width.bit_length() - 1):
             kept = [lane + width if lane >> bit & 1 else lane for lane in range(width)]
             crossed = [pick ^ (1 << bit) for pick in kept]
             rows = [
-                _choose(builder, "<", _shuffle(builder, *pair, kept), _shuffle(builder, *pair, crossed))
+                _combine(builder, "<", _shuffle(builder, *pair, kept), _shuffle(builder, *pair, crossed))
                 for pair in zip(rows[::2], rows[1::2], strict=True)
             ]
-        return rows[0]
+        return _joined(builder, rows)
 
     return vector(array, start, vector), generate
 
@@ -172,24 +241,37 @@ def peek(_: Any, array: Any, index: Any) -> Any:
     """``array[index]`` without the test for a negative index, which costs as much as the load."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        single = builder.load(_address(context, builder, signature, arguments, 1), align=1)
-        return builder.extract_element(single, ir.IntType(32)(0))
+        return builder.load(_entry(context, builder, signature, arguments), align=1)
 
     return array.dtype(array, index), generate
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring an entry into the cache. An index out of range is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        place = builder.bitcast(_entry(context, builder, signature, arguments), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [place.type, _lane, _lane, _lane])
+        for_reading, keep_near, as_data = _lane(0), _lane(3), _lane(1)
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [place, for_reading, keep_near, as_data])
+
+    return types.none(array, index), generate
+
+
+@intrinsic
 def gather(_: Any, array: Any, indices: Any, start: Any, lanes: Any) -> Any:
-    """The entries of `array` at the unsigned ``indices[start:]``."""
+    """The entries of `array` at the unsigned ``indices[start:]``, as a vector of one part."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values, places = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1))
-        vector = ir.Constant(ir.VectorType(context.get_value_type(array.dtype), lanes.count), ir.Undefined)
+        part = ir.Constant(ir.VectorType(context.get_value_type(array.dtype), lanes.count), ir.Undefined)
         for lane in range(lanes.count):
-            place = builder.load(builder.gep(builder.gep(places, [arguments[2]]), [ir.IntType(32)(lane)]))
+            place = builder.load(builder.gep(builder.gep(places, [arguments[2]]), [_lane(lane)]))
             value = builder.load(builder.gep(values, [builder.zext(place, cgutils.intp_t)]))
-            vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
-        return vector
+            part = builder.insert_element(part, value, _lane(lane))
+        return _joined(builder, [part])
 
     return Vector(array.dtype, lanes.count)(array, indices, types.intp, lanes), generate
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from polymrf.arrays import ranges, require_memory, starts_of
 from polymrf.kernels import kernel
+from polymrf.kernels.lanes import peek
 from polymrf.kernels.pairwise import TABLE, pair_cost
 
 
@@ -86,9 +87,11 @@ def term_cost(
 ) -> float:
     """Return the cost under `labels` of a term, counting the pairs and then the factors."""
     if term < len(pairs.table):
-        u, v, start = pairs.ends[term, 0], pairs.ends[term, 1], tables.start[pairs.table[term]]
-        kind, weight, cap = pairs.kind[term], pairs.weight[term], pairs.cap[term]
-        return pair_cost(kind, weight, cap, tables.values, start, n_labels[v], labels[u], labels[v])
+        pair = np.uint64(term)
+        u, v, table = pairs.ends[pair, 0], pairs.ends[pair, 1], pairs.table[pair]
+        start, width = (peek(tables.start, table), peek(n_labels, v)) if table >= 0 else (0, 0)
+        kind, weight, cap = pairs.kind[pair], pairs.weight[pair], pairs.cap[pair]
+        return pair_cost(kind, weight, cap, tables.values, start, width, peek(labels, u), peek(labels, v))
     factor, entry = term - len(pairs.table), 0
     for slot in range(factors.start[factor], factors.start[factor + 1]):
         entry = entry * n_labels[factors.scope[slot]] + labels[factors.scope[slot]]

@@ -15,8 +15,8 @@ from polymrf.solvers.trws.layout import is_general
 from polymrf.solvers.trws.passing import MessagePassing
 
 _WINDOW = 12
-# Progress an iteration, relative to the bound, below which a labelling may well close the gap.
-_SETTLING = 1e-6
+# Progress an iteration, relative to the bound, below which a labelling may close the gap, and is likely to.
+_SETTLING, _SETTLED = 1e-6, 1e-9
 
 
 def trws(graph: FactorGraph, tracker: Tracker, impatience: float = 0.0) -> None:
@@ -57,9 +57,8 @@ def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impat
         done, bound = len(bounds) - 1, bounds[-1]
         size = abs(bound)  # from a warm start, the bound can settle just below zero
         tracker.offer_bound(bound, "trws", passing.duals)
-        # Rounding costs about as much as an iteration, so do it seldom until the bound settles.
-        wait = rounded_at // 4 if bound - bounds[-2] <= _SETTLING * size else min(5 * rounded_at, 32)
-        if done > rounded_at + wait - 1 or tracker.iterations + 1 >= tracker.max_iterations:
+        gain = math.inf if passing.overshot else bound - bounds[-2]
+        if _is_time_to_round(done, rounded_at, gain, size) or tracker.iterations + 1 >= tracker.max_iterations:
             tracker.offer_labels(passing.labels())
             rounded_at = done
         tracker.record()
@@ -79,3 +78,9 @@ def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impat
             break
     if done > rounded_at and not tracker.proved:
         tracker.offer_labels(passing.labels())
+
+
+def _is_time_to_round(done: int, rounded_at: int, gain: float, size: float) -> bool:
+    """Rounding costs about an iteration, so a wait near the root of the run's length wastes least either way."""
+    patience = 0.5 if gain <= _SETTLED * size else 1.5 if gain <= _SETTLING * size else 3.5
+    return rounded_at == 0 or done - rounded_at >= patience * math.sqrt(done)

@@ -37,7 +37,7 @@ class Grid(NamedTuple):
 class Costs(NamedTuple):
     unary: np.ndarray
     edges: np.ndarray
-    pool: np.ndarray
+    pool: Any  # the tables; None selects a sweep that has no code for them
     factor_table: np.ndarray  # where each higher-order table starts in the pool
     span: int
     fraction: np.ndarray  # of its belief that a position passes to each term ahead of it
@@ -45,8 +45,9 @@ class Costs(NamedTuple):
 
 def term_reach(graph: FactorGraph, ceiling: float) -> np.ndarray:
     """Return each term's largest excess once costs are lowered to the ceiling; forbidden labels stay forbidden."""
-    reach = np.minimum(graph.extremes.spread, ceiling)
-    reach[graph.n_variables :][graph.extremes.forbids[graph.n_variables :]] = ceiling
+    reach, hard = np.minimum(graph.extremes.spread, ceiling), graph.extremes.forbids[graph.n_variables :]
+    if hard.any():
+        reach[graph.n_variables :][hard] = ceiling
     return reach
 
 
@@ -194,7 +195,7 @@ def _round_edges(
     edges: np.ndarray,
 ) -> None:
     for number, pair in enumerate(order):
-        edge, kind, table = edges[number], pairs.kind[pair], pairs.table[pair]
+        edge, kind, table = edges[np.uint64(number)], pairs.kind[pair], pairs.table[pair]
         if kind == TABLE:
             edge.form, edge.table = TILES, place[table] // width
         elif kind == PROFILE:
@@ -211,7 +212,7 @@ def _round_edges(
                 slope = np.floor(min(weight * scale, top))
             else:  # the cost falls from the top, so a steeper slope is the safe side
                 slope = -min(np.ceil(min(-weight, ceiling / cap) * scale), top)
-            reach = min(cap, top / abs(slope)) if slope else cap
+            reach = min(cap, top / abs(slope)) if slope and cap > 1 else cap
             radius = 0 if reach <= 1 else int(np.ceil(np.sqrt(reach) if kind == QUADRATIC else reach)) - 1
             edge.form = STEP if radius == 0 and slope >= 0 else BOWL if kind == QUADRATIC else RAMP
             edge.ceiling, edge.slope, edge.radius = top, slope, radius

@@ -14,6 +14,9 @@ from polymrf.model import FactorGraph
 from polymrf.solvers.trws.schedule import schedule_of
 
 _TINY = 300
+LOOKAHEAD = 32  # arcs by which a sweep over a scattered graph fetches its messages early
+# The processor's own prefetching copes with fewer edges than the first, or with shorter jumps than the second.
+_CACHED_EDGES, _LONG_JUMP = 20_000, 256
 
 
 class Arcs(NamedTuple):
@@ -22,6 +25,7 @@ class Arcs(NamedTuple):
     edge: np.ndarray
     start: np.ndarray
     first_edge: np.ndarray  # edges are numbered by the position of their first variable
+    scattered: bool  # whether consecutive positions have distant edges
 
 
 class Spans(NamedTuple):
@@ -56,8 +60,10 @@ class Layout:
         self.widest = padded(most_labels, len(self.lanes))
         #: By edge: its number in the graph, and the position of its first variable.
         self.pair, self.earlier = np.empty(m, np.uint32), np.empty(m, np.uint32)
-        self.arcs = Arcs(np.empty(2 * m, np.uint32), np.zeros(2 * n + 1, np.uint32), np.zeros(n + 1, np.uint32))
-        _number_edges(graph.pairs.ends, self.schedule.position, *self.arcs, self.pair, self.earlier)
+        arc_edge = np.zeros(2 * m + 2 * LOOKAHEAD, np.uint32)[LOOKAHEAD:-LOOKAHEAD]  # so that looking past it is safe
+        arcs = arc_edge, np.zeros(2 * n + 1, np.uint32), np.zeros(n + 1, np.uint32)
+        _number_edges(graph.pairs.ends, self.schedule.position, *arcs, self.pair, self.earlier)
+        self.arcs = Arcs(*arcs, m > _CACHED_EDGES and _is_scattered(*arcs[:2]))
         self.slots = self._slots() if is_general(graph) else None
         self.needed_spans = self.spans if self.slots is not None or self.widest > len(self.lanes) else None
         self.n_unary_entries, self.n_message_entries = n * self.widest, m * self.widest
@@ -99,6 +105,12 @@ class Layout:
         message = self.spans.message[-1] + starts_of(padded(n_labels, len(self.lanes)))
         factor = np.repeat(np.arange(graph.n_factors), factors.arity)
         return Slots(*bucket_order(position, graph.n_variables), factor, n_labels, message, position, factors.start)
+
+
+def _is_scattered(arc_edge: np.ndarray, arc_start: np.ndarray) -> bool:
+    sample = 2 * np.linspace(0, len(arc_start) // 2 - 2, 100).astype(int)
+    here, after = (arc_edge.take(arc_start[runs], mode="clip").astype(int) for runs in (sample, sample + 2))
+    return bool((np.abs(after - here) > _LONG_JUMP).mean() > 0.3)
 
 
 def padded(count: Any, width: int) -> Any:

@@ -2,23 +2,26 @@
 
 import sys
 from concurrent.futures import Executor
+from functools import cached_property
 
 import numpy as np
 
 from polymrf.kernels import kernel
+from polymrf.kernels.convolution import convolution_work
 from polymrf.kernels.lanes import aligned_zeros
-from polymrf.kernels.threads import run_together
 from polymrf.model import FactorGraph
 from polymrf.solvers.duals import LocalDuals, link_variables
 from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Grid, round_costs, term_reach
 from polymrf.solvers.trws.layout import Layout
 from polymrf.solvers.trws.rounding import round_messages
-from polymrf.solvers.trws.sweep import BOARD_GAIN, BOARD_ROW, sweep, work_size
+from polymrf.solvers.trws.sweep import Scratch, Strips, empty_board, sweep
 
 # Threads pay only with this many variables to a level, and this many numbers to a pass.
 _PARALLEL_LEVEL, _PARALLEL_PASS = 16, 500_000
 # Momentum needs a second copy of the messages. On the fine grid, which only polishes, it is not worth more than this.
 _LARGEST_FINE_COPY = 2**28
+# Up to this many labels fit in registers, which repays compiling a sweep for that count from this many variables on.
+_WIDEST_IN_REGISTERS, _WORTH_OWN_SWEEP = 64, 2_000
 
 
 class MessagePassing:
@@ -33,7 +36,8 @@ class MessagePassing:
     def restart(self, grid: Grid, start: LocalDuals | None) -> None:
         """Round the costs to this grid, and take the messages from `start`."""
         graph, is_own = self.graph, start is vars(self).get("duals")
-        vars(self).pop("costs", None)  # frees the memory before more is needed
+        for name in "costs", "_sweep_form":  # frees the memory before more is needed
+            vars(self).pop(name, None)
         self.grid = grid
         self.adopt(start)
         if start is not None and is_own and start.values.dtype != grid.number:
@@ -41,13 +45,14 @@ class MessagePassing:
             self.duals = start
         pruned = graph.extremes.forbids[graph.n_variables :].any()
         self.costs = round_costs(graph, self.layout, self.allowed if pruned else None, grid)
+        self._scratch = [self._new_scratch()]
 
     def adopt(self, start: LocalDuals | None) -> None:
         """Take the messages from any multipliers. The next iteration's bound is at least theirs, to the grid's unit."""
         graph, grid, n = self.graph, self.grid, self.graph.n_variables
         # New arrays, because the old ones may be the evidence for the best bound so far.
         self._spare: np.ndarray | None = None
-        self._bound, self._age, self._overshot = -np.inf, 0, False
+        self._bound, self._age, self.overshot = -np.inf, 0, False
         messages = aligned_zeros(self.layout.n_message_entries, grid.number)
         self.duals = LocalDuals(graph.n_labels, link_variables(graph), self.link_start, messages, grid.unit)
         if start is not None:
@@ -72,10 +77,10 @@ class MessagePassing:
             if self._age == 1 and self._spare is None and (last.dtype == np.int32 or last.nbytes <= _LARGEST_FINE_COPY):
                 self._spare = aligned_zeros(len(last), last.dtype)
             messages = last if self._spare is None else self._spare
-            momentum = 0.0 if self._overshot or self._spare is None else max(self._age - 1, 0) / (self._age + 1)
+            momentum = 0.0 if self.overshot or self._spare is None else max(self._age - 1, 0) / (self._age + 1)
             bound = self._sweep(messages, last, momentum, threads, executor)
-            self._overshot = momentum > 0 and bound < self._bound
-            if self._overshot:
+            self.overshot = momentum > 0 and bound < self._bound
+            if self.overshot:
                 self._age //= 2
             else:
                 self._bound, self._age, self.duals.values = bound, self._age + 1, messages
@@ -83,33 +88,44 @@ class MessagePassing:
             bounds.append(self._bound)
         return bounds
 
+    def labels(self) -> np.ndarray:
+        layout, by_position = self.layout, np.empty(self.graph.n_variables, np.int64)
+        round_messages(*self._general_form, self._scratch[0], self.duals.values, layout.earlier, by_position)
+        return by_position.take(layout.schedule.position)
+
+    def counter(self) -> np.ndarray:
+        """Return the scratch space that `min_marginal` needs."""
+        return aligned_zeros(self.layout.widest + self.graph.factors.arity.max(initial=0), np.int64)
+
     def _sweep(
         self, messages: np.ndarray, last: np.ndarray, momentum: float, threads: int, executor: Executor
     ) -> float:
-        _, _, level, strip_size = self.layout.schedule
-        n_strips = -(-len(level) // strip_size)
-        board = aligned_zeros((2 * n_strips + 1) * BOARD_ROW, np.int64)
-        plan = level, strip_size, strip_size if threads == 1 else min(max(strip_size // 16, 8), 256), board
+        _, _, level, size = self.layout.schedule
+        strips = Strips(level, size, size if threads == 1 else min(max(size // 16, 8), 256))
+        iteration = messages, last, momentum, empty_board(strips)
+        self._scratch += [self._new_scratch() for _ in range(len(self._scratch), threads)]
+        # Nobody waits for these threads: one that comes late finds no strip left, and touches nothing.
+        for scratch in self._scratch[1:threads]:
+            executor.submit(sweep, *self._sweep_form, strips, scratch, *iteration)
+        return sweep(*self._sweep_form, strips, self._scratch[0], *iteration) * self.grid.unit
 
-        def run(_: int) -> None:
-            sweep(*self._state(), messages, last, momentum, *plan, *self.scratch(), self.layout.lanes)
+    @property
+    def _general_form(self) -> tuple[object, ...]:
+        layout = self.layout
+        return self.costs, layout.arcs, layout.needed_spans, layout.slots, layout.lanes
 
-        run_together(run, threads, executor)
-        return float(board[(n_strips + 1) * BOARD_ROW + BOARD_GAIN :: BOARD_ROW].sum()) * self.grid.unit
+    @cached_property
+    def _sweep_form(self) -> tuple[object, ...]:
+        """Where there are no tables and label counts are alike, one vector holds all of a variable's labels."""
+        layout, n = self.layout, self.graph.n_variables
+        fits = len(layout.lanes) < layout.widest <= _WIDEST_IN_REGISTERS and self.grid.number is np.int32
+        if fits and n >= _WORTH_OWN_SWEEP and not len(self.costs.pool) and layout.n_unary_entries == n * layout.widest:
+            return self.costs._replace(pool=None), layout.arcs, None, None, (0,) * layout.widest
+        return self._general_form
 
-    def labels(self) -> np.ndarray:
-        by_position = np.empty(self.graph.n_variables, np.int64)
-        round_messages(
-            *self._state(), self.duals.values, self.layout.earlier, *self.scratch(), self.layout.lanes, by_position
-        )
-        return by_position[self.layout.schedule.position]
-
-    def _state(self) -> tuple[object, ...]:
-        return self.costs, self.layout.arcs, self.layout.needed_spans, self.layout.slots
-
-    def scratch(self) -> tuple[np.ndarray, np.ndarray]:
-        widest, arity = self.layout.widest, self.graph.factors.arity.max(initial=0)
-        return aligned_zeros(work_size(widest), self.grid.number), aligned_zeros(widest + arity + 8, np.int64)
+    def _new_scratch(self) -> Scratch:
+        widest, number = self.layout.widest, self.grid.number
+        return Scratch(aligned_zeros(widest, number), convolution_work(widest, number), self.counter())
 
 
 @kernel(allocates=False)

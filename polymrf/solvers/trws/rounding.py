@@ -5,9 +5,10 @@ import numpy as np
 from polymrf.kernels import kernel
 from polymrf.kernels.convolution import STEP, TILES, cost_at_distance
 from polymrf.kernels.lanes import Lanes, first_lane, keep_rolled, least, load, minimum, peek, splat, store
+from polymrf.solvers.trws.factors import min_marginal
 from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Costs
 from polymrf.solvers.trws.layout import Arcs, Slots, Spans
-from polymrf.solvers.trws.sweep import message_start, min_marginal, unary_span
+from polymrf.solvers.trws.sweep import Scratch, message_start, prefetch_ahead, unary_span
 
 
 @kernel(allocates=False)
@@ -16,18 +17,20 @@ def round_messages(
     arcs: Arcs,
     spans: Spans | None,
     slots: Slots | None,
+    lanes: Lanes,
+    scratch: Scratch,
     messages: np.ndarray,
     earlier: np.ndarray,
-    work: np.ndarray,
-    counter: np.ndarray,
-    lanes: Lanes,
     labels: np.ndarray,
 ) -> None:
     """Fill `labels`, by position, from the messages that a backward pass left."""
-    width = len(lanes)
+    width, work = len(lanes), scratch.belief
     for position in range(len(labels)):
+        if arcs.scattered:
+            prefetch_ahead(costs, arcs, spans, messages, position, 1, lanes)
         unary, size = unary_span(spans, position, width)
-        first, middle, end = arcs.start[2 * position], arcs.start[2 * position + 1], arcs.start[2 * position + 2]
+        first, middle = peek(arcs.start, 2 * position), peek(arcs.start, 2 * position + 1)
+        end = peek(arcs.start, 2 * position + 2)
         for label in range(0, size, width):
             belief = load(costs.unary, unary + label, lanes)
             for arc in range(middle, end):
@@ -35,7 +38,8 @@ def round_messages(
                 belief = belief + load(messages, message_start(spans, peek(arcs.edge, arc), width) + label, lanes)
             store(work, label, belief)
         for arc in range(first, middle):
-            edge, given = costs.edges[arcs.edge[arc]], peek(labels, earlier[arcs.edge[arc]])
+            number = peek(arcs.edge, arc)
+            edge, given = costs.edges[number], peek(labels, peek(earlier, number))
             if edge.form == TILES:
                 row = edge.table * width + (given & -width) * size + (given & (width - 1)) * width
                 for label in range(0, size, width):
@@ -48,7 +52,7 @@ def round_messages(
                 for label in range(max(given - edge.radius, 0), min(given + edge.radius + 1, size)):
                     work[label] += cost_at_distance(edge, costs.pool, abs(label - given), width) - far
         if slots is not None:
-            _add_factors(costs, slots, messages, position, labels, counter, work[:size], work[size : 2 * size])
+            _add_factors(costs, slots, messages, position, labels, scratch.counter, work[:size], scratch.work[:size])
         lowest = splat(FORBIDDEN_SPANS * costs.span, work, lanes)
         for label in range(0, size, width):
             keep_rolled()
