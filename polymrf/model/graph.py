@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from polymrf.arrays import starts_of
+from polymrf.arrays import require_memory, starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.kernels.sums import EPSILON, all_whole, carried_add, carried_total
 from polymrf.model.extremes import Extremes, Totals, term_extremes, totals_of
-from polymrf.model.terms import Factors, Pairs, Tables, expand_pairs, term_cost
+from polymrf.model.terms import Factors, Pairs, Tables, term_cost, write_pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +72,14 @@ class FactorGraph:
 
     def entries(self) -> np.ndarray:
         """Write out every term as a flat table, end to end. Only explicit LPs and files need this."""
-        pair_costs = expand_pairs(self.pairs, self.tables, self.n_labels[self.pairs.ends])
-        return np.concatenate([self.unary, pair_costs, self.tables.gathered(self.factors.table)])
+        n, start = self.n_variables, self.entry_start
+        require_memory(8 * start[-1], f"Writing out {start[-1]:,} costs")
+        costs, shapes = np.empty(start[-1]), self.n_labels[self.pairs.ends]
+        costs[: start[n]] = self.unary
+        write_pairs(self.pairs, self.tables, shapes, costs[start[n] :])
+        if self.n_factors:
+            costs[start[n + self.n_pairs] :] = self.tables.gathered(self.factors.table)
+        return costs
 
     @cached_property
     def extremes(self) -> Extremes:

@@ -65,20 +65,21 @@ def expand_pairs(pairs: Pairs, tables: Tables, shapes: np.ndarray) -> np.ndarray
     size = int((shapes[:, 0] * shapes[:, 1]).sum())
     require_memory(8 * size, f"Writing out {size:,} pairwise costs")
     costs = np.empty(size)
-    _expand_pairs(pairs, tables, shapes, costs)
+    write_pairs(pairs, tables, shapes, costs)
     return costs
 
 
 @kernel(allocates=False)
-def _expand_pairs(pairs: Pairs, tables: Tables, shapes: np.ndarray, costs: np.ndarray) -> None:
-    position = 0
+def write_pairs(pairs: Pairs, tables: Tables, shapes: np.ndarray, costs: np.ndarray) -> None:
+    """Do the work of `expand_pairs`, into an array that the caller has."""
+    position = np.uint64(0)
     for edge in range(len(shapes)):
         kind, weight, cap = pairs.kind[edge], pairs.weight[edge], pairs.cap[edge]
         start, width = tables.start[pairs.table[edge]], shapes[edge, 1]
         for a in range(shapes[edge, 0]):
             for b in range(width):
                 costs[position] = pair_cost(kind, weight, cap, tables.values, start, width, a, b)
-                position += 1
+                position += np.uint64(1)
 
 
 @kernel(allocates=False, inline=True)

@@ -31,6 +31,7 @@ _SMALLEST_TOP, _LARGEST_TOP = 2.0**6, 2.0**24
 _BRACKET = 1e-9
 _CLIP_ABOVE_VALUE = 1e4
 _CLIPPING_ROUNDS = 8
+_PIECE = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +79,21 @@ def load(program: "LinearProgram", costs: np.ndarray, **options: Any) -> highspy
 
 
 def _check_coefficients(values: np.ndarray) -> None:
-    sizes = np.abs(values[values != 0])
-    if sizes.min(initial=1.0) <= 1e-12 or sizes.max(initial=1.0) >= 1e15:
-        raise InputError(
-            f"HiGHS needs coefficients between 1e-12 and 1e15 in size, not {sizes.min()} to {sizes.max()}."
+    smallest, largest = _size_range(values)
+    if smallest <= 1e-12 or largest >= 1e15:
+        raise InputError(f"HiGHS needs coefficients between 1e-12 and 1e15 in size, not {smallest} to {largest}.")
+
+
+def _size_range(values: np.ndarray) -> tuple[float, float]:
+    """Return the least and the largest size of the nonzeros, a piece at a time to stay in the cache."""
+    smallest, largest = np.inf, 0.0
+    for start in range(0, len(values), _PIECE):
+        sizes = np.abs(values[start : start + _PIECE])
+        smallest, largest = (
+            min(smallest, sizes.min() or sizes[sizes > 0].min(initial=np.inf)),
+            max(largest, sizes.max()),
         )
+    return smallest, largest
 
 
 class Session:

@@ -1,14 +1,14 @@
 """A linear program whose columns are tables of pseudomarginals."""
 
 import itertools
-from collections.abc import Hashable, Iterator
+import math
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from polymrf.arrays import integer_array, padded_rows, ranges, require_memory, run_products, starts_of
 from polymrf.errors import InputError
@@ -98,22 +98,20 @@ class MarginalProgram(LinearProgram):
 
     def column_names(self) -> list[str]:
         """Such as ``x3(1)``, ``x3.rain(1)`` for a named variable, and ``x3_7(0,1)`` for a pair."""
-        titles, entries = self._titles_and_entries()
+        titles, entries = self._titles_and_entries
+        stems = ["x" + title for title in titles]
         for variable, name in self.names.variables.items():
             if variable < len(self.n_labels):
-                titles[variable] += "." + exported(name)
-        own = [f"x{title}{entry}" for title, names in zip(titles, entries, strict=True) for entry in names]
-        return own + super().column_names()[len(own) :]
+                stems[variable] += "." + exported(name)
+        names = _with_entries(stems, entries)
+        return names + super().column_names()[len(names) :] if len(names) < self.n_columns else names
 
     def row_names(self) -> list[str]:
         """Such as ``one3`` for a variable's sum, and ``m3_7@7(1)`` for a pair's agreement with label 1 of 7."""
-        titles, entries = self._titles_and_entries()
+        (titles, entries), (parents, children) = self._titles_and_entries, self.links.T.tolist()
+        stems = [f"m{titles[parent]}@{titles[child]}" for parent, child in zip(parents, children, strict=True)]
         own = [f"one{variable}" for variable in range(len(self.n_labels))]
-        own += [
-            f"m{titles[parent]}@{titles[child]}{entry}"
-            for parent, child in self.links.tolist()
-            for entry in entries[child]
-        ]
+        own += _with_entries(stems, map(entries.__getitem__, children))
         return own + [f"r{row}" for row in range(len(own), self.n_rows)]
 
     def _absorb_constants(self, duals: np.ndarray) -> None:
@@ -133,12 +131,14 @@ class MarginalProgram(LinearProgram):
         variables = tuple(self.variables.tolist())
         return (variables[start:end] for start, end in itertools.pairwise(self.scope_start.tolist()))
 
+    @cached_property
     def _titles_and_entries(self) -> tuple[list[str], list[list[str]]]:
-        counts, entry_names, titles, entries = self.n_labels.tolist(), cache(_entry_names), [], []
-        for table, scope in enumerate(self._scopes()):
-            titles.append("_".join(map(str, scope)) if len(scope) <= _WIDEST_SPELLED_OUT else f"t{table}")
-            entries.append(entry_names(*map(counts.__getitem__, scope)))
-        return titles, entries
+        scopes = list(itertools.starmap(slice, itertools.pairwise(self.scope_start.tolist())))
+        numbers, counts = list(map(str, self.variables.tolist())), tuple(self.n_labels[self.variables].tolist())
+        titles = list(map("_".join, map(numbers.__getitem__, scopes)))
+        for table in np.flatnonzero(np.diff(self.scope_start) > _WIDEST_SPELLED_OUT):
+            titles[table] = f"t{table}"
+        return titles, list(map(cache(_entry_names), map(counts.__getitem__, scopes)))
 
     @cached_property
     def _column_numbers(self) -> dict[str, int]:
@@ -154,10 +154,15 @@ class MarginalProgram(LinearProgram):
         return self._table_numbers[key]
 
 
-def _entry_names(*shape: int) -> list[str]:
+def _entry_names(shape: tuple[int, ...]) -> list[str]:
+    """Return what follows a table's stem in each name, with a space; joining by the stem spells them all."""
     if len(shape) > _WIDEST_SPELLED_OUT:
-        shape = (int(np.prod(shape)),)
-    return [f"({','.join(map(str, labels))})" for labels in itertools.product(*map(range, shape))]
+        shape = (math.prod(shape),)
+    return ["", *(f"({','.join(map(str, labels))}) " for labels in itertools.product(*map(range, shape)))]
+
+
+def _with_entries(stems: list[str], entries: Iterable[list[str]]) -> list[str]:
+    return "".join(map(str.join, stems, entries)).split()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -197,28 +202,22 @@ def marginal_program(
         f"An explicit LP with {n_columns:,.0f} columns and {nonzeros:,.0f} nonzeros",
         "relax(model) bounds the model without writing the LP out.",
     )
-    column_start, n_unary = starts_of(sizes.astype(np.int64)), len(graph.unary)
-    agreement = agreement_rows(graph.n_labels, variables, scope_start, column_start, links)
-    index = agreement.indices.dtype
-    sums = (np.ones(n_unary), np.arange(n_unary, dtype=index), graph.label_start.astype(index))
-    matrix = sparse.vstack([sparse.csr_array(sums, shape=(n, column_start[-1])), agreement], format="csr")
-    costs = graph.entries()
-    costs.resize(column_start[-1], refcheck=False)
-    forbidden = costs == np.inf
-    costs[forbidden] = 0.0
-    right_side = np.arange(matrix.shape[0]) < n
-    whole, upper = np.zeros(len(costs), bool), np.where(forbidden, 0.0, np.inf)
+    program = MarginalProgram(n_labels=graph.n_labels, variables=variables, scope_start=scope_start, links=links)
+    # The constructor would check and copy the large arrays, which costs as much as making them.
+    program.simplex_start = column_start = starts_of(sizes.astype(np.int64))
+    program.A = agreement_rows(graph.n_labels, variables, scope_start, column_start, links, n_totals=n)
+    program.row_lower, program.row_upper = np.zeros(program.n_rows), np.zeros(program.n_rows)
+    program.row_lower[:n] = program.row_upper[:n] = 1.0
+    program.c, program.integer = graph.entries(), np.zeros(program.n_columns, bool)
+    program.c.resize(program.n_columns, refcheck=False)
+    program.lower, program.upper = np.zeros(program.n_columns), np.full(program.n_columns, np.inf)
     if integer:
-        whole[:n_unary], upper[:n_unary] = True, ~forbidden[:n_unary]
-    if graph.constant == np.inf:  # becomes the row 0 = 1
-        matrix, right_side = sparse.vstack([matrix, sparse.csr_array((1, len(costs)))]), np.append(right_side, True)
-    offset = graph.constant if graph.constant < np.inf else 0.0
-    layout: dict[str, Any] = {
-        "n_labels": graph.n_labels,
-        "variables": variables,
-        "scope_start": scope_start,
-        "links": links,
-    }
-    return MarginalProgram(
-        matrix, right_side, right_side, 0.0, upper, costs, offset, whole, False, column_start, **layout
-    )
+        program.integer[: len(graph.unary)], program.upper[: len(graph.unary)] = True, 1.0
+    if graph.extremes.forbids.any():
+        forbidden = program.c == np.inf
+        program.c[forbidden] = program.upper[forbidden] = 0.0
+    if graph.constant < np.inf:
+        program.offset = graph.constant
+    else:
+        program.add_rows(np.zeros((1, 0), np.int64), lower=1.0, upper=1.0)  # 0 = 1
+    return program
