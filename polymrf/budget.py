@@ -10,6 +10,31 @@ from typing import Self
 from polymrf.errors import InputError
 
 
+class _Clock:
+    """Seconds that leave out compiling, so that a first run gets as far within a time limit as later ones."""
+
+    def __init__(self) -> None:
+        self._depth = 0  # numba's own lock guards this
+        self._reading: tuple[float, float | None] = 0.0, None  # seconds left out, and when the present pause began
+
+    def now(self) -> float:
+        left_out, paused_at = self._reading
+        return (time.perf_counter() if paused_at is None else paused_at) - left_out
+
+    def pause(self) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            self._reading = self._reading[0], time.perf_counter()
+
+    def resume(self) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self._reading = time.perf_counter() - self.now(), None
+
+
+CLOCK = _Clock()
+
+
 class Budget:
     """A clock with an optional limit.
 
@@ -25,12 +50,12 @@ class Budget:
             raise InputError(f"time_limit must be None or at least 0 seconds, not {time_limit!r}.")
         self.stopped_by: str | None = None
         self._limit = math.inf if time_limit is None else float(time_limit)
-        self._started = time.perf_counter()
+        self._started = CLOCK.now()
         self._catches_interrupts = False
 
     @property
     def elapsed(self) -> float:
-        return time.perf_counter() - self._started
+        return CLOCK.now() - self._started
 
     @property
     def remaining(self) -> float:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
+from polymrf.budget import CLOCK
 from polymrf.kernels.cache import KernelCache
 
 
@@ -16,11 +18,14 @@ def kernel(function: Callable[..., Any] | None = None, *, allocates: bool = True
 
     Fast-math stays off, because infinity means a forbidden label. A kernel that creates no array can
     say ``allocates=False`` to drop reference counting, which otherwise costs tens of nanoseconds a call.
-    ``inline=True`` merges a small helper into its callers.
+    ``inline=True`` is for a helper of other kernels: it is merged into them, and stays plain Python elsewhere.
     """
+    options = {"error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
 
     def compiled(function: Callable[..., Any]) -> Any:
-        dispatcher = numba.njit(function, nogil=True, error_model="numpy", forceinline=inline, _nrt=allocates)
+        if inline:
+            return register_jitable(forceinline=True, **options)(function)
+        dispatcher = numba.njit(function, nogil=True, **options)
         with suppress(RuntimeError):  # neither the package nor the user's cache folder is writable
             dispatcher._cache = KernelCache(function)
         return dispatcher
@@ -28,18 +33,25 @@ def kernel(function: Callable[..., Any] | None = None, *, allocates: bool = True
     return compiled if function is None else compiled(function)
 
 
-class _Announcer(event.Listener):
-    """Logs once that a solver is being compiled, which takes long enough to look like a hang."""
+class _Compiling(event.Listener):
+    """Stops the clock of time limits while a kernel compiles, and says once why the run looks hung."""
 
     announced = False
 
     def on_start(self, started: Any) -> None:
-        if not self.announced and started.data["dispatcher"].__module__.startswith("polymrf.solvers"):
-            self.announced = True
-            logging.getLogger("polymrf").info("Compiling solvers for this machine. Later runs will reuse them.")
+        if _is_ours(started):
+            CLOCK.pause()
+            if not self.announced:
+                self.announced = True
+                logging.getLogger("polymrf").info("Compiling for this machine. Later runs will reuse the result.")
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if _is_ours(ended):
+            CLOCK.resume()
 
 
-event.register("numba:compile", _Announcer())
+def _is_ours(compilation: Any) -> bool:
+    return compilation.data["dispatcher"].__module__.startswith("polymrf.")
+
+
+event.register("numba:compile", _Compiling())

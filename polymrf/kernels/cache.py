@@ -1,6 +1,7 @@
 """numba's disk cache, made to notice changed callees and to load without the compiler."""
 
 import hashlib
+import inspect
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -26,13 +27,15 @@ class KernelCache(FunctionCache):
 @cache
 def _fingerprint(function: Callable[..., Any]) -> str:
     """Hash the function's file, the constants that it reads, and likewise every kernel and intrinsic that it calls."""
-    parts = [_file_digest(function.__code__.co_filename)]
-    for name in _global_names(function.__code__):
-        value = function.__globals__.get(name)
-        if isinstance(value, int | float | tuple):
-            parts.append(repr(value))
-        elif type(value).__module__.startswith("numba") and getattr(value, "__wrapped__", function) is not function:
-            parts.append(_fingerprint(value.__wrapped__))
+    parts, reached = [], [function]
+    for caller in reached:
+        parts.append(_file_digest(caller.__code__.co_filename))
+        for value in map(caller.__globals__.get, _global_names(caller.__code__)):
+            callee = getattr(value, "__wrapped__", value)
+            if isinstance(value, int | float | tuple):
+                parts.append(repr(value))
+            elif inspect.isfunction(callee) and callee not in reached:
+                reached.append(callee)
     return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
 
