@@ -1,6 +1,7 @@
 """Reading and writing files that may be compressed, with no half-written output."""
 
 import gzip
+import io
 import lzma
 import os
 import shutil
@@ -9,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from polymrf.errors import FormatError, InputError, TooLargeError
 
@@ -17,6 +18,9 @@ PathLike = str | os.PathLike[str]
 
 LARGEST_DECOMPRESSED = 2**31
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
+# On tables of numbers, the default efforts take many times as long and save little.
+_EFFORT = {".gz": {"compresslevel": 3}, ".xz": {"preset": 0}}
+_DECOMPRESSED_AT_ONCE = 2**20
 
 
 def plain_name(path: PathLike) -> Path:
@@ -25,23 +29,28 @@ def plain_name(path: PathLike) -> Path:
     >>> plain_name("data/grid.UAI.LG.xz").suffix
     '.LG'
     """
-    path = Path(path)
-    return Path(path.stem if path.suffix.lower() in _OPENERS else path.name)
+    name = os.path.basename(path)
+    return Path(os.path.splitext(name)[0] if _suffix(name) in _OPENERS else name)
 
 
 def read_bytes(path: PathLike) -> bytes:
     """Return a file's content, decompressed if its name ends in .gz or .xz."""
-    opener = _OPENERS.get(Path(path).suffix.lower())
+    opener = _OPENERS.get(_suffix(path))
     try:
         with (opener or open)(path, "rb") as file:
-            content = file.read(LARGEST_DECOMPRESSED + 1 if opener else -1)
+            return _read_within_limit(file, path) if opener else file.read()
     except (gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError) as error:
         raise FormatError(f"{path} cannot be decompressed: {error}") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if opener and len(content) > LARGEST_DECOMPRESSED:
-        raise TooLargeError(f"{path} expands to more than {LARGEST_DECOMPRESSED:,} bytes. Decompress it first.")
-    return content
+
+
+def _read_within_limit(file: BinaryIO, path: PathLike) -> bytes:
+    content = io.BytesIO()
+    while content.write(file.read(_DECOMPRESSED_AT_ONCE)):
+        if content.tell() > LARGEST_DECOMPRESSED:
+            raise TooLargeError(f"{path} expands to more than {LARGEST_DECOMPRESSED:,} bytes. Decompress it first.")
+    return content.getvalue()
 
 
 def read_text(path: PathLike) -> str:
@@ -55,16 +64,30 @@ def read_text(path: PathLike) -> str:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path to write plainly; on success move it to `path`, compressed if the name says so."""
-    target, opener = Path(path).resolve(), _OPENERS.get(Path(path).suffix.lower())
-    if target.exists() and not target.is_file():
-        raise InputError(f"Cannot write {path}: it is not a regular file.")
+    suffix = _suffix(path)
+    with scratch_folder(path) as folder:
+        target, scratch, finished = Path(path).resolve(), folder / plain_name(path), folder / Path(path).name
+        yield scratch
+        if suffix in _OPENERS:
+            with open(scratch, "rb") as plain, _OPENERS[suffix](finished, "wb", **_EFFORT[suffix]) as packed:
+                shutil.copyfileobj(plain, packed)
+        if target.exists():
+            shutil.copymode(target, finished)
+        finished.replace(target)
+
+
+@contextmanager
+def scratch_folder(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary folder beside an output, and say if the output cannot be written."""
     try:
+        target = Path(path).resolve()
+        if os.fspath(path).endswith(("/", os.sep)) or (target.exists() and not target.is_file()):
+            raise InputError(f"Cannot write {path}: it is not a regular file.")
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".polymrf-") as folder:
-            scratch, finished = Path(folder) / plain_name(path), Path(folder) / Path(path).name
-            yield scratch
-            if opener:
-                with open(scratch, "rb") as plain, opener(finished, "wb") as packed:
-                    shutil.copyfileobj(plain, packed)
-            finished.replace(target)
+            yield Path(folder)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _suffix(path: PathLike) -> str:
+    return os.path.splitext(path)[1].lower()

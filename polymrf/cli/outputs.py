@@ -1,6 +1,5 @@
 """Files that a command writes besides its report. Their places are checked before the work starts."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import click
 
 from polymrf.errors import InputError
-from polymrf.files import PathLike, plain_name, replacing
+from polymrf.files import PathLike, plain_name, replacing, scratch_folder
 
 _EXTENSIONS = {"certificate": ".cert", "result": ".MPE", "plot": ".png"}
 _PICTURES = ".png", ".svg", ".pdf"
@@ -58,12 +57,8 @@ def _identity(path: PathLike) -> str:
 
 
 def _require_writable(path: Path) -> None:
-    try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"Cannot write {path}: it is not a regular file.")
-        tempfile.TemporaryFile(dir=path.resolve().parent).close()
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    with scratch_folder(path):
+        pass
 
 
 def _require_picture(path: Path) -> None:

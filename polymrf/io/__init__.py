@@ -1,20 +1,6 @@
 """Reading and writing files, and exchanging models with other libraries."""
 
-from polymrf.io.formats import read, write
-from polymrf.io.networks import from_networkx, from_pgmpy, to_networkx
-from polymrf.io.quadratic import from_dimod, from_ising, from_qubo, to_dimod
-from polymrf.io.uai import read_result, write_result
+import lazy_loader
 
-__all__ = [
-    "from_dimod",
-    "from_ising",
-    "from_networkx",
-    "from_pgmpy",
-    "from_qubo",
-    "read",
-    "read_result",
-    "to_dimod",
-    "to_networkx",
-    "write",
-    "write_result",
-]
+# The names in __init__.pyi load on first use, so that reading a file loads only its format.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,7 @@
 """Binary pairwise models as QUBO, cut and signed-graph coefficients, and back."""
 
 import math
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -66,11 +67,15 @@ def cut_form(graph: FactorGraph, what: str, signed: bool = False) -> Quadratic:
     return Quadratic(np.zeros(graph.n_variables), graph.pairs.ends, weights, offset)
 
 
+def require_pairwise(graph: FactorGraph, what: str, names: Sequence[Hashable]) -> None:
+    if graph.n_factors:
+        scope = tuple(names[variable] for variable in graph.factors.scope[: graph.factors.start[1]])
+        raise UnsupportedModelError(f"{what} holds only pairwise terms, but there is a factor on {scope}.")
+
+
 def _finite_costs(graph: FactorGraph, what: str) -> tuple[np.ndarray, np.ndarray]:
     """Return the (n, 2) unary costs and the (4, m) pairwise ones."""
-    if graph.n_factors:
-        scope = tuple(graph.factors.scope[: graph.factors.start[1]].tolist())
-        raise UnsupportedModelError(f"{what} holds only pairwise terms, but there is a factor on {scope}.")
+    require_pairwise(graph, what, range(graph.n_variables))
     if (graph.n_labels != 2).any():
         variable = np.argmax(graph.n_labels != 2)
         raise UnsupportedModelError(f"{what} needs 2 labels, but variable {variable} has {graph.n_labels[variable]}.")

@@ -9,7 +9,8 @@ from polymrf.errors import FormatError, UnsupportedModelError
 from polymrf.files import PathLike
 from polymrf.io.binary import Quadratic, add_products, cut_form, product_form
 from polymrf.io.limits import MOST_VARIABLES, require_at_most
-from polymrf.io.numbers import TextNumbers, write_lines
+from polymrf.io.numbers import TextNumbers
+from polymrf.io.printing import write_lines
 from polymrf.model import Model, Potts
 from polymrf.model.costs import LARGEST_COST
 
@@ -68,6 +69,6 @@ def _write_list(form: Quadratic, path: Path) -> None:
     diagonal = np.flatnonzero(form.linear)
     ends = np.concatenate([np.column_stack([diagonal, diagonal]), form.edges])
     rows = np.column_stack([ends + 1, np.concatenate([form.linear[diagonal], form.weights])])
-    with open(path, "w", newline="") as file:
-        file.write(f"{len(form.linear)} {len(rows)}\n")
+    with open(path, "wb") as file:
+        file.write(f"{len(form.linear)} {len(rows)}\n".encode())
         write_lines(file, rows.ravel(), np.arange(0, rows.size + 1, 3))

@@ -2,40 +2,42 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from importlib import import_module
 from os import PathLike as OsPath
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.files import PathLike, plain_name, replacing
-from polymrf.io.edge_lists import read_maxcut, read_qubo, write_maxcut, write_qubo
-from polymrf.io.opengm import read_opengm, write_opengm
-from polymrf.io.signed import read_signed, write_signed
-from polymrf.io.stp import read_stp
-from polymrf.io.uai import read_evidence, read_uai, write_uai
-from polymrf.io.wcsp import read_wcsp, write_wcsp
 from polymrf.model import Model
 from polymrf.model.connectivity import refuse_connectivity
 
 
 class Format(NamedTuple):
-    """A writer gets a scratch path, and raises `UnsupportedModelError` to say what does not fit."""
+    """Names a format's functions, so that its module is imported only when it is used.
+
+    A writer gets a scratch path, and raises `UnsupportedModelError` to say what does not fit.
+    """
 
     extensions: tuple[str, ...]
-    read: Callable[[PathLike], Model]
-    write: Callable[[Model, Path], None] | None = None
+    module: str
+    reader: str
+    writer: str | None = None
+    options: Mapping[str, Any] = {}
+
+    def load(self, function: str) -> Callable[..., Any]:
+        return partial(getattr(import_module(f"polymrf.io.{self.module}"), function), **self.options)
 
 
 FORMATS = {
-    "uai": Format((".uai",), read_uai, write_uai),
-    "lg": Format((".lg",), partial(read_uai, logarithms=True), partial(write_uai, logarithms=True)),
-    "wcsp": Format((".wcsp",), read_wcsp, write_wcsp),
-    "opengm": Format((".h5", ".hdf5"), read_opengm, write_opengm),
-    "stp": Format((".stp",), read_stp),
-    "csv": Format((".csv",), read_signed, write_signed),
-    "tsv": Format((".tsv",), read_signed, partial(write_signed, delimiter="\t")),
-    "maxcut": Format((), read_maxcut, write_maxcut),
-    "qubo": Format((), read_qubo, write_qubo),
+    "uai": Format((".uai",), "uai", "read_uai", "write_uai"),
+    "lg": Format((".lg",), "uai", "read_uai", "write_uai", {"logarithms": True}),
+    "wcsp": Format((".wcsp",), "wcsp", "read_wcsp", "write_wcsp"),
+    "opengm": Format((".h5", ".hdf5"), "opengm", "read_opengm", "write_opengm"),
+    "stp": Format((".stp",), "stp", "read_stp"),
+    "csv": Format((".csv",), "signed", "read_signed", "write_csv"),
+    "tsv": Format((".tsv",), "signed", "read_signed", "write_tsv"),
+    "maxcut": Format((), "edge_lists", "read_maxcut", "write_maxcut"),
+    "qubo": Format((), "edge_lists", "read_qubo", "write_qubo"),
 }
 
 
@@ -58,14 +60,16 @@ def read(path: PathLike, evidence: PathLike | Mapping[Any, Any] | None = None, f
     """
     if not isinstance(evidence, str | OsPath | Mapping | None):
         raise InputError(f"evidence must be a file name or a dictionary, not {type(evidence).__name__}.")
-    reader = _choose(path, format).read
+    chosen = _choose(path, format)
     try:
-        model = reader(path)
+        model = chosen.load(chosen.reader)(path)
     except InputError as error:
         if str(path) in str(error):
             raise
         raise type(error)(f"{path}: {error}") from None  # the model's own checks do not know the file
     if isinstance(evidence, str | OsPath):
+        from polymrf.io.uai import read_evidence
+
         # The file counts variables, and a number that is also a name would be taken as the name.
         by_number = read_evidence(evidence, model.n_labels)
         evidence = {model.names.variables.get(variable, variable): label for variable, label in by_number.items()}
@@ -90,13 +94,13 @@ def write(model: Model, path: PathLike, format: str | None = None) -> None:
     """
     if not isinstance(model, Model):
         raise InputError(f"write takes a Model and then a file name, not {type(model).__name__} first.")
-    writer = _choose(path, format).write
+    chosen = _choose(path, format)
     try:
-        if writer is None:
+        if chosen.writer is None:
             raise UnsupportedModelError("This format can only be read.")
         refuse_connectivity(model, "This format")
         with replacing(path) as scratch:
-            writer(model, scratch)
+            chosen.load(chosen.writer)(model, scratch)
     except UnsupportedModelError as error:
         raise UnsupportedModelError(f"Cannot write {path}. {error}") from None
 

@@ -1,10 +1,9 @@
-"""A file as a stream of numbers: taking them in bulk, saying where a bad one is, and writing them."""
+"""A file as a stream of numbers: taking them in bulk, and saying where a bad one is."""
 
 import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import TextIO
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from polymrf.kernels import kernel
 from polymrf.model import Model
 
 LARGEST_WHOLE = 2**53
-_WRITTEN_AT_ONCE = 2**16
 
 
 class Numbers:
@@ -74,6 +72,9 @@ class Numbers:
         """Return the variables that follow each of `heads`, end to end."""
         return self.whole(ranges(heads + 1, arity), 0, n_variables - 1, f"a variable from 0 to {n_variables - 1}")
 
+    def repeat(self, place: int) -> FormatError:
+        return FormatError(f"{self.where(place)}: this scope holds the same variable twice.")
+
     @contextmanager
     def locating_repeats(self, heads: np.ndarray, arity: np.ndarray) -> Iterator[None]:
         """If the model refuses a scope that holds a variable twice, say where that scope is."""
@@ -82,7 +83,7 @@ class Numbers:
         except InputError:
             for head, length in zip(heads.tolist(), arity.tolist(), strict=True):
                 if len(set(self.values[head + 1 : head + 1 + length].tolist())) < length:
-                    raise FormatError(f"{self.where(head)}: this scope holds the same variable twice.") from None
+                    raise self.repeat(head) from None
             raise
 
     def variables(self, count: int) -> Model:
@@ -143,23 +144,3 @@ def _walk_lists(values: np.ndarray, position: int, lead: int, heads: np.ndarray)
         if position > len(values):
             return found, position
     return len(heads), position
-
-
-def with_lengths(items: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Put each run's length in front of it. Return the numbers, and where each run now starts.
-
-    >>> with_lengths(np.array([7, 8, 9]), np.array([0, 2, 3]))
-    (array([2, 7, 8, 1, 9]), array([0, 3, 5]))
-    """
-    return np.insert(items, starts[:-1], np.diff(starts)), starts + np.arange(len(starts))
-
-
-def write_lines(file: TextIO, values: np.ndarray, line_ends: np.ndarray) -> None:
-    """Write numbers so that they read back exactly, with a line break before each place in `line_ends`."""
-    closes_line = np.zeros(len(values) + 1, bool)
-    closes_line[line_ends] = True
-    for start in range(0, len(values), _WRITTEN_AT_ONCE):
-        part = slice(start, start + _WRITTEN_AT_ONCE)
-        pattern = "".join(np.where(closes_line[1:][part], "%r\n", "%r ").tolist())
-        text = pattern % tuple((values[part] + 0).tolist())  # adding 0 drops the sign of -0.0
-        file.write(text.replace(".0 ", " ").replace(".0\n", "\n"))

@@ -10,8 +10,10 @@ from scipy import sparse
 from polymrf.arrays import broadcast, finite_array
 from polymrf.errors import InputError
 from polymrf.io.binary import Quadratic, add_products, product_form
-from polymrf.io.extras import distinct_names, optional
+from polymrf.io.extras import optional
+from polymrf.io.vertex_names import distinct_names
 from polymrf.model import Model
+from polymrf.model.arguments import require_model
 from polymrf.model.connectivity import refuse_connectivity
 
 _BITS, _SPINS = (0, 1), (-1, 1)
@@ -49,7 +51,7 @@ def from_ising(h: ArrayLike | Mapping[Any, float] | None, J: Any, offset: float 
     field = finite_array(list(h.values()) if isinstance(h, Mapping) else [] if h is None else h, "h")
     if field.ndim != 1:
         raise InputError(f"h must have one entry for each spin, not shape {field.shape}.")
-    if keyed and len(field) and not isinstance(J, Mapping):
+    if keyed and len(field) and not _is_dictionary(J):
         raise InputError("h is a dictionary, so J must be one too.")
     numbers = {name: number for number, name in enumerate(h if isinstance(h, Mapping) else range(len(field)))}
     count, edges, weights = _couplings(J, "J", numbers)
@@ -59,9 +61,13 @@ def from_ising(h: ArrayLike | Mapping[Any, float] | None, J: Any, offset: float 
     return _model(terms, _SPINS, list(numbers))
 
 
+def _is_dictionary(matrix: Any) -> bool:
+    return isinstance(matrix, Mapping) and not sparse.issparse(matrix)  # scipy's dok_array is both
+
+
 def _couplings(matrix: Any, name: str, numbers: dict[Hashable, int]) -> tuple[int, np.ndarray, np.ndarray]:
     """Return the number of variables, the edges and their weights. A dictionary's names are added to `numbers`."""
-    if isinstance(matrix, Mapping):
+    if _is_dictionary(matrix):
         for key in matrix:
             if not isinstance(key, tuple) or len(key) != 2:
                 raise InputError(f"The keys of {name} must be pairs of variables, but one is {key!r}.")
@@ -117,6 +123,7 @@ def to_dimod(model: Model, vartype: str | None = None) -> Any:
     >>> float(to_dimod(from_qubo({("a", "b"): 2})).energy({"a": 1, "b": 1}))
     2.0
     """
+    require_model(model)
     refuse_connectivity(model, "A binary quadratic model")
     dimod, graph = optional("dimod", "to_dimod"), model.graph
     spins = sum(len(block) for block, names in model.names.labels if tuple(names) == _SPINS)

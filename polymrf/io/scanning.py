@@ -3,20 +3,18 @@
 import math
 import re
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
 
+from polymrf.io.decimals import SMALLEST_NORMAL, nearest_float, powers_of_ten
 from polymrf.kernels import kernel
 
 _WORD_OR_COMMENT = re.compile(rb"#[^\r\n]*|(\S+)")
 _DECIMAL = re.compile(rb"[+-]?(\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?", re.IGNORECASE)
-_HASH, _PLUS, _MINUS, _POINT, _ZERO, _E, _I, _N, _F = b"#+-.0einf"
-_LOWER_CASE = 32
+_SPACE, _TAB, _NEWLINE, _RETURN, _HASH, _PLUS, _MINUS, _POINT, _ZERO, _E, _I, _N, _F = b" \t\n\r#+-.0einf"
+_LOWER_CASE = 32  # the bit that makes a letter small
 _LEFT_OVER_AT_ONCE = 1024
-_REACH = 350  # no decimal exponent beyond this gives a float
-_EXACT_REACH = 22  # powers of ten up to this one are floats
-_SMALLEST_NORMAL = float(np.finfo(float).smallest_normal)
+_COUNTED_FROM = 2**20  # bytes; in a shorter text, it is quicker to leave room for the most words that fit
 
 
 def scan(content: bytes) -> tuple[np.ndarray, dict[int, bytes]]:
@@ -30,10 +28,11 @@ def scan(content: bytes) -> tuple[np.ndarray, dict[int, bytes]]:
     ([nan, 2.0, -inf, 6.8e-05, nan], {4: b'1e-500'})
     """
     text = np.frombuffer(content, np.uint8)
-    values, left_over = np.empty(_count_words(text)), np.empty((_LEFT_OVER_AT_ONCE, 3), np.int64)
+    most_words = len(text) // 2 + 1 if len(text) < _COUNTED_FROM else _count_words(text)
+    values, left_over = np.empty(most_words), np.empty((_LEFT_OVER_AT_ONCE, 3), np.int64)
     offset, count, extreme = 0, 0, {}
     while offset < len(text):
-        offset, count, n_left_over = _scan(text, offset, _powers_of_ten(), values, count, left_over)
+        offset, count, n_left_over = _scan(text, offset, powers_of_ten(), values, count, left_over)
         for place, start, end in left_over[:n_left_over].tolist():
             word = content[start:end]
             if word.lower() in (b"infinity", b"+infinity", b"-infinity"):
@@ -41,7 +40,7 @@ def scan(content: bytes) -> tuple[np.ndarray, dict[int, bytes]]:
             elif is_decimal(word):
                 value = float(word)
                 values[place] = value if 0 < abs(value) < math.inf else math.nan  # the kernel has read true zeros
-                if not _SMALLEST_NORMAL <= abs(value) < math.inf:
+                if not SMALLEST_NORMAL <= abs(value) < math.inf:
                     extreme[place] = word
     return values[:count], extreme
 
@@ -55,28 +54,15 @@ def is_decimal(word: bytes) -> bool:
     return _DECIMAL.fullmatch(word) is not None
 
 
-@cache
-def _powers_of_ten() -> np.ndarray:
-    """Row ``_REACH + k`` holds high, low and shift, where 10**k is (high + low) * 2**shift to 106 bits."""
-    rows = []
-    for exponent in range(-_REACH, _REACH + 1):
-        shift = 0 if abs(exponent) < 250 else 3 * exponent
-        above, below = 10 ** max(exponent, 0) << max(-shift, 0), 10 ** max(-exponent, 0) << max(shift, 0)
-        high = above / below
-        top, bottom = high.as_integer_ratio()
-        rows.append((high, (above * bottom - top * below) / (below * bottom), shift))
-    return np.array(rows)
-
-
 @kernel(allocates=False, inline=True)
 def _is_space(byte: int) -> bool:
-    return (byte == 32) | ((byte >= 9) & (byte <= 13))
+    return (byte == _SPACE) | ((byte >= _TAB) & (byte <= _RETURN))
 
 
 @kernel(allocates=False, inline=True)
 def _byte(text: np.ndarray, offset: int) -> int:
     """Return the byte at this offset, and a space past the end."""
-    return np.int64(text[np.uint64(offset)]) if offset < len(text) else 32  # type: ignore[return-value]
+    return np.int64(text[np.uint64(offset)]) if offset < len(text) else _SPACE  # type: ignore[return-value]
 
 
 @kernel(allocates=False)
@@ -99,7 +85,7 @@ def _scan(
         if _is_space(first):
             offset += 1
         elif first == _HASH:
-            while offset < len(text) and text[offset] != 10 and text[offset] != 13:
+            while offset < len(text) and text[offset] != _NEWLINE and text[offset] != _RETURN:
                 offset += 1
         else:
             value, end = _magnitude(text, offset + (first in (_MINUS, _PLUS)), powers)
@@ -143,33 +129,4 @@ def _magnitude(text: np.ndarray, start: int, powers: np.ndarray) -> tuple[float,
         if offset == first_digit:
             return np.nan, offset
         exponent += -written if sign == _MINUS else written
-    if head < 2**53 and abs(exponent) <= _EXACT_REACH:
-        power = powers[_REACH + abs(exponent), 0]
-        return (head / power if exponent < 0 else head * power), offset
-    return _rounded_product(head, tail, exponent, powers), offset
-
-
-@kernel(allocates=False)
-def _rounded_product(head: int, tail: float, exponent: int, powers: np.ndarray) -> float:
-    """Round (head + tail) * 10**exponent in double-double arithmetic; NaN if near a tie or not a normal float."""
-    if head == 0 or abs(exponent) > _REACH:
-        return 0.0 if head == 0 else np.nan
-    high, power = float(head), powers[_REACH + exponent, 0]
-    low = (head - int(high)) + tail
-    product = high * power
-    (a, b), (c, d) = _halves(high), _halves(power)
-    rest = (((a * c - product) + a * d + b * c) + b * d) + high * powers[_REACH + exponent, 1] + low * power
-    margin = product * 2.0**-90
-    if product + (rest - margin) != product + (rest + margin):
-        return np.nan
-    shift = int(powers[_REACH + exponent, 2])
-    value = math.ldexp(product + rest, shift) if shift else product + rest
-    return value if _SMALLEST_NORMAL < value < np.inf else np.nan
-
-
-@kernel(allocates=False, inline=True)
-def _halves(value: float) -> tuple[float, float]:
-    """Split into two floats of 26 bits, whose products are exact."""
-    scaled = value * (2.0**27 + 1)
-    upper = scaled - (scaled - value)
-    return upper, value - upper
+    return nearest_float(head, tail, exponent, powers), offset

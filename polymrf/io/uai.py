@@ -1,18 +1,22 @@
 """The UAI competition's files: models as potentials or their logarithms, evidence, and results."""
 
-import decimal
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.arrays import integer_array, run_products, starts_of
+from polymrf.arrays import integer_array
 from polymrf.errors import FormatError, InputError
 from polymrf.files import PathLike, replacing
-from polymrf.io.numbers import LARGEST_WHOLE, TextNumbers, with_lengths, write_lines
-from polymrf.io.potentials import potentials_of
+from polymrf.io.numbers import LARGEST_WHOLE, TextNumbers
+from polymrf.io.potentials import potentials_of, to_costs
+from polymrf.io.printing import with_lengths, write_lines
+from polymrf.kernels import kernel
 from polymrf.model import Model
 from polymrf.model.costs import LARGEST_COST
+
+_NO_FAULT, _BAD_ARITY, _BAD_VARIABLE, _REPEAT, _BAD_SIZE, _CUT_SHORT, _BAD_ENTRY = range(7)
+_STAND_IN = 5e-324  # for each potential beyond the normal floats, until its cost is put in
 
 
 def read_uai(path: PathLike, logarithms: bool = False) -> Model:
@@ -21,53 +25,99 @@ def read_uai(path: PathLike, logarithms: bool = False) -> Model:
         raise numbers.unexpected(0, "MARKOV or BAYES")
     numbers.position = 1
     model = numbers.variables(numbers.count("the number of variables"))
-    n_factors = numbers.count("the number of factors")
-    heads, arity = numbers.lists(n_factors, f"{n_factors:,} scopes, each a length and its variables")
-    scopes = numbers.scopes(heads, arity, model.n_variables)
-    costs = _take_costs(numbers, run_products(model.n_labels[scopes], arity), logarithms)
+    extreme = {} if logarithms or not numbers.extreme else _extreme_costs(numbers.extreme)
+    for place in extreme:
+        numbers.values[place] = _STAND_IN
+    arity, scopes, entries = _take_factors(numbers, model.n_labels, logarithms)
     numbers.finish("the last table")
-    with numbers.locating_repeats(heads, arity):
-        model.add_tables(arity, scopes, costs)
+    if logarithms:
+        np.subtract(0.0, entries, out=entries)
+    else:
+        stand_ins = entries == _STAND_IN if extreme else slice(0)
+        to_costs(entries)
+        entries[stand_ins] = list(extreme.values())
+    model.add_tables(arity, scopes, entries)
     return model
 
 
-def _take_costs(numbers: TextNumbers, sizes: np.ndarray, logarithms: bool) -> np.ndarray:
-    first, values = numbers.position, numbers.values
-    starts = first + starts_of(np.minimum(sizes, len(values)).astype(np.int64) + 1)
-    heads = starts[:-1][starts[:-1] < len(values)]
-    wrong = np.flatnonzero(values[heads] != sizes[: len(heads)])
-    if len(wrong):
-        raise numbers.unexpected(heads[wrong[0]], f"{sizes[wrong[0]]:.15g}, the size of table {wrong[0]} (from 0)")
-    if starts[-1] > len(values):
-        raise numbers.unexpected(len(values), f"the rest of table {np.argmax(starts > len(values)) - 1} (from 0)")
-    numbers.position = starts[-1]
-    section = values[first : starts[-1]]
-    extreme = {} if logarithms else _extreme_logarithms(numbers, first)
-    values[list(extreme)] = 1.0
-    if logarithms:
-        valid, expected = (np.abs(section) <= LARGEST_COST) | (section == -np.inf), "a log-potential or -inf"
-    else:
-        valid, expected = (section >= 0) & (section < np.inf), "a finite potential of 0 or more (logarithms go in .LG)"
-    if not valid.all():
-        raise numbers.unexpected(first + int(np.argmin(valid)), expected)
-    if not logarithms:
-        with np.errstate(divide="ignore"):
-            np.log(section, out=section)
-        values[list(extreme)] = list(extreme.values())
-    valid[heads - first] = False
-    entries = section[valid]
-    return np.subtract(0.0, entries, out=entries)
-
-
-def _extreme_logarithms(numbers: TextNumbers, first: int) -> dict[int, float]:
+def _extreme_costs(words: dict[int, bytes]) -> dict[int, float]:
     """Take logarithms from the text where a potential, such as 1e-525, is beyond the normal floats."""
+    import decimal
+
     context = decimal.Context(prec=20, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
-    logarithms = {
-        place: context.ln(context.create_decimal(word.decode()))
-        for place, word in numbers.extreme.items()
-        if first <= place < numbers.position
+    logarithms = {place: context.ln(context.create_decimal(word.decode())) for place, word in words.items()}
+    return {place: -float(logarithm) for place, logarithm in logarithms.items() if logarithm.is_finite()}
+
+
+def _take_factors(
+    numbers: TextNumbers, n_labels: np.ndarray, logarithms: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the factors' arities, their scopes end to end, and their tables end to end."""
+    count, values = numbers.count("the number of factors"), numbers.values
+    room = min(count, len(values))  # more cannot fit, and the walk then ends early
+    arity, sizes, last_use = np.empty(room, np.int64), np.empty(room), np.zeros(len(n_labels), np.int64)
+    fault, factor, place, n_kept = _walk(values, numbers.position, n_labels, logarithms, arity, sizes, last_use)
+    if fault == _NO_FAULT:
+        numbers.position, n_in_scopes = place, arity.sum()
+        return arity, values[:n_in_scopes].astype(np.int64), values[n_in_scopes:n_kept]
+    if fault == _REPEAT:
+        raise numbers.repeat(place)
+    entry = "a log-potential or -inf" if logarithms else "a finite potential of 0 or more (logarithms go in .LG)"
+    expected = {
+        _BAD_ARITY: f"{count:,} scopes, each a length and its variables",
+        _BAD_VARIABLE: f"a variable from 0 to {len(n_labels) - 1}",
+        _BAD_SIZE: f"{sizes[factor]:.15g}, the size of table {factor} (from 0)",
+        _CUT_SHORT: f"the rest of table {factor} (from 0)",
+        _BAD_ENTRY: entry,
     }
-    return {place: float(logarithm) for place, logarithm in logarithms.items() if logarithm.is_finite()}
+    raise numbers.unexpected(place, expected[fault])
+
+
+@kernel(allocates=False)
+def _walk(
+    values: np.ndarray,
+    place: int,
+    n_labels: np.ndarray,
+    logarithms: bool,
+    arity: np.ndarray,
+    sizes: np.ndarray,
+    last_use: np.ndarray,
+) -> tuple[int, int, int, int]:
+    """Check the scopes and tables, and move them to the front of `values` without their lengths.
+
+    Return any fault, its factor, the place of the fault or else after the last table, and how many numbers were kept.
+    """
+    n_kept, end = 0, len(values)
+    for factor in range(len(arity)):
+        if place >= end or not _is_index(values[place], end):
+            return _BAD_ARITY, factor, place, n_kept
+        arity[factor], sizes[factor], place = int(values[place]), 1.0, place + 1
+        for _ in range(arity[factor]):
+            if place >= end or not _is_index(values[place], len(n_labels)):
+                return _BAD_VARIABLE, factor, place, n_kept
+            variable = int(values[place])
+            if last_use[variable] == factor + 1:
+                return _REPEAT, factor, place, n_kept
+            last_use[variable] = factor + 1
+            sizes[factor] *= n_labels[variable]
+            values[n_kept], n_kept, place = variable, n_kept + 1, place + 1
+    for factor in range(len(arity)):
+        if place >= end or values[place] != sizes[factor]:
+            return _BAD_SIZE, factor, place, n_kept
+        if place + sizes[factor] >= end:
+            return _CUT_SHORT, factor, end, n_kept
+        place += 1
+        for _ in range(int(sizes[factor])):
+            entry = values[place]
+            if not ((abs(entry) <= LARGEST_COST or entry == -np.inf) if logarithms else 0 <= entry < np.inf):
+                return _BAD_ENTRY, factor, place, n_kept
+            values[n_kept], n_kept, place = entry, n_kept + 1, place + 1
+    return _NO_FAULT, 0, place, n_kept
+
+
+@kernel(allocates=False, inline=True)
+def _is_index(value: float, limit: int) -> bool:
+    return 0 <= value < limit and value == int(value)
 
 
 def write_uai(model: Model, path: Path, logarithms: bool = False) -> None:
@@ -77,12 +127,12 @@ def write_uai(model: Model, path: Path, logarithms: bool = False) -> None:
         scope_start, entry_start = np.append(scope_start, scope_start[-1]), np.append(entry_start, entry_start[-1] + 1)
         costs = np.append(costs, graph.constant)
     entries = -costs if logarithms else potentials_of(costs, graph, "Write a .LG file, which holds logarithms.")
-    with open(path, "w", newline="") as file:
-        file.write(f"MARKOV\n{graph.n_variables}\n")
+    with open(path, "wb") as file:
+        file.write(f"MARKOV\n{graph.n_variables}\n".encode())
         write_lines(file, graph.n_labels, np.array([graph.n_variables]))
-        file.write(f"{len(scope_start) - 1}\n")
+        file.write(f"{len(scope_start) - 1}\n".encode())
         write_lines(file, *with_lengths(variables, scope_start))
-        file.write("\n")
+        file.write(b"\n")
         tables, starts = with_lengths(entries, entry_start)
         write_lines(file, tables, np.concatenate([starts, starts[:-1] + 1]))
 
@@ -131,8 +181,8 @@ def write_result(labels: ArrayLike | None, path: PathLike) -> None:
     flat = np.zeros(0, np.int64) if labels is None else integer_array(labels, "labels").ravel()
     if (flat < 0).any():
         raise InputError(f"Cannot write {path}: labels count from 0, and one is {flat.min()}.")
-    with replacing(path) as scratch, open(scratch, "w", newline="") as file:
-        file.write("MPE\n")
+    with replacing(path) as scratch, open(scratch, "wb") as file:
+        file.write(b"MPE\n")
         if labels is not None:
             write_lines(file, *with_lengths(flat, np.array([0, len(flat)])))
 

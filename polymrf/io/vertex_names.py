@@ -1,4 +1,4 @@
-"""Vertices' names as the cells of a table hold them."""
+"""Vertices' names: from a model, and to and from the cells of a table."""
 
 import re
 import unicodedata
@@ -6,12 +6,23 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from polymrf.errors import UnsupportedModelError
+from polymrf.model import Model
+
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # As numpy and pandas write whole numbers. Three decimals might be a thousands group, and so stay text.
 _FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.(?![0-9]{3}$)[0-9]+)?(?:[eE]\+[0-9]{1,2})?")
 _MISSING = re.compile(r"nan|n/?a|null|none|-|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 # An apostrophe in front keeps a spreadsheet from running these, and a reader from seeing a comment.
 _NEEDS_APOSTROPHE = re.compile(r"'*[=+\-@#]")
+
+
+def distinct_names(model: Model) -> list[Hashable]:
+    """Return the name, or else the number, of each variable of the model's graph."""
+    names = [model.names.variables.get(variable, variable) for variable in range(model.graph.n_variables)]
+    if len(set(names)) < len(names):
+        raise UnsupportedModelError("A variable with no name goes by its number, but another has that as its name.")
+    return names
 
 
 def number_vertices(cells: list[str]) -> tuple[list[Hashable], np.ndarray]:

@@ -8,9 +8,10 @@ from polymrf.arrays import run_products, starts_of
 from polymrf.errors import FormatError, UnsupportedModelError
 from polymrf.files import PathLike
 from polymrf.io.limits import MOST_ENTRIES, require_at_most
-from polymrf.io.numbers import LARGEST_WHOLE, TextNumbers, write_lines
+from polymrf.io.numbers import LARGEST_WHOLE, TextNumbers
+from polymrf.io.printing import write_lines
 from polymrf.kernels import kernel
-from polymrf.model import Model
+from polymrf.model import FactorGraph, Model
 from polymrf.model.costs import LARGEST_COST
 
 
@@ -130,7 +131,7 @@ def write_wcsp(model: Model, path: Path) -> None:
     graph = model.graph
     least, floor = graph.extremes.least, graph.floor
     costs = graph.entries() - np.repeat(np.where(least < np.inf, least, 0), np.diff(graph.entry_start))
-    broken = costs[costs != np.floor(costs)].tolist() + ([floor] if floor != np.floor(floor) else [])
+    broken = [*costs[costs != np.floor(costs)][:1], *([floor] if floor != np.floor(floor) else [])]
     if broken:
         raise UnsupportedModelError(f"WCSP costs are whole numbers, but the model needs {broken[0]}. Write a .LG file.")
     if floor < 0:
@@ -140,16 +141,54 @@ def write_wcsp(model: Model, path: Path) -> None:
     upper_bound = min(graph.extremes.spread.sum() + (floor if floor < np.inf else 0) + 1, np.ceil(model.cutoff))
     if upper_bound >= LARGEST_WHOLE:
         raise UnsupportedModelError("The costs add up to 2^53 or more, where they are not exact. Write a .LG file.")
-    tables = np.split(np.minimum(costs, upper_bound).astype(np.int64), graph.entry_start[1:])
-    scopes = np.split(graph.scopes[0], graph.scopes[1][1:])
-    terms = [(scope, table) for scope, table in zip(scopes, tables, strict=True) if table.any()]
-    with open(path, "w", newline="") as file:
-        file.write(f"polymrf {graph.n_variables} {graph.n_labels.max(initial=0)} {len(terms) + 1} {upper_bound:.0f}\n")
+    n_functions, numbers, line_ends = _functions(graph, np.minimum(costs, upper_bound))
+    header = f"polymrf {graph.n_variables} {graph.n_labels.max(initial=0)} {n_functions + 1} {upper_bound:.0f}\n"
+    with open(path, "wb") as file:
+        file.write(header.encode())
         write_lines(file, graph.n_labels, np.array([graph.n_variables]))
-        file.write(f"0 {min(floor, upper_bound):.0f} 0\n")
-        for scope, table in terms:
-            default = table.max() if np.count_nonzero(table == table.max()) > np.count_nonzero(table == 0) else 0
-            listed = np.flatnonzero(table != default)
-            file.write(" ".join(map(str, [len(scope), *scope.tolist(), default, len(listed)])) + "\n")
-            rows = np.column_stack([*np.unravel_index(listed, graph.n_labels[scope]), table[listed]])
-            write_lines(file, rows.ravel(), np.arange(0, rows.size + 1, rows.shape[1]))
+        file.write(f"0 {min(floor, upper_bound):.0f} 0\n".encode())
+        write_lines(file, numbers, line_ends)
+
+
+def _functions(graph: FactorGraph, costs: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+    """Return how many terms have a cost, the numbers that spell those out, and where their lines end."""
+    starts, sizes, arity = graph.entry_start[:-1], np.diff(graph.entry_start), np.diff(graph.scopes[1])
+    top = np.maximum.reduceat(costs, starts)
+    n_top, n_zero = (np.add.reduceat(costs == common, starts) for common in (np.repeat(top, sizes), 0))
+    defaults, n_tuples = np.where(n_top > n_zero, top, 0), sizes - np.maximum(n_top, n_zero)
+    terms = np.flatnonzero(top)
+    widths = np.repeat(arity[terms] + 1, n_tuples[terms] + 1)  # a function has a line for each tuple,
+    widths[starts_of(n_tuples[terms] + 1)[:-1]] += 2  # after one that also has its arity and its tuple count
+    line_ends = starts_of(widths)
+    numbers = np.empty(line_ends[-1])
+    _list_functions(terms, graph.n_labels, *graph.scopes, graph.entry_start, costs, defaults, n_tuples, numbers)
+    return len(terms), numbers, line_ends
+
+
+@kernel(allocates=False)
+def _list_functions(
+    terms: np.ndarray,
+    n_labels: np.ndarray,
+    variables: np.ndarray,
+    scope_start: np.ndarray,
+    entry_start: np.ndarray,
+    costs: np.ndarray,
+    defaults: np.ndarray,
+    n_tuples: np.ndarray,
+    numbers: np.ndarray,
+) -> None:
+    place = 0
+    for term in terms:
+        scope = variables[scope_start[term] : scope_start[term + 1]]
+        arity = numbers[place] = len(scope)
+        for axis in range(arity):
+            numbers[place + 1 + axis] = scope[axis]
+        numbers[place + arity + 1], numbers[place + arity + 2] = defaults[term], n_tuples[term]
+        place += arity + 3
+        for entry in range(entry_start[term], entry_start[term + 1]):
+            if costs[entry] != defaults[term]:
+                rest = entry - entry_start[term]
+                for axis in range(arity - 1, -1, -1):
+                    rest, numbers[place + axis] = divmod(rest, n_labels[scope[axis]])
+                numbers[place + arity] = costs[entry]
+                place += arity + 1

@@ -1,17 +1,6 @@
 """Pictures. Each function takes and returns matplotlib axes."""
 
-from polymrf.plot.gadgets import draw_circuit
-from polymrf.plot.gaussian import draw_path
-from polymrf.plot.polyhedra import draw_polyhedron
-from polymrf.plot.results import draw_fractional, draw_history, draw_labelling
-from polymrf.plot.signed import draw_signed_graph
+import lazy_loader
 
-__all__ = [
-    "draw_circuit",
-    "draw_fractional",
-    "draw_history",
-    "draw_labelling",
-    "draw_path",
-    "draw_polyhedron",
-    "draw_signed_graph",
-]
+# The names in __init__.pyi load on first use, so that a picture loads only its subject.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

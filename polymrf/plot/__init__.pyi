@@ -1,0 +1,7 @@
+from .gadgets import draw_circuit as draw_circuit
+from .gaussian import draw_path as draw_path
+from .polyhedra import draw_polyhedron as draw_polyhedron
+from .results import draw_fractional as draw_fractional
+from .results import draw_history as draw_history
+from .results import draw_labelling as draw_labelling
+from .signed import draw_signed_graph as draw_signed_graph
