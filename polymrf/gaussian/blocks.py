@@ -10,8 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from polymrf.budget import Budget
+from polymrf.gaussian.graph import Graph, components
 from polymrf.gaussian.persistency import tighten
-from polymrf.gaussian.problem import Graph, Problem, components, costs_by_state
+from polymrf.gaussian.problem import Problem, costs_by_state
 from polymrf.kernels import kernel
 
 Solver = Callable[[Problem, Budget], tuple[np.ndarray, float]]

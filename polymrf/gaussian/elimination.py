@@ -6,7 +6,8 @@ import numpy as np
 
 from polymrf.budget import Budget
 from polymrf.gaussian.factor import Factor, follow, release_all, solved
-from polymrf.gaussian.problem import HELD, Graph, Problem, force_noise, gradient, springs, tension
+from polymrf.gaussian.graph import Graph, tension
+from polymrf.gaussian.problem import HELD, Problem, force_noise, gradient, springs
 from polymrf.kernels import kernel
 
 
@@ -22,7 +23,7 @@ class Condensed(NamedTuple):
     def decode(self, kept_x: np.ndarray) -> np.ndarray:
         x = np.zeros(self.source.size)
         x[self.kept] = kept_x
-        x += solved(self.factor, self.source.graph.matrix() @ x - self.linear)
+        x += solved(self.factor, self.source.graph.pulls(x) - self.linear)
         return x.clip(self.source.low, self.source.high)
 
 
@@ -49,7 +50,7 @@ def condense(problem: Problem, empty: Factor, budget: Budget) -> Condensed | Non
     factor = empty.copy()
     active = springs(problem, problem.low_state, problem.high > problem.anchor)
     release_all(factor, problem.graph, plain, active)
-    linear, weights = problem.linear - active * problem.anchor, problem.graph.matrix()
+    linear = problem.linear - active * problem.anchor
     coupling = np.zeros((len(kept), len(kept)))
     for row in range(len(kept)):
         if budget.exhausted():
@@ -57,8 +58,8 @@ def condense(problem: Problem, empty: Factor, budget: Budget) -> Condensed | Non
         _couple(problem.graph, factor, kept[row:], np.zeros(problem.size), coupling[row, row:])
     first, second = np.nonzero(np.triu(coupling, 1))
     target = problem.take(kept, Graph.from_edges(len(kept), first, second, coupling[first, second]))
-    target.curvature[:] += (weights @ solved(factor, problem.curvature + active))[kept]
-    target.linear[:] += (weights @ solved(factor, linear))[kept]
+    target.curvature[:] += problem.graph.pulls(solved(factor, problem.curvature + active))[kept]
+    target.linear[:] += problem.graph.pulls(solved(factor, linear))[kept]
     return Condensed(target, problem, kept, factor, linear)
 
 

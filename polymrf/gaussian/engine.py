@@ -7,11 +7,13 @@ import numpy as np
 from polymrf.budget import Budget
 from polymrf.gaussian.blocks import tighten_by_blocks
 from polymrf.gaussian.elimination import condense
-from polymrf.gaussian.factor import Factor, elimination_order, empty_factor, solved
+from polymrf.gaussian.factor import Factor, empty_factor, solved
+from polymrf.gaussian.graph import components
 from polymrf.gaussian.levels import flat_point, level_windows, savings, within
+from polymrf.gaussian.pattern import elimination_order
 from polymrf.gaussian.persistency import local_minimum, separable_gap, tighten
 from polymrf.gaussian.pivoting import Cursor, lowest_cursor, open_bits
-from polymrf.gaussian.problem import BELOW, HELD, Problem, components, diagonal, energy_change, gradient
+from polymrf.gaussian.problem import BELOW, HELD, Problem, diagonal, energy_change, gradient
 from polymrf.gaussian.submodular import Progress, minimum_norm
 from polymrf.gaussian.trees import solve_forest
 

@@ -7,14 +7,17 @@ Hager do it; factorising from scratch is freeing the variables in order.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import diags_array
-from scipy.sparse.linalg import splu
 
-from polymrf.arrays import require_memory, starts_of
-from polymrf.gaussian.problem import Graph
+from polymrf.gaussian.graph import Graph
+from polymrf.gaussian.pattern import factor_pattern
+from polymrf.gaussian.vectors import subtract_four, subtract_four_dots
 from polymrf.kernels import kernel
 
 LEAST_PIVOT = 1e-15  # relative to the diagonal; a singular matrix then gives a long step along its null vector
+_SAFE_DIVISOR = 1e-150  # the pivot where the diagonal itself is zero; its inverse can still be squared
+_SHORT_COLUMN = 8  # entries; too few to repay vector instructions
+_PANEL = 4  # columns that share a pass over the vector
+_NOBODY = -1
 
 
 class Factor(NamedTuple):
@@ -32,85 +35,21 @@ class Factor(NamedTuple):
     ends: np.ndarray  # columns stop short of the rows that have never been free
     reached: np.ndarray  # one number: the first such row
     work: np.ndarray  # all zero between calls
+    border: np.ndarray  # minus the row of one pinned variable, then its column times its pivot, were it free
+    bordered: np.ndarray  # one number: that variable, until the factor changes
 
     def copy(self) -> "Factor":
-        return self._replace(**{name: getattr(self, name).copy() for name in self._fields[6:]})
-
-
-def elimination_order(graph: Graph) -> np.ndarray:
-    """A minimum-degree order; the given one for a small or dense graph."""
-    size = len(graph.starts) - 1
-    if size <= 100 or graph.is_dense():
-        return np.arange(size)
-    pattern = graph._replace(weights=np.ones(len(graph.weights))).matrix()
-    dominant = (diags_array(np.diff(graph.starts) + 1.0) - pattern).tocsc()
-    return np.argsort(splu(dominant, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).perm_c)
+        """A factor that shares only the arrays that no update changes."""
+        changing = self._fields.index("values")
+        return Factor._make((*self[:changing], *map(np.ndarray.copy, self[changing:])))
 
 
 def empty_factor(graph: Graph, diagonal: np.ndarray) -> Factor:
     """Lay out the factor of ``diag(diagonal) - weights``, with every variable pinned."""
-    size = len(diagonal)
-    counts, row_starts, nothing = np.zeros(size, np.int64), np.zeros(size + 1, np.int64), np.zeros(0, np.uint32)
-    _trace_pattern(graph, counts, row_starts, nothing)
-    require_memory(56 * row_starts[-1], f"Factorising a graph of {size:,} variables")
-    starts, rows = starts_of(counts), np.zeros(row_starts[-1], np.uint32)
-    _trace_pattern(graph, starts[:-1].copy(), row_starts, rows)
-    row_columns, row_entries = np.zeros(len(rows), np.uint32), np.zeros(len(rows), np.int64)
-    _index_rows(starts, rows, row_starts.copy(), row_columns, row_entries)
-    pattern = starts, rows, row_starts, row_columns, row_entries
-    numbers = diagonal, np.zeros(len(rows)), np.ones(size), np.zeros(size, bool)
-    return Factor(*pattern, *numbers, starts[:-1].copy(), np.zeros(1, np.int64), np.zeros(size))
-
-
-@kernel
-def _trace_pattern(graph: Graph, cursor: np.ndarray, row_starts: np.ndarray, rows: np.ndarray) -> None:
-    # A row's entries are the paths from its earlier neighbours up the elimination tree. Empty `rows` only counts.
-    parent, mark = np.zeros(cursor.size, np.int64), np.zeros(cursor.size, np.int64)
-    total = 0
-    for row in range(cursor.size):
-        for column in graph.neighbours[graph.starts[row] : graph.starts[row + 1]]:
-            while column < row and mark[column] != row:
-                mark[column] = row
-                if rows.size:
-                    rows[cursor[column]] = row
-                cursor[column] += 1
-                total += 1
-                if parent[column] == 0:
-                    parent[column] = row
-                column = parent[column]
-        row_starts[row + 1] = total
-
-
-@kernel(allocates=False)
-def _index_rows(
-    starts: np.ndarray, rows: np.ndarray, cursor: np.ndarray, columns: np.ndarray, entries: np.ndarray
-) -> None:
-    for column in range(starts.size - 1):
-        for entry in range(starts[column], starts[column + 1]):
-            slot = cursor[rows[entry]]
-            columns[slot], entries[slot] = column, entry
-            cursor[rows[entry]] += 1
-
-
-@kernel(allocates=False, inline=True)
-def dot(first: np.ndarray, second: np.ndarray) -> float:
-    """Inner product over the length of `first`, in four sums that the processor can overlap."""
-    one = two = three = four = 0.0
-    for block in range(first.size // 4):
-        one += first[4 * block] * second[4 * block]
-        two += first[4 * block + 1] * second[4 * block + 1]
-        three += first[4 * block + 2] * second[4 * block + 2]
-        four += first[4 * block + 3] * second[4 * block + 3]
-    for index in range(first.size // 4 * 4, first.size):
-        one += first[index] * second[index]
-    return (one + two) + (three + four)
-
-
-@kernel(allocates=False, inline=True)
-def subtract(target: np.ndarray, multiple: float, vector: np.ndarray) -> None:
-    """``target -= multiple * vector``, over the length of `vector`."""
-    for index in range(vector.size):
-        target[index] -= multiple * vector[index]
+    size, (starts, rows, *by_rows) = len(diagonal), factor_pattern(graph)
+    numbers = np.zeros(len(rows)), np.ones(size), np.zeros(size, bool), starts[:-1].copy(), np.zeros(1, np.int64)
+    scratch = np.zeros(size), np.zeros(size), np.full(1, _NOBODY)
+    return Factor._make((starts, rows, *by_rows, diagonal, *numbers, *scratch))
 
 
 @kernel(allocates=False, inline=True)
@@ -118,56 +57,120 @@ def _column(factor: Factor, column: int | np.int64) -> tuple:
     # The last item says that the rows are consecutive, which allows vector instructions.
     start, end = factor.starts[column], factor.ends[column]
     rows = factor.rows[start:end]
-    return rows, factor.values[start:end], end - start > 8 and np.int64(rows[-1]) - np.int64(rows[0]) < end - start
+    consecutive = end - start > _SHORT_COLUMN and np.int64(rows[-1]) - np.int64(rows[0]) < end - start
+    return rows, factor.values[start:end], consecutive
 
 
 @kernel(allocates=False, inline=True)
-def _eliminate(factor: Factor, column: int, multiple: float, vector: np.ndarray) -> None:
-    rows, values, consecutive = _column(factor, column)
-    if consecutive:
-        subtract(vector[rows[0] :], multiple, values)
-    else:
-        for index in range(rows.size):
-            vector[rows[index]] -= multiple * values[index]
+def _starts_panel(factor: Factor, column: int) -> bool:
+    # Whether this column and the next few are full down to the same row, so that one pass can serve them all.
+    rows, _, consecutive = _column(factor, column)
+    if not consecutive or rows[0] != column + 1:
+        return False
+    last = column + _PANEL - 1
+    return factor.ends[last] - factor.starts[last] == rows.size - (_PANEL - 1)
+
+
+@kernel(allocates=False, inline=True)
+def _below_panel(factor: Factor, column: int) -> tuple:
+    # Each of the panel's columns, from the first row after the panel.
+    values, starts, ends = factor.values, factor.starts[column:], factor.ends[column:]
+    first, second = values[starts[0] + 3 : ends[0]], values[starts[1] + 2 : ends[1]]
+    return first, second, values[starts[2] + 1 : ends[2]], values[starts[3] : ends[3]]
+
+
+@kernel(allocates=False, inline=True)
+def _forward(factor: Factor, column: int, end: int, vector: np.ndarray) -> int:
+    # Take the forward solve past a column, or a panel that stops before `end`. Returns how many columns that was.
+    lead, after = vector[column], column + _PANEL
+    if lead == 0.0:
+        return 1
+    if after <= end and _starts_panel(factor, column):
+        for inner in range(column, after - 1):
+            for offset in range(after - 1 - inner):
+                vector[inner + 1 + offset] -= vector[inner] * factor.values[factor.starts[inner] + offset]
+        subtract_four(vector[after:], vector[column:], _below_panel(factor, column))
+        for inner in range(column, after):
+            vector[inner] /= factor.pivots[inner]
+        return _PANEL
+    rows, values, _ = _column(factor, column)
+    for index in range(rows.size):
+        vector[rows[index]] -= lead * values[index]
+    vector[column] = lead / factor.pivots[column]
+    return 1
+
+
+@kernel(allocates=False, inline=True)
+def _backward(factor: Factor, last: int, vector: np.ndarray) -> int:
+    # Take the backward solve past a column, or a panel that ends with it. Returns how many columns that was.
+    column, after = last + 1 - _PANEL, last + 1
+    if not factor.free[last]:
+        return 1
+    if column >= 0 and _starts_panel(factor, column):
+        subtract_four_dots(vector[column:], _below_panel(factor, column), vector[after:])
+        for inner in range(last - 1, column - 1, -1):
+            for offset in range(last - inner):
+                vector[inner] -= vector[inner + 1 + offset] * factor.values[factor.starts[inner] + offset]
+        return _PANEL
+    rows, values, _ = _column(factor, last)
+    total = 0.0
+    for index in range(rows.size):
+        total += values[index] * vector[rows[index]]
+    vector[last] -= total
+    return 1
 
 
 @kernel(allocates=False)
-def solve_in_place(factor: Factor, vector: np.ndarray) -> None:
-    """Solve for the free variables. `vector` must be zero at the pinned ones, and stays so."""
-    for column in range(factor.reached[0]):
-        if vector[column] != 0.0:
-            _eliminate(factor, column, vector[column], vector)
-            vector[column] /= factor.pivots[column]
-    for column in range(factor.reached[0] - 1, -1, -1):
-        if factor.free[column]:
-            rows, values, consecutive = _column(factor, column)
-            if consecutive:
-                vector[column] -= dot(values, vector[rows[0] :])
-            else:
-                total = 0.0
-                for index in range(rows.size):
-                    total += values[index] * vector[rows[index]]
-                vector[column] -= total
+def solve_in_place(factor: Factor, vector: np.ndarray, column: int) -> None:
+    """Solve for the free variables, the forward solve having got as far as `column` already.
+
+    `vector` must be zero at the pinned variables, and stays so.
+    """
+    end = factor.reached[0]
+    while column < end:
+        column += _forward(factor, column, end, vector)
+    while end:
+        end -= _backward(factor, end - 1, vector)
+
+
+@kernel(allocates=False)
+def _compute_border(factor: Factor, graph: Graph, node: int) -> None:
+    # Solve forward for a pinned variable's weights, as far as its own column. `follow` and `release` both start so.
+    border, earlier = factor.border, factor.row_columns[factor.row_starts[node] : factor.row_starts[node + 1]]
+    for column in earlier:
+        border[column] = 0.0
+    for row in factor.rows[factor.starts[node] : factor.starts[node + 1]]:
+        border[row] = 0.0
+    for entry in range(graph.starts[node], graph.starts[node + 1]):
+        if factor.free[graph.neighbours[entry]]:
+            border[graph.neighbours[entry]] = graph.weights[entry]
+    place = 0
+    while place < earlier.size:
+        place += _forward(factor, np.int64(earlier[place]), node, border)
+    factor.bordered[0] = node
 
 
 @kernel(allocates=False)
 def follow(factor: Factor, graph: Graph, node: int, direction: np.ndarray) -> None:
     """Fill `direction` with how the free variables follow a pinned one that moves by 1."""
+    _compute_border(factor, graph, node)
     for other in range(direction.size):
         direction[other] = 0.0
-    for entry in range(graph.starts[node], graph.starts[node + 1]):
-        if factor.free[graph.neighbours[entry]]:
-            direction[graph.neighbours[entry]] = graph.weights[entry]
-    solve_in_place(factor, direction)
+    for column in factor.row_columns[factor.row_starts[node] : factor.row_starts[node + 1]]:
+        direction[column] = factor.border[column]
+    for row in factor.rows[factor.starts[node] : factor.ends[node]]:
+        direction[row] = factor.border[row]
+    solve_in_place(factor, direction, node)
     direction[node] = 1.0
 
 
 @kernel(allocates=False)
 def _rank_one(factor: Factor, first: int, scale: float) -> None:
-    # Add scale * work * work', whose entries lie on the tree path from `first`.
+    # Add scale * work * work', whose entries lie on the tree path from `first`. Every update ends here.
     work, column = factor.work, np.int64(first)
+    factor.bordered[0] = _NOBODY
     while True:
-        rows, values, _ = _column(factor, column)
+        rows, values, consecutive = _column(factor, column)
         lead = work[column]
         if lead != 0.0:
             work[column] = 0.0
@@ -175,10 +178,15 @@ def _rank_one(factor: Factor, first: int, scale: float) -> None:
             gain = scale * lead / pivot
             scale *= factor.pivots[column] / pivot
             factor.pivots[column] = pivot
-            for index in range(rows.size):
-                remainder = work[rows[index]] - lead * values[index]
-                work[rows[index]] = remainder
-                values[index] += gain * remainder
+            if consecutive:
+                below = work[rows[0] :]
+                for index in range(rows.size):
+                    below[index] = remainder = below[index] - lead * values[index]
+                    values[index] += gain * remainder
+            else:
+                for index in range(rows.size):
+                    work[rows[index]] = remainder = work[rows[index]] - lead * values[index]
+                    values[index] += gain * remainder
         if rows.size == 0:
             return
         column = np.int64(rows[0])
@@ -206,29 +214,23 @@ def pin(factor: Factor, node: int) -> None:
 @kernel(allocates=False)
 def release(factor: Factor, graph: Graph, node: int, extra: float) -> float:
     """Add a pinned variable's row and column, with `extra` on its diagonal. Returns its pivot, unclamped."""
-    work = factor.work
+    if factor.bordered[0] != node:
+        _compute_border(factor, graph, node)
     while factor.reached[0] <= node:
         row = factor.reached[0]
         for column in factor.row_columns[factor.row_starts[row] : factor.row_starts[row + 1]]:
             factor.ends[column] += 1
         factor.reached[0] += 1
-    for entry in range(graph.starts[node], graph.starts[node + 1]):
-        if factor.free[graph.neighbours[entry]]:
-            work[graph.neighbours[entry]] = -graph.weights[entry]
-    pivot = factor.diagonal[node] + extra
+    border, pivot = factor.border, factor.diagonal[node] + extra
     for slot in range(factor.row_starts[node], factor.row_starts[node + 1]):
-        earlier = np.int64(factor.row_columns[slot])
-        lead = work[earlier]
-        if lead != 0.0:
-            work[earlier] = 0.0
-            _eliminate(factor, earlier, lead, work)
-            factor.values[factor.row_entries[slot]] = lead / factor.pivots[earlier]
-            pivot -= lead * lead / factor.pivots[earlier]
+        column = factor.row_columns[slot]
+        factor.values[factor.row_entries[slot]] = -border[column]
+        pivot -= border[column] * factor.pivots[column] * border[column]
     factor.free[node] = True
-    factor.pivots[node] = max(pivot, LEAST_PIVOT * factor.diagonal[node], 1e-150)
+    factor.pivots[node] = max(pivot, LEAST_PIVOT * factor.diagonal[node], _SAFE_DIVISOR)
     for entry in range(factor.starts[node], factor.ends[node]):
-        work[factor.rows[entry]] /= factor.pivots[node]
-        factor.values[entry] = work[factor.rows[entry]]
+        row = factor.rows[entry]
+        factor.values[entry] = factor.work[row] = -border[row] / factor.pivots[node]
     _rank_one(factor, node, -factor.pivots[node])
     return pivot
 
@@ -246,5 +248,5 @@ def release_all(factor: Factor, graph: Graph, chosen: np.ndarray, extra: np.ndar
 def solved(factor: Factor, right_side: np.ndarray) -> np.ndarray:
     """Solve for the free variables; the pinned ones get zero."""
     vector = np.where(factor.free, right_side, 0.0)
-    solve_in_place(factor, vector)
+    solve_in_place(factor, vector, np.int64(0))
     return vector

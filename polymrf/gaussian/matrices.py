@@ -3,13 +3,17 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import issparse
 
 from polymrf.arrays import starts_of
 from polymrf.errors import InputError, UnsupportedModelError
-from polymrf.gaussian.factor import Factor, elimination_order, empty_factor, release_all, solved
-from polymrf.gaussian.problem import ROUNDING, Graph, components
+from polymrf.gaussian.factor import Factor, empty_factor, release_all, solved
+from polymrf.gaussian.graph import Graph, components
+from polymrf.gaussian.pattern import elimination_order
+from polymrf.gaussian.problem import ROUNDING
+from polymrf.graphs.frustration import balance
+from polymrf.graphs.signed import SignedGraph
+from polymrf.kernels import kernel
 
 ASYMMETRY = 1e-10  # relative to the diagonal; more than this is not rounding
 
@@ -17,45 +21,63 @@ ASYMMETRY = 1e-10  # relative to the diagonal; more than this is not rounding
 def split_matrix(matrix: Any) -> tuple[Graph, np.ndarray]:
     """Return the negated entries off the diagonal, which may have either sign, and the diagonal."""
     diagonal, size = np.array(matrix.diagonal()), matrix.shape[0]
-    first, second = (matrix != matrix.T).nonzero()
-    if len(first):
-        scale = np.sqrt(np.abs(diagonal))
-        broken = np.abs(matrix[first, second] - matrix[second, first]) > ASYMMETRY * scale[first] * scale[second]
-        if broken.any():
-            row, column = first[broken][0], second[broken][0]
-            raise InputError(
-                f"Q must be symmetric, but Q[{row}, {column}] is {matrix[row, column]} "
-                f"and Q[{column}, {row}] is {matrix[column, row]}."
-            )
-        matrix = (matrix + matrix.T) / 2
-    if issparse(matrix):
-        rows, columns = np.repeat(np.arange(size), np.diff(matrix.indptr)), matrix.indices.astype(np.int64)
-        kept = (rows != columns) & (matrix.data != 0)
-        return Graph(starts_of(np.bincount(rows[kept], minlength=size)), columns[kept], -matrix.data[kept]), diagonal
-    kept = matrix != 0
-    np.fill_diagonal(kept, False)
-    columns = np.broadcast_to(np.arange(size), kept.shape)[kept]
-    return Graph(starts_of(np.count_nonzero(kept, axis=1)), columns, -matrix[kept]), diagonal
+    unequal = matrix != matrix.T
+    if unequal.nnz if issparse(matrix) else unequal.any():
+        matrix = _symmetrised(matrix, *unequal.nonzero())
+    if not issparse(matrix):
+        return Graph(*_off_diagonal(np.require(matrix, requirements=["C", "W"]))), diagonal
+    rows, columns = np.repeat(np.arange(size), np.diff(matrix.indptr)), matrix.indices.astype(np.int64)
+    kept = (rows != columns) & (matrix.data != 0)
+    return Graph(starts_of(np.bincount(rows[kept], minlength=size)), columns[kept], -matrix.data[kept]), diagonal
+
+
+def _symmetrised(matrix: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
+    # The listed entries differ from their mirror images, which only rounding may excuse.
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    broken = np.abs(matrix[rows, columns] - matrix[columns, rows]) > ASYMMETRY * scale[rows] * scale[columns]
+    if broken.any():
+        row, column = rows[broken][0], columns[broken][0]
+        raise InputError(
+            f"Q must be symmetric, but Q[{row}, {column}] is {matrix[row, column]} "
+            f"and Q[{column}, {row}] is {matrix[column, row]}."
+        )
+    return (matrix + matrix.T) / 2
+
+
+@kernel
+def _off_diagonal(matrix: np.ndarray) -> tuple:
+    size, room = len(matrix), 0
+    for row in range(size):
+        for column in range(size):
+            room += matrix[row, column] != 0
+    starts, columns, weights = np.zeros(size + 1, np.int64), np.empty(room, np.int64), np.empty(room)
+    count = 0
+    for row in range(size):
+        for column in range(size):
+            if matrix[row, column] != 0 and column != row:
+                columns[count], weights[count] = column, -matrix[row, column]
+                count += 1
+        starts[row + 1] = count
+    return starts, columns[:count], weights[:count]
 
 
 def balancing_signs(graph: Graph) -> np.ndarray:
     """Signs for the variables that make every weight positive."""
-    size, opposed = len(graph.starts) - 1, graph.weights < 0
+    size, opposed = graph.size, graph.weights < 0
     if not opposed.any():
         return np.ones(size)
-    # Each variable appears once with each sign; a path between its two copies is a contradiction.
-    owners = graph.owners()
-    first = np.concatenate([owners, owners + size])
-    second = np.concatenate([graph.neighbours + size * opposed, graph.neighbours + size * ~opposed])
-    labels = connected_components(csr_array((np.ones(len(first)), (first, second)), shape=(2 * size,) * 2))[1]
-    stuck = opposed & (labels[owners] == labels[owners + size])
-    if stuck.any():
+    ends = np.column_stack([graph.owners(), graph.neighbours])
+    once = ends[:, 0] < ends[:, 1]
+    found = balance(SignedGraph(size, ends[once], opposed[once]))
+    if found.cycle is not None:
         raise UnsupportedModelError(
-            f"Q has positive entries off the diagonal, such as Q[{owners[stuck][0]}, {graph.neighbours[stuck][0]}], "
-            "that no change of the variables' signs removes: some cycle has an odd number of them. "
-            "The problem is then not submodular, and NP-hard in general."
+            f"Q has an odd number of positive entries off the diagonal along the cycle of variables {found.cycle}, "
+            "so no change of the variables' signs removes them. The problem is then not submodular, "
+            "and NP-hard in general."
         )
-    return np.where(labels[:size] < labels[size:], 1.0, -1.0)
+    signs = np.ones(size)
+    signs[found.flips] = -1.0
+    return signs
 
 
 def require_semidefinite(graph: Graph, diagonal: np.ndarray) -> None:
@@ -82,8 +104,8 @@ def finite_top(
     unlimited = np.isinf(upper)
     if not unlimited.any():
         return upper
-    pull = graph.matrix() @ np.where(unlimited, 0, np.maximum(upper, 0)) - linear
-    excess = (diagonal - graph.matrix() @ unlimited)[unlimited]
+    pull = graph.pulls(np.where(unlimited, 0, np.maximum(upper, 0))) - linear
+    excess = (diagonal - graph.pulls(unlimited))[unlimited]
     if (excess > 1e-3 * diagonal[unlimited]).all():  # the diagonal dominates, so a constant will do
         return np.where(unlimited, max((pull[unlimited] / excess).max(), least[unlimited].max()), upper)
     order, top = elimination_order(graph), upper.copy()
@@ -104,7 +126,7 @@ def _unpushed_point(
     part = np.zeros(len(free), np.int64)
     part[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     singular = free & np.isin(part, part[grounded])
-    rising = grounded + solved(factor, np.where(singular, graph.matrix() @ grounded, diagonal))
+    rising = grounded + solved(factor, np.where(singular, graph.pulls(grounded), diagonal))
     gains, noise = (
         np.bincount(part, rising * pull),
         np.bincount(part, rising * np.abs(pull)) * _pivot_noise(np.ones(len(free)))[0],

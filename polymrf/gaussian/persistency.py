@@ -3,7 +3,8 @@
 import numpy as np
 
 from polymrf.budget import Budget
-from polymrf.gaussian.problem import ROUNDING, Problem, diagonal, gradient, spring, state_costs, tension
+from polymrf.gaussian.graph import tension
+from polymrf.gaussian.problem import ROUNDING, Problem, diagonal, gradient, spring, state_costs
 from polymrf.kernels import kernel
 
 PATIENCE = 40  # sweeps without a change of state before direct solves take over

@@ -10,18 +10,8 @@ import numpy as np
 
 from polymrf.budget import Budget
 from polymrf.gaussian.factor import Factor, follow, pin, release, release_all, solve_in_place, stiffen
-from polymrf.gaussian.problem import (
-    ABOVE,
-    BELOW,
-    EITHER,
-    HELD,
-    Problem,
-    force_noise,
-    gradient,
-    spring,
-    springs,
-    tension,
-)
+from polymrf.gaussian.graph import tension
+from polymrf.gaussian.problem import ABOVE, BELOW, EITHER, HELD, Problem, force_noise, gradient, spring, springs
 from polymrf.kernels import kernel
 
 WORK_BETWEEN_CLOCK_CHECKS = 20_000_000  # entries of the factor
@@ -160,7 +150,7 @@ def _settle(problem: Problem, walk: Walk, factor: Factor, most_pivots: int) -> b
     for _ in range(most_pivots):
         for node in range(walk.x.size):
             walk.direction[node] = max(_force(problem, walk, node), 0.0) if factor.free[node] else 0.0
-        solve_in_place(factor, walk.direction)
+        solve_in_place(factor, walk.direction, np.int64(0))
         blocker = _advance(problem, walk, factor, 1.0)[1]
         _cross_ties(problem, walk, factor, blocker)
         if blocker < 0:

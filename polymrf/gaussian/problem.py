@@ -8,52 +8,13 @@ spring. The energy is submodular in values and states together, which every solv
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from polymrf.gaussian.graph import Graph, subgraph, tension
 from polymrf.kernels import kernel
 
 BELOW, HELD, ABOVE = 0, 1, 2
 EITHER = 3  # released on both sides and paying twice: met on the way, never optimal
 ROUNDING = 64 * float(np.finfo(float).eps)  # relative error allowed for in a computed energy or force
-
-
-class Graph(NamedTuple):
-    """Symmetric adjacency lists with positive weights."""
-
-    starts: np.ndarray
-    neighbours: np.ndarray
-    weights: np.ndarray
-
-    @classmethod
-    def from_edges(cls, size: int, first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> "Graph":
-        """Sum parallel edges, and drop loops and zero weights."""
-        kept = (weights > 0) & (first != second)
-        first, second, weights = first[kept], second[kept], weights[kept]
-        keys, slot = np.unique(np.concatenate([first * size + second, second * size + first]), return_inverse=True)
-        summed = np.bincount(slot, np.concatenate([weights, weights]), len(keys)).astype(float)
-        return cls(np.searchsorted(keys, np.arange(size + 1) * size), keys % max(size, 1), summed)
-
-    def matrix(self) -> csr_array:
-        size = len(self.starts) - 1
-        return csr_array((self.weights, self.neighbours, self.starts), shape=(size, size))
-
-    def owners(self) -> np.ndarray:
-        """The variable in whose list each entry lies."""
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
-
-    def degrees(self) -> np.ndarray:
-        """The total weight at each variable."""
-        return _degrees(self)
-
-    def energy(self, x: np.ndarray) -> float:
-        """``sum weight (xi - xj)^2 / 2`` over the edges."""
-        return float((self.weights * (x[self.owners()] - x[self.neighbours]) ** 2).sum() / 4)
-
-    def is_dense(self) -> bool:
-        return 8 * len(self.neighbours) > (len(self.starts) - 1) ** 2
-
-    def reordered(self, order: np.ndarray) -> "Graph":
-        return Graph(*_subgraph(self, order, np.zeros(len(order)), np.full(len(order), -1))[:3])
 
 
 class Problem(NamedTuple):
@@ -120,7 +81,7 @@ class Problem(NamedTuple):
         `scratch` is an array of -1 for each variable, which saves allocating one for each small part.
         """
         position = np.full(self.size, -1) if scratch is None else scratch
-        starts, neighbours, weights, tied, pull = _subgraph(self.graph, nodes, x, position)
+        starts, neighbours, weights, tied, pull = subgraph(self.graph, nodes, x, position)
         part = self.take(nodes, Graph(starts, neighbours, weights))
         return part._replace(curvature=part.curvature + tied, linear=part.linear - pull)
 
@@ -167,50 +128,6 @@ def indicator_problem(
     problem = Problem(graph, curvature, linear, zeros, zeros, floor, ceiling, cost, *box)
     problem.confine()
     return problem
-
-
-@kernel
-def _degrees(graph: Graph) -> np.ndarray:
-    totals = np.zeros(graph.starts.size - 1)
-    for node in range(totals.size):
-        total = 0.0
-        for weight in graph.weights[graph.starts[node] : graph.starts[node + 1]]:
-            total += weight
-        totals[node] = total
-    return totals
-
-
-@kernel
-def _subgraph(graph: Graph, nodes: np.ndarray, x: np.ndarray, position: np.ndarray) -> tuple:
-    room = 0
-    for new, node in enumerate(nodes):
-        position[node] = new
-        room += graph.starts[node + 1] - graph.starts[node]
-    starts, neighbours, weights = np.zeros(nodes.size + 1, np.int64), np.zeros(room, np.int64), np.zeros(room)
-    tied, pull = np.zeros(nodes.size), np.zeros(nodes.size)
-    count = 0
-    for new, node in enumerate(nodes):
-        for entry in range(graph.starts[node], graph.starts[node + 1]):
-            other, weight = graph.neighbours[entry], graph.weights[entry]
-            if position[other] >= 0:
-                neighbours[count], weights[count] = position[other], weight
-                count += 1
-            else:
-                tied[new] += weight
-                pull[new] += weight * x[other]
-        starts[new + 1] = count
-    for node in nodes:
-        position[node] = -1
-    return starts, neighbours[:count], weights[:count], tied, pull
-
-
-@kernel(allocates=False, inline=True)
-def tension(graph: Graph, x: np.ndarray, node: int) -> float:
-    """Derivative of the edge terms with respect to one variable."""
-    total = 0.0
-    for entry in range(np.uint64(graph.starts[node]), np.uint64(graph.starts[node + 1])):
-        total += graph.weights[entry] * (x[node] - x[np.uint64(graph.neighbours[entry])])
-    return total
 
 
 @kernel(allocates=False, inline=True)
@@ -264,34 +181,3 @@ def energy_change(problem: Problem, start: np.ndarray, end: np.ndarray) -> float
     """Energy at `end` less that at `start`, computed without forming either."""
     smooth = gradient(problem, (start + end) / 2) @ (end - start)
     return float(smooth + (state_costs(problem, end) - state_costs(problem, start)).sum())
-
-
-@kernel
-def components(graph: Graph, included: np.ndarray) -> tuple:
-    """Search the subgraph on `included` breadth first.
-
-    Returns the variables in visiting order, where each component starts in that order, and each
-    component's number of independent cycles.
-    """
-    size = included.size
-    order, starts, cycles = np.zeros(size, np.int64), np.zeros(size + 1, np.int64), np.zeros(size, np.int64)
-    seen = np.zeros(size, np.int64)
-    count = done = found = 0
-    for root in range(size):
-        if seen[root] or not included[root]:
-            continue
-        order[found], seen[root] = root, 1
-        found += 1
-        ends = 0
-        while done < found:
-            node = order[done]
-            done += 1
-            for other in graph.neighbours[graph.starts[node] : graph.starts[node + 1]]:
-                ends += included[other]
-                if included[other] and not seen[other]:
-                    order[found], seen[other] = other, 1
-                    found += 1
-        cycles[count] = ends // 2 - (found - starts[count]) + 1
-        count += 1
-        starts[count] = found
-    return order[:found], starts[: count + 1], cycles[:count]

@@ -11,10 +11,12 @@ from polymrf.arrays import finite_array, first_entry, real_array
 from polymrf.budget import Budget
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.gaussian.engine import solve
-from polymrf.gaussian.factor import elimination_order, empty_factor
+from polymrf.gaussian.factor import empty_factor
+from polymrf.gaussian.graph import Graph
 from polymrf.gaussian.matrices import balancing_signs, finite_top, require_semidefinite, split_matrix
+from polymrf.gaussian.pattern import elimination_order
 from polymrf.gaussian.pivoting import lowest_cursor
-from polymrf.gaussian.problem import ROUNDING, Graph, Problem, empty_ranges, indicator_problem
+from polymrf.gaussian.problem import ROUNDING, Problem, empty_ranges, indicator_problem
 from polymrf.gaussian.signals import each
 from polymrf.gaussian.solution import TOLERANCE, Solution, verdict
 

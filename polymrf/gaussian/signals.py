@@ -10,19 +10,10 @@ from polymrf.arrays import broadcast, finite_array, first_entry, integer_array, 
 from polymrf.budget import Budget
 from polymrf.errors import InputError
 from polymrf.gaussian.engine import solve
+from polymrf.gaussian.graph import Graph, components
 from polymrf.gaussian.levels import flat_point, savings
 from polymrf.gaussian.persistency import local_minimum
-from polymrf.gaussian.problem import (
-    ABOVE,
-    BELOW,
-    HELD,
-    ROUNDING,
-    Graph,
-    Problem,
-    components,
-    empty_ranges,
-    indicator_problem,
-)
+from polymrf.gaussian.problem import ABOVE, BELOW, HELD, ROUNDING, Problem, empty_ranges, indicator_problem
 from polymrf.gaussian.solution import TOLERANCE, Solution, verdict
 from polymrf.model import grid_edges
 

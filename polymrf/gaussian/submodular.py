@@ -9,9 +9,9 @@ import numpy as np
 from polymrf.arrays import integer_array
 from polymrf.budget import Budget
 from polymrf.errors import InputError
-from polymrf.gaussian.factor import dot, subtract
 from polymrf.gaussian.problem import ROUNDING
 from polymrf.gaussian.solution import TOLERANCE, verdict
+from polymrf.gaussian.vectors import dot, subtract
 from polymrf.kernels import kernel
 
 MEMORY = 0.7  # weight of the past in the mean that orders the elements

@@ -8,7 +8,8 @@ import numpy as np
 
 from polymrf.arrays import require_memory
 from polymrf.budget import Budget
-from polymrf.gaussian.problem import ABOVE, BELOW, HELD, ROUNDING, Graph, Problem, components, state_costs
+from polymrf.gaussian.graph import Graph, components
+from polymrf.gaussian.problem import ABOVE, BELOW, HELD, ROUNDING, Problem, state_costs
 from polymrf.kernels import kernel
 
 LEFT, RIGHT, CENTRE, VALUE, SLOPE, CURVATURE = range(6)

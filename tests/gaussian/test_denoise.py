@@ -1,12 +1,12 @@
 import _thread
 import itertools
-import time
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
 import pytest
 
-from polymrf import gaussian
+from polymrf import budget, gaussian
 from polymrf.errors import InputError
 from polymrf.gaussian import blocks, engine
 from polymrf.model import grid_edges
@@ -78,7 +78,7 @@ def test_bound_is_valid_wherever_time_runs_out(kind, monkeypatch):
     best, statuses = solver(a, penalty=0.2, smooth=10).objective, set()
     monkeypatch.setattr(engine, "SMALL", 20)
     for limit in [*range(0, 60, 2), 100, 200, 10**6]:
-        monkeypatch.setattr(time, "monotonic", itertools.count().__next__)
+        monkeypatch.setattr(budget, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
         result = solver(a, penalty=0.2, smooth=10, time_limit=limit)
         assert result.bound <= best <= result.objective + 1e-9
         assert result.status == "unproved" or result.objective == pytest.approx(best)
