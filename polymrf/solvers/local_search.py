@@ -5,15 +5,25 @@ import numpy as np
 from polymrf.kernels import kernel
 from polymrf.model import FactorGraph
 from polymrf.model.terms import Factors, Pairs, Tables, term_cost
-from polymrf.relaxations.program import padded_rows
 
 _MOST_PASSES = 50
 
 
 def rounded(graph: FactorGraph, marginals: np.ndarray) -> np.ndarray:
     """Give each variable its likeliest label under the flat pseudomarginals, then improve the labelling."""
-    likeliest = padded_rows(marginals, graph.n_labels).argmax(axis=1) if graph.n_variables else np.zeros(0, np.int64)
-    return improved(graph, likeliest)
+    return improved(graph, cheapest_labels(-marginals[: len(graph.unary)], graph.label_start))
+
+
+def cheapest_labels(costs: np.ndarray, label_start: np.ndarray) -> np.ndarray:
+    """Return each variable's first label of least cost, where the variables' own costs lead `costs`.
+
+    >>> cheapest_labels(np.array([3, 1, 1, 0, 2, -9]), np.array([0, 3, 5]))
+    array([1, 0])
+    """
+    own, first = costs[: label_start[-1]], label_start[:-1]
+    # Written with > so that a NaN from a failed LP still leaves a valid label.
+    cheapest = np.flatnonzero(~(own > np.repeat(np.minimum.reduceat(own, first), label_start[1:] - first)))
+    return cheapest[cheapest.searchsorted(first)] - first
 
 
 def improved(graph: FactorGraph, labels: np.ndarray) -> np.ndarray:

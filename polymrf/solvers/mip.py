@@ -9,10 +9,11 @@ from polymrf.model import FactorGraph
 from polymrf.polyhedra import LinearProgram
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.local import local_program
-from polymrf.relaxations.program import padded_rows
+from polymrf.solvers.constraints import only_forbids, penalty_level
 from polymrf.solvers.cutting import affords
-from polymrf.solvers.depth_first.whole import excess_entries
+from polymrf.solvers.local_search import cheapest_labels
 from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.whole import excess_entries
 
 # HiGHS prunes with absolute tolerances near 1e-6, so the best excess is scaled to this size and the
 # bound is lowered by as much as those tolerances can hide.
@@ -20,8 +21,6 @@ _SCALED_EXCESS = 2.0**17
 _HIDDEN = 1e-5
 # HiGHS looks at the clock too seldom while it presolves and sets up the root.
 _SECONDS_TO_WRITE, _SECONDS_TO_START = 3e-7, 2e-5  # for each nonzero
-_DWARFS = 16
-_FEW_FORBIDDEN = 0.25  # of a higher-order table
 
 
 def search_mip(graph: FactorGraph, tracker: Tracker) -> None:
@@ -33,7 +32,7 @@ def search_mip(graph: FactorGraph, tracker: Tracker) -> None:
     if tracker.finished or not affords(tracker, nonzeros, _SECONDS_TO_WRITE):
         return
     excess = excess_entries(graph)
-    penalty = _penalty(excess)
+    penalty = penalty_level(excess)
     while not tracker.should_stop():
         known, hopeful = tracker.excess, tracker.excess_bound < penalty < tracker.excess
         forbidden = excess >= penalty if hopeful else (excess > known) | (excess == np.inf)
@@ -45,8 +44,8 @@ def search_mip(graph: FactorGraph, tracker: Tracker) -> None:
         program.c = program.c / unit
         start = None if tracker.labels is None or hopeful else _indicators(graph, tracker.labels)
         found = Session(program).solve(tracker, start)
-        if found.x is not None and graph.n_variables:
-            tracker.offer_labels(padded_rows(found.x, graph.n_labels).argmax(axis=1))
+        if found.x is not None:
+            tracker.offer_labels(cheapest_labels(-found.x, graph.label_start))
         if found.bound < np.inf or tracker.labels is None or hopeful:
             bound = min((found.bound - _HIDDEN) * unit, tracker.excess, penalty if hopeful else np.inf)
             tracker.offer_bound(bound, "mip", source="search")
@@ -57,34 +56,13 @@ def search_mip(graph: FactorGraph, tracker: Tracker) -> None:
             break
 
 
-def mostly_forbids(graph: FactorGraph, cutoff: float) -> bool:
-    """Whether most terms are constraints, given that no labelling of interest has an excess above `cutoff`."""
-    excess = excess_entries(graph)
-    forbidden = (excess > cutoff) | (excess >= _penalty(excess))
-    return bool(2 * _only_forbids(graph, excess, forbidden).sum() > graph.n_pairs + graph.n_factors)
-
-
-def _penalty(excess: np.ndarray) -> float:
-    """Return the highest finite cost that dwarfs all lower ones, or inf."""
-    levels = np.unique(excess[(excess > 0) & (excess < np.inf)])
-    jumps = np.flatnonzero(levels[1:] / _DWARFS >= levels[:-1]) + 1
-    return float(levels[jumps[-1]]) if len(jumps) and levels[jumps[-1]] * _DWARFS >= levels[-1] else np.inf
-
-
-def _only_forbids(graph: FactorGraph, excess: np.ndarray, forbidden: np.ndarray) -> np.ndarray:
-    """Mark the terms that are better written as rows on their variables' labels."""
-    start, arity = graph.entry_start, np.diff(graph.scopes[1])
-    few = np.add.reduceat(forbidden, start[:-1], dtype=np.int64) <= _FEW_FORBIDDEN * np.diff(start)
-    return ~np.logical_or.reduceat(~forbidden & (excess > 0), start[:-1]) & (arity > 1) & ((arity == 2) | few)
-
-
 def _program(graph: FactorGraph, excess: np.ndarray, forbidden: np.ndarray) -> LinearProgram:
     """Write the excess out, without the forbidden entries.
 
     A term that only forbids gets no columns, but rows on its variables' labels, which HiGHS merges into cliques.
     """
     (variables, scope_start), start, n, m = graph.scopes, graph.entry_start, graph.n_variables, graph.n_pairs
-    sizes, arity, hard = np.diff(start), np.diff(scope_start), _only_forbids(graph, excess, forbidden)
+    sizes, arity, hard = np.diff(start), np.diff(scope_start), only_forbids(graph, excess, forbidden)
     soft = replace(graph, pairs=graph.pairs.subset(~hard[n : n + m]), factors=graph.factors.subset(~hard[n + m :]))
     program, written = local_program(soft, integer=True), np.repeat(~hard, sizes)
     program.upper[forbidden[written]] = 0.0

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import polymrf as pm
-from polymrf.solvers import pipeline
 from polymrf.solvers.mip import search_mip
+from polymrf.solvers.pipeline import run_pipeline, stages
 from polymrf.solvers.pipeline.elimination import eliminate_all
 from polymrf.solvers.pipeline.search import search, search_with_cycles
 from polymrf.solvers.pipeline.shrinking import balance, confine
@@ -45,17 +45,17 @@ def confined(graph, tracker):
 
 STAGES = {
     "elimination": eliminate_all,
-    "labels": reduced_by(pipeline.drop_labels, share=0.0),
-    "variables": reduced_by(pipeline.drop_variables, share=0.0),
-    "components": reduced_by(pipeline.split),
-    "reduced costs": reduced_by(pipeline.shrink, share=0.0),
-    "reduced costs of messages": after_messages(reduced_by(pipeline.shrink, share=0.0)),
+    "labels": reduced_by(stages.drop_labels, share=0.0),
+    "variables": reduced_by(stages.drop_variables, share=0.0),
+    "components": reduced_by(stages.split),
+    "reduced costs": reduced_by(stages.shrink, share=0.0),
+    "reduced costs of messages": after_messages(reduced_by(stages.shrink, share=0.0)),
     "confinement": confined,
     "confinement of messages": after_messages(confined),
     "mip": search_mip,
     "cycles": search_with_cycles,
     "search": search,
-    "certify": partial(pipeline.run_pipeline, certify=True),
+    "certify": partial(run_pipeline, certify=True),
 }
 # Costs 24 orders of magnitude apart are beyond these stages alone, which may then leave a gap.
 INEXACT = {"confinement", "confinement of messages", "cycles", "mip"}
@@ -113,14 +113,14 @@ def sparse_model(seed, n=40):
 
 def check_nested(seed):
     model = sparse_model(seed)
-    exact, result = run_stage(eliminate_all, model), run_stage(pipeline.prove, model, threads=1 + seed % 2)
+    exact, result = run_stage(eliminate_all, model), run_stage(stages.prove, model, threads=1 + seed % 2)
     assert result.status == exact.status != "unproved", seed
     assert result.energy == pytest.approx(exact.energy, abs=1e-6), seed
     assert (result.history.bound <= exact.energy).all(), seed
 
 
 def test_nested_reductions_agree_with_dynamic_programming(monkeypatch):
-    monkeypatch.setattr(pipeline, "_QUICK_WORK", 0)
+    monkeypatch.setattr(stages, "_QUICK_WORK", 0)
     for seed in range(24):
         check_nested(seed)
 

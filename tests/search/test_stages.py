@@ -12,13 +12,13 @@ from polymrf.solvers.depth_first import enumeration_work, search_depth_first
 from polymrf.solvers.depth_first.best_first import Frontier
 from polymrf.solvers.depth_first.diving import ROOT, Diver
 from polymrf.solvers.depth_first.dolls import Dolls
-from polymrf.solvers.depth_first.share import Share
-from polymrf.solvers.depth_first.whole import whole_costs
 from polymrf.solvers.moves import improve_labelling
 from polymrf.solvers.moves.fusion import crossed, fused
 from polymrf.solvers.moves.landscape import landscape_of
 from polymrf.solvers.moves.subtrees import improve_forest
+from polymrf.solvers.share import Share
 from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.whole import whole_costs
 from tests.random_models import triangle
 from tests.test_conformance import PARITY, case_and_optimum, check_result, frustrated, model_of
 

@@ -10,8 +10,12 @@ from polymrf.solvers.clusters.candidates import candidate_groups
 from polymrf.solvers.clusters.passing import BACKWARD, EVEN, FORWARD, greedy_labels, plan_of, sweep
 from polymrf.solvers.clusters.regions import Regions, Scope
 from polymrf.solvers.clusters.tightened import Tightened
-from polymrf.solvers.depth_first.share import Share, settled_at_once
-from polymrf.solvers.depth_first.whole import (
+from polymrf.solvers.local_search import cheapest_labels, improved
+from polymrf.solvers.moves.fusion import crossed
+from polymrf.solvers.moves.landscape import landscape_of
+from polymrf.solvers.share import Share, settled_at_once
+from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.whole import (
     MOST_ENTRIES,
     cutoff_of,
     fits_in_tables,
@@ -19,10 +23,6 @@ from polymrf.solvers.depth_first.whole import (
     too_coarse,
     whole_costs,
 )
-from polymrf.solvers.local_search import improved
-from polymrf.solvers.moves.fusion import crossed
-from polymrf.solvers.moves.landscape import landscape_of
-from polymrf.solvers.tracker import Tracker
 
 __all__ = ["Tightened", "tighten_dual"]
 
@@ -136,11 +136,11 @@ class _Ascent:
         costs, n = self.regions.costs, self.graph.n_variables
         # Chance decides among nearly tied labels, so that each round looks for different cycles.
         unary = (costs.cost[: costs.label_start[-1]] + 1.0) * self.rng.exponential(size=costs.label_start[-1])
-        labels = np.lexsort([unary, np.repeat(np.arange(n), costs.n_labels)])[costs.label_start[:-1]]
+        labels = cheapest_labels(unary, costs.label_start)
         least_gain, most = (self.cutoff - self.bound) // (2**12 * n), max(_FEWEST_GROUPS, n // 8)
         room = min(max(_FEWEST_ENTRIES, len(costs.cost) // 3), MOST_ENTRIES - len(costs.cost))
         chosen: list[Scope] = []
-        for group in candidate_groups(costs, labels - costs.label_start[:-1], least_gain, most, self.share):
+        for group in candidate_groups(costs, labels, least_gain, most, self.share):
             size = sum(int(costs.n_labels[list(scope)].prod()) for scope in group if scope not in self.regions.number)
             if size <= room or (not chosen and size <= min(8 * room, MOST_ENTRIES - len(costs.cost))):
                 chosen, room = chosen + group, room - size

@@ -8,8 +8,8 @@ import numpy as np
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.solvers.clusters.regions import Scope
-from polymrf.solvers.depth_first.share import Share
-from polymrf.solvers.depth_first.whole import WholeCosts
+from polymrf.solvers.share import Share
+from polymrf.solvers.whole import WholeCosts
 
 _SLICE, _MOST_SLICES = 10_000_000, 10
 

@@ -11,7 +11,7 @@ import numpy as np
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
-from polymrf.solvers.depth_first.whole import WholeCosts
+from polymrf.solvers.whole import WholeCosts
 
 FORWARD, BACKWARD, EVEN = range(3)  # the last leaves each region a share of every belief, for judging clusters
 _PARENT, _WIDTH, _ROWS, _STEP = range(4)

@@ -9,7 +9,7 @@ import numpy as np
 
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
-from polymrf.solvers.depth_first.whole import WholeCosts, table_starts
+from polymrf.solvers.whole import WholeCosts, table_starts
 
 Scope = tuple[int, ...]
 _LARGEST_EXPOSED = 5

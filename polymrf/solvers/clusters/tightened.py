@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polymrf.solvers.depth_first.whole import WholeCosts
+from polymrf.solvers.whole import WholeCosts
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,9 @@ from polymrf.model import FactorGraph
 from polymrf.solvers.depth_first.best_first import Frontier
 from polymrf.solvers.depth_first.cover import Enumeration, enumeration_work, small_cover
 from polymrf.solvers.depth_first.dolls import Dolls
-from polymrf.solvers.depth_first.share import Share, settled_at_once
-from polymrf.solvers.depth_first.whole import (
+from polymrf.solvers.share import Share, settled_at_once
+from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.whole import (
     WholeCosts,
     ceiling_of,
     cutoff_of,
@@ -21,7 +22,6 @@ from polymrf.solvers.depth_first.whole import (
     too_coarse,
     whole_costs,
 )
-from polymrf.solvers.tracker import Tracker
 
 __all__ = ["enumeration_work", "search_depth_first"]
 

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 from polymrf.solvers.depth_first.diving import ROOT, Diver
-from polymrf.solvers.depth_first.whole import WholeCosts
+from polymrf.solvers.whole import WholeCosts
 
 _SHORTEST_DIVE, _LONGEST_DIVE = 20_000, 1_000_000
 _MOST_STORED = 30_000_000  # decisions; beyond this the newest nodes go first, which keeps the pool from growing

@@ -12,7 +12,7 @@ import numpy as np
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.model import FactorGraph
-from polymrf.solvers.depth_first.whole import WholeCosts
+from polymrf.solvers.whole import WholeCosts
 
 _LARGEST_COVER = 40
 _STEP_OVERHEAD = 40

@@ -27,7 +27,7 @@ from polymrf.solvers.depth_first.propagation import (
     restore,
     restrict,
 )
-from polymrf.solvers.depth_first.whole import WholeCosts
+from polymrf.solvers.whole import WholeCosts
 
 # A decision is a row of variable, label, and 1 to keep the label alone or 0 to remove it. On the stack it is
 # followed by the bound and the trail's height from before it was taken.

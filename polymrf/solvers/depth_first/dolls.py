@@ -9,7 +9,7 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
-from polymrf.solvers.depth_first.whole import WholeCosts
+from polymrf.solvers.whole import WholeCosts
 
 # Columns by variable. The first three are the cost so far, the sum of `_LOW` ahead, and the labels tried.
 _PAID, _AHEAD, _TRIED, _LABEL, _BEST, _OPTIMUM, _LOW, _EXTRA, _REACH = range(9)

@@ -12,7 +12,7 @@ import numpy as np
 
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
-from polymrf.solvers.depth_first.whole import WholeCosts
+from polymrf.solvers.whole import WholeCosts
 
 DEAD = 2**60
 # Columns of the slot table. CLOSED and SHIFT are cells; TABLE is where the term's entries start.

@@ -3,14 +3,14 @@
 import numpy as np
 
 from polymrf.model import FactorGraph
-from polymrf.relaxations.program import padded_rows
-from polymrf.solvers.depth_first.share import Share, settled_at_once
+from polymrf.solvers.local_search import cheapest_labels
 from polymrf.solvers.moves.annealing import annealed
 from polymrf.solvers.moves.fusion import crossed, fused
 from polymrf.solvers.moves.landscape import landscape_of
 from polymrf.solvers.moves.neighbourhoods import Neighbourhoods
 from polymrf.solvers.moves.starts import fresh_start
 from polymrf.solvers.moves.subtrees import improve_forest
+from polymrf.solvers.share import Share, settled_at_once
 from polymrf.solvers.tracker import Tracker
 
 _FEWEST_SWEEPS, _LONGEST_RUN = 16, 256  # the latter in multiples of the former
@@ -56,8 +56,7 @@ class _Search:
     def __init__(self, graph: FactorGraph, tracker: Tracker, share: Share, rng: np.random.Generator) -> None:
         self.graph, self.tracker, self.share, self.rng = graph, tracker, share, rng
         self.land = landscape_of(graph, tracker.excess)
-        cheapest = padded_rows(2 - self.land.unary / self.land.penalty, graph.n_labels).argmax(axis=1)
-        self.labels: np.ndarray = cheapest if tracker.labels is None else tracker.labels
+        self.labels = cheapest_labels(graph.unary, graph.label_start) if tracker.labels is None else tracker.labels
         n_entries, is_sparse = graph.entry_start[-1], len(self.land.scope) <= _SPARSE_DEGREE * graph.n_variables
         self.is_sparse, self.restart_share = is_sparse, 0.05 if is_sparse else 2.0
         self.grows_forests = is_sparse and n_entries <= _MOST_FOREST_ENTRIES

@@ -4,8 +4,8 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.pairwise import TABLE, pair_cost
-from polymrf.solvers.depth_first.share import Share
 from polymrf.solvers.moves.landscape import Landscape
+from polymrf.solvers.share import Share
 
 _SLICE = 4_000_000
 _COOLING, _QUENCH_SWEEPS = 8.0, 4

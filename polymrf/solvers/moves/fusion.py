@@ -4,8 +4,8 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.maxflow import push_flow
-from polymrf.solvers.depth_first.share import Share
 from polymrf.solvers.moves.landscape import Landscape, cost_of
+from polymrf.solvers.share import Share
 
 _FLOW_STEPS, _STEPS_AN_EDGE = 10**7, 40
 

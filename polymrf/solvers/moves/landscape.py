@@ -8,7 +8,7 @@ from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.model import FactorGraph
 from polymrf.model.terms import Factors, Pairs, Tables, term_cost
-from polymrf.solvers.depth_first.whole import scope_strides
+from polymrf.solvers.whole import scope_strides
 
 
 class Landscape(NamedTuple):

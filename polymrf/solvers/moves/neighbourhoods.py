@@ -1,13 +1,11 @@
 """Freeing a few nearby variables and searching them exactly, which gets past constraints that block single moves."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order
 
 from polymrf.model import FactorGraph
 from polymrf.solvers.depth_first.diving import ROOT, Diver
-from polymrf.solvers.depth_first.whole import cutoff_of, whole_costs
 from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.whole import cutoff_of, whole_costs
 
 _FEWEST, _GROWTH = 4.0, 1.1
 _DIVE_WORK, _RESTART_WORK = 60_000, 500_000
@@ -17,6 +15,8 @@ class Neighbourhoods:
     """Their size adapts, so that about half of the searches finish."""
 
     def __init__(self, graph: FactorGraph, tracker: Tracker, rng: np.random.Generator) -> None:
+        from scipy import sparse
+
         self._graph, self._tracker, self._rng, self._size = graph, tracker, rng, 4 * _FEWEST
         costs = self._costs = whole_costs(graph, tracker)
         self._diver = Diver(costs)
@@ -52,6 +52,8 @@ class Neighbourhoods:
 
     def _held(self, labels: np.ndarray) -> np.ndarray:
         """Return decisions that fix all but some variables near a random one."""
+        from scipy.sparse.csgraph import breadth_first_order
+
         n, rng = len(labels), self._rng
         near = breadth_first_order(self._links, rng.integers(n), return_predecessors=False)
         near = near[near < n]

@@ -3,8 +3,6 @@
 import math
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from polymrf.model import FactorGraph, Model
 from polymrf.solvers.pipeline.flat import flatten
@@ -15,10 +13,12 @@ _MOST_PARTS = 16  # further components share a part, which may be split again
 
 def parts_of(graph: FactorGraph) -> np.ndarray:
     """Number each variable's part, with the smaller components in the earlier parts."""
+    from scipy.sparse import coo_array, csgraph
+
     n, (variables, start) = graph.n_variables, graph.scopes
     leaders = np.repeat(variables[start[:-1]], np.diff(start))
-    count, component = connected_components(
-        sparse.coo_array((np.ones(len(leaders), bool), (leaders, variables)), (n, n)), directed=False
+    count, component = csgraph.connected_components(
+        coo_array((np.ones(len(leaders), bool), (leaders, variables)), (n, n)), directed=False
     )
     rank = np.argsort(np.argsort(np.bincount(component), kind="stable"))
     return (rank * min(count, _MOST_PARTS) // count)[component]

@@ -4,6 +4,7 @@ import numpy as np
 
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
+from polymrf.kernels.buckets import bucket_order
 from polymrf.kernels.sums import accurate_sum
 from polymrf.model import FactorGraph
 from polymrf.solvers.pipeline.flat import Flat, flatten
@@ -14,7 +15,9 @@ from polymrf.solvers.tracker import Tracker
 _MOST_NEIGHBOURS = 26
 _LARGEST_STEP, _MOST_STORED = 2**26, 8e7  # entries; a stored one takes 12 bytes
 _WORK_BETWEEN_POLLS = 10**7
+_BLOCK_OFFSETS = 2**12  # so that a block stays in the nearest cache
 # For a partial elimination: pairwise models stay pairwise, and others get no large tables.
+# Each is the most neighbours, the largest step and the most work.
 _PAIRWISE_LIMITS, _HIGHER_ORDER_LIMITS = (2, 2**16, 1e8), (6, 2**7, 1e8)
 
 
@@ -24,8 +27,9 @@ def eliminate_all(graph: FactorGraph, tracker: Tracker, most_work: float = 2e9) 
     if len(order.variable) < graph.n_variables or order.table_start[-1] > _MOST_STORED:
         return
     if (done := _eliminated(flatten(graph), order, tracker)) is not None:
-        flat, choices, left = done
-        tracker.offer_labels(_decoded(graph, order, choices, np.zeros(graph.n_variables, np.int64)))
+        (flat, choices, left), labels = done, np.empty(graph.n_variables, np.int64)
+        _decode(graph.n_labels, order, choices, labels)
+        tracker.offer_labels(labels)
         least = accurate_sum(flat.costs[flat.entry_start[left]])
         tracker.offer_bound(lowered(least, len(flat.scope_start), graph.integral), "elimination", source="search")
         tracker.record()
@@ -43,7 +47,8 @@ def without_small_degrees(graph: FactorGraph, budget: Budget, fewest: float = 1)
     def decode(labels: np.ndarray) -> np.ndarray:
         whole = np.zeros(graph.n_variables, np.int64)
         whole[kept] = labels
-        return _decoded(graph, order, choices, whole)
+        _decode(graph.n_labels, order, choices, whole)
+        return whole
 
     roundings = len(flat.scope_start) - len(left) + int(np.bincount(flat.variables).max())
     return Reduction(flat.model_of(left, kept), lambda labels: labels[kept], decode, roundings, "elimination")
@@ -51,8 +56,8 @@ def without_small_degrees(graph: FactorGraph, budget: Budget, fewest: float = 1)
 
 def _eliminated(flat: Flat, order: Order, budget: Budget) -> tuple[Flat, np.ndarray, np.ndarray] | None:
     """Return the terms with each step's table after them, each entry's best label, and the terms that are left."""
-    n_steps, n_entries = len(order.variable), len(flat.costs)
-    costs, choices = np.empty(n_entries + order.table_start[-1]), np.empty(order.table_start[-1], np.int32)
+    n_entries, n_new = len(flat.costs), int(order.table_start[-1])
+    costs, choices = np.empty(n_entries + n_new), np.empty(n_new, np.int32)
     costs[:n_entries] = flat.costs
     flat = Flat(
         flat.n_labels,
@@ -61,112 +66,142 @@ def _eliminated(flat: Flat, order: Order, budget: Budget) -> tuple[Flat, np.ndar
         np.concatenate([flat.entry_start, n_entries + order.table_start[1:]]),
         costs,
     )
-    # A term is used up by the first step that takes one of its variables.
-    step_of = np.full(len(flat.n_labels), n_steps)
-    step_of[order.variable] = np.arange(n_steps)
-    used_at = np.minimum.reduceat(np.append(step_of[flat.variables], n_steps), flat.scope_start[:-1])
-    used_at[flat.arity == 0] = n_steps
-    terms = used_at.argsort(kind="stable")
-    first, step = used_at[terms].searchsorted(np.arange(n_steps + 1)), 0
-    space = (_MOST_NEIGHBOURS + 2) * (2 * int((first[1:] - first[:-1]).max(initial=0)) + 2)
-    scratch = np.empty(space, np.int64), np.empty((_MOST_NEIGHBOURS + 2) * flat.n_labels.max(initial=0))
-    while step < n_steps:
-        if step and budget.exhausted():
+    terms, first = bucket_order(_using_steps(flat, order.variable), len(order.variable) + 1)
+    labels, step, filled = np.zeros(len(flat.n_labels), np.int64), 0, 0
+    while filled < n_new:
+        if filled and budget.exhausted():
             return None
-        step = _run_steps(flat, order, terms, first, step, step_of, *scratch, choices)
-    return flat, choices, terms[first[-1] :]
+        step, filled = _run_steps(flat, order, terms, first, step, filled, labels, choices)
+    return flat, choices, terms[first[-2] :]
 
 
-def _decoded(graph: FactorGraph, order: Order, choices: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    _decode(graph.n_labels, order, choices, labels)
-    return labels
+@kernel
+def _using_steps(flat: Flat, eliminated: np.ndarray) -> np.ndarray:
+    """Return the first step that takes one of each term's variables, or else the number of steps."""
+    step_of, using = np.empty(len(flat.n_labels), np.int64), np.empty(len(flat.scope_start) - 1, np.int64)
+    for variable in range(len(step_of)):
+        step_of[variable] = len(eliminated)
+    for step in range(len(eliminated)):
+        step_of[eliminated[step]] = step
+    for term in range(len(using)):
+        using[term] = len(eliminated)
+        for slot in range(flat.scope_start[term], flat.scope_start[term + 1]):
+            using[term] = min(using[term], step_of[flat.variables[slot]])
+    return using
 
 
-@kernel(allocates=False)
+@kernel
 def _run_steps(
     flat: Flat,
     order: Order,
     terms: np.ndarray,
     first: np.ndarray,
     step: int,
-    axis_of: np.ndarray,
-    space: np.ndarray,
-    sums: np.ndarray,
+    filled: int,
+    labels: np.ndarray,
     choices: np.ndarray,
-) -> int:
-    """Run steps until it is time to look at the clock, and return the next one.
+) -> tuple[int, int]:
+    """Fill the steps' tables until it is time to look at the clock. Return the step and the entry to go on from.
 
-    The bag's labels count up like an odometer. Row r of `sums` holds, for each label of the variable that goes,
-    the terms that depend on only the first r of them, so that most turns add few terms.
+    A table is filled in *blocks*, within which only the last variables of its bag change label. A block has a *cell*
+    for each of its entries and each label of the variable that goes. `labels` is all zero between steps.
     """
-    work, costs, n_labels = 0, flat.costs, flat.n_labels
-    while step < len(order.variable) and work < _WORK_BETWEEN_POLLS:
+    work, n_labels, tables = 0, flat.n_labels, flat.costs[len(flat.costs) - len(choices) :]
+    while filled < len(choices) and work < _WORK_BETWEEN_POLLS:
         variable, bag = order.variable[step], order.bags[order.bag_start[step] : order.bag_start[step + 1]]
-        bucket, depth, width = terms[first[step] : first[step + 1]], len(bag), n_labels[variable]
-        count = len(bucket)
-        # Row 0 of the strides is the variable's own, and row r that of the bag's r-th.
-        strides, offsets = space[: (depth + 1) * count], space[(depth + 1) * count : 2 * (depth + 1) * count]
-        counter = space[2 * (depth + 1) * count :]
-        begin = counter[depth + 1 :]
-        axis_of[variable] = 0
-        for axis in range(depth):
-            axis_of[bag[axis]] = axis + 1
-        _lay_out(flat, bucket, axis_of, depth, strides, offsets, counter, begin)
-        row, out = 0, len(costs) - len(choices)
-        for entry in range(order.table_start[step], order.table_start[step + 1]):
-            for level in range(row, depth + 1):
-                here = level * width
-                for label in range(width):
-                    sums[here + label] = sums[here - width + label] if level else 0.0
-                for place in range(level * count + begin[level], (level + 1) * count if level else 0):
-                    offsets[place] = offsets[place - count] + counter[level] * strides[place]
-                for term in range(begin[level], begin[level + 1]):
-                    offset, stride = offsets[level * count + term], strides[term]
-                    for label in range(width):
-                        sums[here + label] += costs[np.uint64(offset + label * stride)]
-            best, least = 0, np.inf
-            for label in range(width):
-                value = sums[depth * width + label]
-                best, least = label if value < least else best, min(value, least)
-            costs[out + entry], choices[entry], row = least, best, depth
-            while row and counter[row] + 1 == n_labels[bag[row - 1]]:
-                counter[row], row = 0, row - 1
-            counter[row] += 1
-        work, step = work + (order.table_start[step + 1] - order.table_start[step]) * width, step + 1
-    return step
+        bucket, n_outer, size = terms[first[step] : first[step + 1]], len(bag), 1
+        while n_outer and size * n_labels[bag[n_outer - 1]] * n_labels[variable] * len(bucket) <= _BLOCK_OFFSETS:
+            n_outer, size = n_outer - 1, size * n_labels[bag[n_outer - 1]]
+        n_cells = size * n_labels[variable]
+        offsets, changing = np.empty(len(bucket) * n_cells, np.int64), np.empty(len(bucket), np.int64)
+        steady, sums = np.empty(n_cells), np.empty(n_cells)
+        n_changing = _lay_out(flat, bucket, variable, bag, n_outer, steady, changing, offsets)
+        while filled < order.table_start[step + 1] and work < _WORK_BETWEEN_POLLS:
+            block = (filled - order.table_start[step]) // size
+            for axis in range(n_outer - 1, -1, -1):
+                labels[bag[axis]], block = block % n_labels[bag[axis]], block // n_labels[bag[axis]]
+            for cell in range(n_cells):
+                sums[cell] = steady[cell]
+            for row in range(n_changing):
+                _add_term(flat, changing[row], labels, offsets[row * n_cells :], size, sums)
+            _minimise(sums, tables[filled : filled + size], choices[filled:])
+            filled, work = filled + size, work + n_cells * (1 + n_changing)
+        for other in bag:
+            labels[other] = 0
+        step, work = step + (filled == order.table_start[step + 1]), work + len(offsets)
+    return step, filled
 
 
 @kernel(allocates=False)
 def _lay_out(
     flat: Flat,
     bucket: np.ndarray,
-    axis_of: np.ndarray,
-    depth: int,
-    strides: np.ndarray,
+    variable: int,
+    bag: np.ndarray,
+    n_outer: int,
+    steady: np.ndarray,
+    changing: np.ndarray,
     offsets: np.ndarray,
-    counter: np.ndarray,
-    begin: np.ndarray,
-) -> None:
-    """Sort the bucket's terms by their last axis, those of axis r starting at `begin[r]`, and zero the counter."""
-    count, placed = len(bucket), 0
-    for place in range(len(strides)):
-        strides[place] = 0
-    for level in range(depth + 1):
-        counter[level], begin[level] = 0, placed
-        for term in bucket:
-            scope, last, stride = flat.variables[flat.scope_start[term] : flat.scope_start[term + 1]], 0, 1
-            for variable in scope:
-                last = max(last, axis_of[variable])
-            if last == level:
-                for place in range(len(scope) - 1, -1, -1):
-                    strides[axis_of[scope[place]] * count + placed] = stride
-                    stride *= flat.n_labels[scope[place]]
-                offsets[placed], placed = flat.entry_start[term], placed + 1
-    begin[depth + 1] = placed
+) -> int:
+    """Sum into `steady` the terms that are the same in every block, and list and count the others.
+
+    Each of those gets a row of `offsets`: how far each cell's cost lies from that of the block's first cell.
+    """
+    n_changing, last_outer = 0, bag[n_outer - 1] if n_outer else -1
+    for cell in range(len(steady)):
+        steady[cell] = 0.0
+    for term in bucket:
+        row, known = offsets[n_changing * len(steady) :], 1
+        row[0] = 0
+        for axis in range(len(bag) - 1, n_outer - 2, -1):
+            inner, stride = bag[axis] if axis >= n_outer else variable, 0
+            for slot in range(flat.scope_start[term], flat.scope_start[term + 1]):
+                stride = 1 if flat.variables[slot] == inner else stride * flat.n_labels[flat.variables[slot]]
+            for cell in range(known, known * flat.n_labels[inner]):
+                row[cell] = row[cell - known] + stride
+            known *= flat.n_labels[inner]
+        changes = False
+        for slot in range(flat.scope_start[term], flat.scope_start[term + 1]):
+            changes |= flat.variables[slot] != variable and flat.variables[slot] <= last_outer  # bags are sorted
+        if changes:
+            changing[n_changing], n_changing = term, n_changing + 1
+        else:
+            for cell in range(len(steady)):
+                steady[cell] += flat.costs[flat.entry_start[term] + row[cell]]
+    return n_changing
+
+
+@kernel(allocates=False)
+def _add_term(flat: Flat, term: int, labels: np.ndarray, offsets: np.ndarray, size: int, sums: np.ndarray) -> None:
+    """Add a term's costs to the cells of the block that starts at `labels`."""
+    entry = 0
+    for slot in range(flat.scope_start[term], flat.scope_start[term + 1]):
+        entry = entry * flat.n_labels[flat.variables[slot]] + labels[flat.variables[slot]]
+    table = flat.costs[flat.entry_start[term] + entry :]
+    if offsets[size - 1]:
+        for cell in range(len(sums)):
+            sums[cell] += table[np.uint64(offsets[cell])]
+    else:  # within the block, only the variable that goes matters
+        for start in range(0, len(sums), size):
+            cost, run = table[offsets[start]], sums[start:]
+            for cell in range(size):
+                run[cell] += cost
+
+
+@kernel(allocates=False)
+def _minimise(sums: np.ndarray, least: np.ndarray, choices: np.ndarray) -> None:
+    for entry in range(len(least)):
+        least[entry], choices[entry] = sums[entry], 0
+    for label in range(1, len(sums) // len(least)):
+        run = sums[label * len(least) :]
+        for entry in range(len(least)):
+            choices[entry] = label if run[entry] < least[entry] else choices[entry]
+            least[entry] = min(run[entry], least[entry])
 
 
 @kernel(allocates=False)
 def _decode(n_labels: np.ndarray, order: Order, choices: np.ndarray, labels: np.ndarray) -> None:
+    """Fill in the eliminated variables' labels."""
     for step in range(len(order.variable) - 1, -1, -1):
         entry = 0
         for other in order.bags[order.bag_start[step] : order.bag_start[step + 1]]:

@@ -7,7 +7,7 @@ import numpy as np
 from polymrf.arrays import ranges
 from polymrf.kernels.buckets import bucket_order
 from polymrf.model import FactorGraph, Model
-from polymrf.solvers.depth_first.whole import excess_entries, scope_strides
+from polymrf.solvers.whole import excess_entries, scope_strides
 
 
 class Flat(NamedTuple):

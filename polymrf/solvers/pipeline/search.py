@@ -9,10 +9,11 @@ from polymrf.relaxations.cycles import violated_cycles
 from polymrf.solvers.branching import branch_and_cut
 from polymrf.solvers.clusters import tighten_dual
 from polymrf.solvers.conditional_rounding import conditionally_rounded
+from polymrf.solvers.constraints import mostly_forbids
 from polymrf.solvers.cutting import CuttingPlanes, Round, affords
 from polymrf.solvers.depth_first import enumeration_work, search_depth_first
 from polymrf.solvers.formulations import CutForm, TableForm
-from polymrf.solvers.mip import mostly_forbids, search_mip
+from polymrf.solvers.mip import search_mip
 from polymrf.solvers.moves import improve_labelling
 from polymrf.solvers.pipeline.elimination import eliminate_all
 from polymrf.solvers.pipeline.trackers import SearchTracker, Turn

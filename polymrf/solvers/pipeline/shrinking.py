@@ -8,6 +8,7 @@ import numpy as np
 from polymrf.arrays import ranges, starts_of
 from polymrf.kernels import kernel
 from polymrf.model import FactorGraph
+from polymrf.solvers.local_search import cheapest_labels
 from polymrf.solvers.pipeline.flat import Axes, Flat, axes_of, entries_at, flatten, strides_of
 from polymrf.solvers.pipeline.trackers import Reduction, SearchTracker, Stage, solve_reduced
 
@@ -63,11 +64,10 @@ def confine(balanced: Balanced, tracker: SearchTracker, then: Stage, largest_sha
     holds more than `largest_share` of the entries.
     """
     flat, n = balanced.flat, len(balanced.flat.n_labels)
-    own, least = flat.costs[: flat.entry_start[n]], np.minimum.reduceat(flat.costs, flat.entry_start[:-1])
+    least = np.minimum.reduceat(flat.costs, flat.entry_start[:-1])
     if least.max() == np.inf:
         return
-    cheapest = np.flatnonzero(own == np.repeat(least[:n], flat.n_labels))
-    labels = cheapest[cheapest.searchsorted(flat.entry_start[:n])] - flat.entry_start[:n]
+    labels = cheapest_labels(flat.costs, flat.entry_start[: n + 1])
     region, inside = np.zeros(n, bool), np.zeros(len(least), bool)
     while not tracker.should_stop():
         missed = (flat.costs[entries_at(flat, labels)] > least) & ~inside

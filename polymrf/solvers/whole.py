@@ -74,7 +74,7 @@ def scope_strides(n_labels: np.ndarray, scope: np.ndarray, scope_start: np.ndarr
 def excess_entries(graph: FactorGraph) -> np.ndarray:
     """Write out every term less its least cost. The floor must be finite."""
     entries = graph.entries()
-    entries -= np.repeat(graph.extremes.least, np.diff(graph.entry_start))
+    entries -= np.repeat(graph.extremes.least, graph.entry_start[1:] - graph.entry_start[:-1])
     return entries
 
 

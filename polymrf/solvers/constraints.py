@@ -1,0 +1,30 @@
+"""Recognising the terms that stand for constraints, by forbidding entries or by penalising them heavily."""
+
+import numpy as np
+
+from polymrf.model import FactorGraph
+from polymrf.solvers.whole import excess_entries
+
+_DWARFS = 16  # a penalty is this many times any lower cost
+_FEW_FORBIDDEN = 0.25  # of a higher-order table
+
+
+def mostly_forbids(graph: FactorGraph, cutoff: float) -> bool:
+    """Whether most terms are constraints, given that no labelling of interest has an excess above `cutoff`."""
+    excess = excess_entries(graph)
+    forbidden = (excess > cutoff) | (excess >= penalty_level(excess))
+    return bool(2 * only_forbids(graph, excess, forbidden).sum() > graph.n_pairs + graph.n_factors)
+
+
+def penalty_level(excess: np.ndarray) -> float:
+    """Return the highest finite cost that dwarfs all lower ones, or inf."""
+    levels = np.unique(excess[(excess > 0) & (excess < np.inf)])
+    jumps = np.flatnonzero(levels[1:] / _DWARFS >= levels[:-1]) + 1
+    return float(levels[jumps[-1]]) if len(jumps) and levels[jumps[-1]] * _DWARFS >= levels[-1] else np.inf
+
+
+def only_forbids(graph: FactorGraph, excess: np.ndarray, forbidden: np.ndarray) -> np.ndarray:
+    """Mark the terms that are better written as rows on their variables' labels."""
+    start, arity = graph.entry_start, np.diff(graph.scopes[1])
+    few = np.add.reduceat(forbidden, start[:-1], dtype=np.int64) <= _FEW_FORBIDDEN * np.diff(start)
+    return ~np.logical_or.reduceat(~forbidden & (excess > 0), start[:-1]) & (arity > 1) & ((arity == 2) | few)

@@ -1,0 +1,156 @@
+"""The order in which a model is bounded, reduced and handed to the search.
+
+Every stage is a function of a graph and its tracker. One that makes a smaller model also takes `then`, the stage
+to run on that, and returns whether it did so.
+"""
+
+import math
+
+import numpy as np
+
+from polymrf.model import FactorGraph
+from polymrf.solvers.consistency import supported_labels
+from polymrf.solvers.constraints import mostly_forbids
+from polymrf.solvers.moves import improve_labelling
+from polymrf.solvers.pipeline.components import parts_of, solve_parts
+from polymrf.solvers.pipeline.domains import entries_left, restricted, undominated
+from polymrf.solvers.pipeline.elimination import eliminate_all, without_small_degrees
+from polymrf.solvers.pipeline.flat import flatten
+from polymrf.solvers.pipeline.shrinking import balance, confine
+from polymrf.solvers.pipeline.trackers import SearchTracker, Stage, Turn, solve_reduced
+from polymrf.solvers.trws import trws
+
+_QUICK_WORK = 2e7
+# The reductions write every table out, so a large model must be mostly tables already.
+_FEW_ENTRIES, _MOST_ENTRIES, _MOST_GROWTH = 1e7, 6e7, 4
+_SECONDS_AN_ENTRY, _SECONDS_A_TERM = 4e-8, 5e-7  # for a step that cannot be interrupted
+_GRACE = 0.3  # seconds by which such a step may overrun
+_WORTHWHILE = 0.1  # the share that a reduction must remove
+_IMPATIENCE = 0.01
+_WORTH_CONFINING = 100_000  # entries
+
+
+def bound_and_prove(graph: FactorGraph, tracker: SearchTracker, certify: bool) -> None:
+    """Try the bounds that leave a certificate, on the model as given, before anything changes it."""
+    _pass_messages(graph, tracker)
+    if certify and not tracker.should_stop():
+        from polymrf.solvers.tightening import tighten
+
+        improve_labelling(graph, Turn(tracker), min(tracker.remaining / 10, 1.0))
+        tighten(graph, Turn(tracker, tracker.remaining / 2), "cycles")
+    tracker.round_up()
+    if _can_write_out(graph, tracker) and 20 * _seconds_to_reduce(graph) > tracker.remaining + _GRACE:
+        improve_labelling(graph, Turn(tracker), tracker.remaining / 3)  # the reductions may use up all the time
+    if not tracker.should_stop():
+        prove(graph, tracker)
+
+
+def prove(graph: FactorGraph, tracker: SearchTracker) -> None:
+    """Hand the model to the first reduction that is worth it, which comes back here; else search."""
+    for stage in _eliminate_quickly, drop_labels, drop_variables, split, _bound, shrink:
+        if tracker.should_stop():
+            return
+        if _can_write_out(graph, tracker) and stage(graph, tracker, prove):
+            return
+    tracker.round_up()
+    if _can_write_out(graph, tracker):
+        from polymrf.solvers.pipeline.search import search
+
+        search(graph, tracker)
+    elif not tracker.should_stop():
+        _narrow_in_place(graph, tracker)
+
+
+def drop_labels(graph: FactorGraph, tracker: SearchTracker, then: Stage, share: float = _WORTHWHILE) -> bool:
+    """Apply evidence, arc consistency and dead-end elimination, and divide whole costs by their common divisor."""
+    allowed = supported_labels(graph)
+    if allowed is None:
+        tracker.offer_bound(math.inf, "arc consistency")
+        return True
+    allowed = undominated(graph, allowed, tracker.labels, tracker)
+    if not _is_worthwhile(graph, allowed, share) and tracker.divisor == 1:
+        return False
+    solve_reduced(restricted(tracker, flatten(graph), allowed, "presolve"), tracker, then)
+    return True
+
+
+def drop_variables(graph: FactorGraph, tracker: SearchTracker, then: Stage, share: float = _WORTHWHILE) -> bool:
+    """Eliminate the variables that have few neighbours."""
+    reduction = without_small_degrees(graph, tracker, share * graph.n_variables)
+    if reduction is not None:
+        solve_reduced(reduction, tracker, then)
+    return reduction is not None
+
+
+def split(graph: FactorGraph, tracker: SearchTracker, then: Stage) -> bool:
+    """Solve components separately."""
+    if splits := bool(parts_of(graph).any()):
+        solve_parts(graph, tracker, then)
+    return splits
+
+
+def shrink(graph: FactorGraph, tracker: SearchTracker, then: Stage, share: float = _WORTHWHILE) -> bool:
+    """Remove the labels whose reduced cost exceeds the gap; or else search only where the bound is undecided."""
+    balanced = balance(graph, tracker)
+    if balanced is None:
+        tracker.offer_bound(math.inf, "reduced costs", source="search")
+        return True
+    tracker.offer_bound(balanced.bound, "reduced costs", source="search")
+    allowed = balanced.flat.costs[: len(graph.unary)] < np.inf
+    if tracker.should_stop():
+        return True
+    if _is_worthwhile(graph, allowed, share):
+        solve_reduced(restricted(tracker, flatten(graph), allowed, "reduced costs"), tracker, then)
+        return True
+    # Moving costs about would hide constraints from the search that makes the most of them.
+    if graph.entry_start[-1] >= _WORTH_CONFINING and not mostly_forbids(graph, tracker.excess):
+        confine(balanced, Turn(tracker, 0.7 * tracker.remaining), then)
+    return False
+
+
+def _eliminate_quickly(graph: FactorGraph, tracker: SearchTracker, _: Stage) -> bool:
+    eliminate_all(graph, tracker, _QUICK_WORK)
+    return tracker.proved
+
+
+def _bound(graph: FactorGraph, tracker: SearchTracker, _: Stage) -> bool:
+    """Narrow the gap from both sides, since all shrinking depends on it."""
+    if tracker.local_duals is None:
+        _pass_messages(graph, tracker)
+    if not tracker.should_stop():
+        improve_labelling(graph, Turn(tracker), min(tracker.remaining / 20, 0.02 + 2e-7 * graph.entry_start[-1]))
+    return False
+
+
+def _pass_messages(graph: FactorGraph, tracker: SearchTracker) -> None:
+    """Be patient where no other stage can raise the bound."""
+    if _can_write_out(graph, tracker):
+        trws(graph, Turn(tracker, tracker.remaining / 6), _IMPATIENCE)
+    else:
+        trws(graph, Turn(tracker, 0.7 * tracker.remaining), _IMPATIENCE / 10)
+
+
+def _narrow_in_place(graph: FactorGraph, tracker: SearchTracker) -> None:
+    """Share the time between moves and messages, each only if it can be set up in what is left."""
+    setting_up = _SECONDS_AN_ENTRY * len(graph.unary) - _GRACE
+    if setting_up <= tracker.remaining:
+        has_time_for_both = setting_up <= tracker.remaining / 4
+        improve_labelling(graph, Turn(tracker), tracker.remaining / 2 if has_time_for_both else None)
+    if not tracker.should_stop() and setting_up <= tracker.remaining:
+        trws(graph, Turn(tracker))
+    elif not tracker.should_stop():
+        tracker.stop("time_limit")
+    tracker.round_up()
+
+
+def _can_write_out(graph: FactorGraph, tracker: SearchTracker) -> bool:
+    room = max(_FEW_ENTRIES, _MOST_GROWTH * len(graph.tables.values))
+    return graph.entry_start[-1] <= min(room, _MOST_ENTRIES) and _seconds_to_reduce(graph) <= tracker.remaining + _GRACE
+
+
+def _seconds_to_reduce(graph: FactorGraph) -> float:
+    return _SECONDS_AN_ENTRY * float(graph.entry_start[-1]) + _SECONDS_A_TERM * len(graph.extremes.least)
+
+
+def _is_worthwhile(graph: FactorGraph, allowed: np.ndarray, share: float) -> bool:
+    return entries_left(graph, allowed) <= (1 - share) * graph.entry_start[-1]
