@@ -7,7 +7,7 @@ from polymrf.certificates.rounding import add_down
 from polymrf.kernels import kernel
 from polymrf.kernels.pairwise import LINEAR, PROFILE, QUADRATIC, TABLE, pair_cost
 from polymrf.model import FactorGraph
-from polymrf.model.terms import Factors, Pairs, Tables
+from polymrf.model.terms import Factors, Pairs, Tables, term_cost
 
 
 def possible_labels(graph: FactorGraph) -> np.ndarray:
@@ -45,41 +45,52 @@ def _prune(
     pending: np.ndarray,
     possible: np.ndarray,
 ) -> None:
-    hard, seen, queue = pending.copy(), np.zeros(len(possible), np.bool_), [0]
-    queue.pop()
+    """Remove labels that some term does not support, and look again at the terms next to them."""
+    hard, supported = pending.copy(), np.zeros(len(possible), np.bool_)
+    stack, height = np.empty(len(hard), np.int64), 0
     for term in range(len(hard)):
         if hard[term]:
-            queue.append(term)
-    while queue:
-        term = queue.pop()
+            stack[height], height = term, height + 1
+    labels = np.zeros(len(n_labels), np.int64)
+    while height:
+        height -= 1
+        term = stack[height]
         factor, pending[term] = term - len(pairs.table), False
         scope = pairs.ends[term] if factor < 0 else factors.scope[factors.start[factor] : factors.start[factor + 1]]
-        first, size = tables.start[pairs.table[term] if factor < 0 else factors.table[factor]], 1
+        more = True
+        while more:
+            usable = term_cost(n_labels, pairs, factors, tables, term, labels) < np.inf
+            for variable in scope:
+                usable &= possible[label_start[variable] + labels[variable]]
+            for variable in scope:
+                supported[label_start[variable] + labels[variable]] |= usable
+            more = _advance(labels, scope, n_labels)
         for variable in scope:
-            size *= n_labels[variable]
-        for entry in range(size):
-            if factor < 0:
-                width, kind, weight, cap = n_labels[scope[1]], pairs.kind[term], pairs.weight[term], pairs.cap[term]
-                usable = (
-                    pair_cost(kind, weight, cap, tables.values, first, width, entry // width, entry % width) < np.inf
-                )
-            else:
-                usable = tables.values[first + entry] < np.inf
-            for marking in range(2):
-                rest = entry
-                for variable in scope[: len(scope) * usable][::-1]:
-                    label = label_start[variable] + rest % n_labels[variable]
-                    usable, rest = usable and possible[label], rest // n_labels[variable]
-                    seen[label] |= marking == 1
-        for variable in scope:
-            lost = False
-            for label in range(label_start[variable], label_start[variable + 1]):
-                lost |= possible[label] and not seen[label]
-                possible[label], seen[label] = seen[label], False
-            for other in incident[incident_start[variable] : incident_start[variable + 1] * lost]:
-                if hard[other] and not pending[other] and other != term:
-                    pending[other] = True
-                    queue.append(other)
+            if _keep_supported(possible, supported, label_start[variable], label_start[variable + 1]):
+                for other in incident[incident_start[variable] : incident_start[variable + 1]]:
+                    if hard[other] and not pending[other] and other != term:
+                        pending[other], stack[height], height = True, other, height + 1
+
+
+@kernel(allocates=False, inline=True)
+def _advance(labels: np.ndarray, scope: np.ndarray, n_labels: np.ndarray) -> bool:
+    """Step to the scope's next labelling in row-major order. After the last, go back to zeros and return False."""
+    for axis in range(len(scope) - 1, -1, -1):
+        labels[scope[axis]] += 1
+        if labels[scope[axis]] < n_labels[scope[axis]]:
+            return True
+        labels[scope[axis]] = 0
+    return False
+
+
+@kernel(allocates=False, inline=True)
+def _keep_supported(possible: np.ndarray, supported: np.ndarray, first: int, end: int) -> bool:
+    """Return whether a label was lost, and clear `supported` for the next term."""
+    lost = False
+    for label in range(first, end):
+        lost |= possible[label] and not supported[label]
+        possible[label], supported[label] = supported[label], False
+    return lost
 
 
 @kernel
@@ -124,21 +135,26 @@ def _reparametrise(
             for label in range(label_start[variable], label_start[variable + 1]):
                 beliefs[label] = add_down(beliefs[label], moved[place])
                 place += 1
-        number, rest[factor] = factors.table[factor], np.inf
-        for entry, cost in enumerate(tables.values[tables.start[number] : tables.start[number + 1]]):
-            value, first, digits = add_down(cost, -least[n + m + factor]), place, entry
-            for variable in scope[::-1]:
-                first, label, digits = (
-                    first - n_labels[variable],
-                    digits % n_labels[variable],
-                    digits // n_labels[variable],
-                )
-                value = (
-                    add_down(value, -moved[first + label])
-                    if beliefs[label_start[variable] + label] < np.inf
-                    else np.inf
-                )
-            rest[factor] = min(rest[factor], value)
+        number, floor = factors.table[factor], least[n + m + factor]
+        table = tables.values[tables.start[number] : tables.start[number + 1]]
+        rest[factor] = _least_left(table, floor, scope, label_start, moved[:place], beliefs)
+
+
+@kernel(allocates=False)
+def _least_left(
+    table: np.ndarray, floor: float, scope: np.ndarray, label_start: np.ndarray, moved: np.ndarray, beliefs: np.ndarray
+) -> float:
+    """Return a factor's least entry over possible labels, less its floor and its multipliers, which end `moved`."""
+    least = np.inf
+    for entry in range(len(table)):
+        value, first, digits = add_down(table[entry], -floor), len(moved), entry
+        for variable in scope[::-1]:
+            count = label_start[variable + 1] - label_start[variable]
+            first, label, digits = first - count, digits % count, digits // count
+            is_possible = beliefs[label_start[variable] + label] < np.inf
+            value = add_down(value, -moved[first + label]) if is_possible else np.inf
+        least = min(least, value)
+    return least
 
 
 @kernel(allocates=False)
@@ -159,8 +175,8 @@ def _through_distances(
     size, radius = len(source), len(source) - 1
     if kind == LINEAR and 0 <= weight < np.inf and cap > 1:
         # The model rounds weight * distance, unless the weight is so short that the product is exact.
-        slope, radius = weight if np.float32(weight) == weight else weight * (1 - 2.0**-51), int(np.ceil(cap)) - 1
-        running = np.inf
+        slope = weight if np.float32(weight) == weight else weight * (1 - 2.0**-51)
+        radius, running = int(np.ceil(cap)) - 1, np.inf
         for label in range(size):
             out[label] = running = min(source[label], add_down(running, slope))
         for label in range(size - 2, -1, -1):

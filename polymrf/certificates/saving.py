@@ -82,6 +82,10 @@ def _multipliers(graph: FactorGraph, duals: Any) -> tuple[str, dict[str, np.ndar
         kept = np.delete(np.arange(len(duals.start)), np.s_[1 : 2 * graph.n_pairs : 2])
         where = ranges(duals.start[kept], graph.n_labels[duals.variables[kept]])
         return "local", {"moved": duals.values[where] * float(duals.unit)}
+    return "tables", _table_arrays(graph, duals)
+
+
+def _table_arrays(graph: FactorGraph, duals: Any) -> dict[str, np.ndarray]:
     if not hasattr(duals, "cycles") or len(duals.cut_multipliers):
         raise UnsupportedModelError(
             "The bound rests on connectivity cuts, a separator or a min-oracle, which a certificate cannot check."
@@ -89,7 +93,7 @@ def _multipliers(graph: FactorGraph, duals: Any) -> tuple[str, dict[str, np.ndar
     cycles, clusters = duals.cycles, duals.scope_start[len(graph.extremes.least) :]
     if not len(clusters):
         raise Refuted("The multipliers are for other terms.")
-    return "tables", {
+    return {
         "moved": duals.moved,
         "cycle_multipliers": duals.cycle_multipliers,
         "cluster_sizes": np.diff(clusters),

@@ -1,7 +1,6 @@
 """Answering several files in one command."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,8 +54,9 @@ def answer_each(task: Callable[[Job], Answer], jobs: list[Job], n_workers: int, 
                 click.echo(f"Note: {jobs[place].file}: {note}", err=True)
             n_printed, exit_code, errors = n_printed + 1, max(exit_code, outcome.exit_code), outcome.unwritten
         else:
-            errors = [_cause(jobs[place].file, outcome)]
-            bug = bug if isinstance(outcome, InputError | MemoryError | BrokenExecutor) else outcome
+            file, cause = jobs[place].file, _expected_cause(outcome)
+            bug, cause = (outcome, repr(outcome)) if cause is None else (bug, cause)
+            errors = [cause if file in cause else f"{file}: {cause}"]
         for message in errors:
             BadInput(message).show()
             exit_code = BadInput.exit_code
@@ -78,9 +78,12 @@ def _in_order(outcomes: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
     yield from sorted(early.items())  # those beyond a gap that Ctrl-C left
 
 
-def _cause(file: str, error: Exception) -> str:
+def _expected_cause(error: Exception) -> str | None:
+    """Say what went wrong, unless it is a bug, which deserves its traceback."""
+    from concurrent.futures import BrokenExecutor
+
     if isinstance(error, MemoryError):
-        return f"{file}: There is not enough memory for this model."
+        return "There is not enough memory for this model."
     if isinstance(error, BrokenExecutor):
-        return f"{file}: Its process was killed, perhaps for want of memory."
-    return str(error) if file in str(error) else f"{file}: {error}"
+        return "Its process was killed, perhaps for want of memory."
+    return str(error) if isinstance(error, InputError) else None

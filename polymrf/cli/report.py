@@ -15,26 +15,27 @@ class BadInput(click.ClickException):
 
 def report(fields: dict[str, Any], as_json: bool) -> None:
     """Print one JSON object with infinities as null, or one line for each field that has a value."""
-    plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in fields.items()}
     if as_json:
-        click.echo(json.dumps(_finite(plain)))
+        click.echo(json.dumps(_for_json(fields)))
         return
-    width = max(map(len, plain))
-    for name, value in plain.items():
+    width = max(map(len, fields))
+    for name, value in fields.items():
         if value is not None:
             click.echo(f"{name:{width}}  {_text(value)}")
 
 
-def _finite(value: Any) -> Any:
+def _for_json(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # numpy's, whose entries need no visit if all are finite
+        return value.tolist() if (abs(value) < math.inf).all() else _for_json(value.tolist())
     if isinstance(value, dict):
-        return {name: _finite(item) for name, item in value.items()}
+        return {name: _for_json(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
+        return [_for_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, list):
+    if isinstance(value, list) or getattr(value, "ndim", 0):
         more = f" ... ({len(value):,} in all; see --json)" if len(value) > _MOST_ITEMS_SHOWN else ""
         return (" ".join(map(_text, value[:_MOST_ITEMS_SHOWN])) or "none") + more
     return f"{value:.12g}" if isinstance(value, float) else str(value)

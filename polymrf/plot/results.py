@@ -12,6 +12,7 @@ from polymrf.solvers.result import Result
 
 _MOST_MARKED = 40
 _MOST_TICKS = 10
+_MOST_COLOURS = 256
 _FRACTIONAL = "#d62728"
 
 
@@ -74,12 +75,13 @@ def draw_labelling(labels: Result | ArrayLike, grid: ArrayLike | None = None, ax
         raise InputError("The result has no feasible labelling to draw.")
     values = integer_array(given, "labels")
     image = _on_grid(values, grid)
-    ax, count = axes_or_new(ax), int(values.max()) + 1
+    ax, least, most = axes_or_new(ax), min(int(values.min()), 0), max(int(values.max()), 1)
     from matplotlib import colormaps
     from matplotlib.ticker import MaxNLocator
 
-    colours = colormaps["viridis"].resampled(max(count, 2))
-    defaults = {"cmap": colours, "vmin": -0.5, "vmax": max(count, 2) - 0.5, "interpolation": "nearest"}
+    colours = colormaps["viridis"].resampled(min(most - least + 1, _MOST_COLOURS))
+    limits = {} if "norm" in style else {"vmin": least - 0.5, "vmax": most + 0.5}
+    defaults = {"cmap": colours, "interpolation": "nearest"} | limits
     ticks = MaxNLocator(_MOST_TICKS, integer=True)
     ax.figure.colorbar(ax.imshow(image, **defaults | style), ax=ax, label="label", ticks=ticks, shrink=0.8)
     ax.set(xticks=[], yticks=[])
