@@ -29,8 +29,18 @@ def plain_name(path: PathLike) -> Path:
     >>> plain_name("data/grid.UAI.LG.xz").suffix
     '.LG'
     """
-    name = os.path.basename(path)
-    return Path(os.path.splitext(name)[0] if _suffix(name) in _OPENERS else name)
+    path = Path(path)
+    return Path(path.stem if _suffix(path) in _OPENERS else path.name)
+
+
+def extension(path: PathLike) -> str:
+    """Return the suffix that tells a file's format, in small letters.
+
+    >>> extension("data/grid.UAI.LG.xz")
+    '.lg'
+    """
+    stem, suffix = os.path.splitext(path)
+    return _suffix(stem) if suffix.lower() in _OPENERS else suffix.lower()
 
 
 def read_bytes(path: PathLike) -> bytes:

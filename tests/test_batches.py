@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import weakref
 from concurrent.futures import BrokenExecutor, CancelledError, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -111,6 +112,22 @@ def test_ctrl_c_ends_the_workers(send):
             assert batch.communicate(timeout=30) == ("ended\n", "")  # which waits for the workers' pipes too
         finally:
             batch.kill()
+
+
+def test_workers_that_cannot_start_say_why():
+    script = "from polymrf.batches import run_each\nprint(dict(run_each(abs, [1, 2, 3], jobs=2)))"
+    from_standard_input = subprocess.run([sys.executable, "-"], input=script, capture_output=True, text=True)
+    assert from_standard_input.stdout.count("No worker process could start") == 3
+
+
+def test_a_failure_does_not_keep_its_model_in_memory():
+    def task(models):
+        model = triangle()
+        models.add(model)
+        raise MemoryError
+
+    ((_, error),) = run_each(task, [models := weakref.WeakSet()])
+    assert isinstance(error, MemoryError) and not models
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,11 @@ def test_history_says_when_nothing_is_feasible(ax):
     assert legend(ax)[0] == "energy (none finite)" and ax.get_title() == "infeasible"
 
 
+def test_open_labels_get_their_own_colour(ax):
+    image = plot.draw_labelling([[-1, 0, 1]], ax=ax).images[0]
+    assert len(np.unique(image.to_rgba(image.get_array())[0], axis=0)) == 3
+
+
 def test_grids_follow_the_variables(ax):
     model = triangle()
     model.add_unary(model.add_variables(3, labels=3), 1 - np.eye(3))

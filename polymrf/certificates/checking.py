@@ -87,7 +87,7 @@ def exact_energy(model: Model, labels: np.ndarray) -> float:
     graph, lifted = model.graph, model.lifted(labels)
     costs = np.empty(graph.n_pairs + graph.n_factors)
     _look_up(graph.n_labels, graph.pairs, graph.factors, graph.tables, lifted, costs)
-    return math.fsum([graph.constant, *graph.unary[graph.label_start[:-1] + lifted].tolist(), *costs.tolist()])
+    return math.fsum(np.concatenate([[graph.constant], graph.unary[graph.label_start[:-1] + lifted], costs]).data)
 
 
 @kernel(allocates=False)

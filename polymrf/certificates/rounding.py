@@ -23,6 +23,7 @@ def sum_down(values: np.ndarray) -> float:
     >>> sum_down(np.array([1.0, -1e-30])) < 1 == sum_down(np.array([1.0, 1e-30]))
     True
     """
-    parts = values[values != 0].tolist()
-    total = math.fsum(parts)
-    return math.nextafter(total, -math.inf) if total < math.inf and math.fsum([*parts, -total]) < 0 else total
+    parts = values[values != 0]
+    total = math.fsum(parts.data)
+    rounded_up = total < math.inf and math.fsum(np.append(parts, -total).data) < 0
+    return math.nextafter(total, -math.inf) if rounded_up else total

@@ -35,7 +35,7 @@ def _for_json(value: Any) -> Any:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, list) or getattr(value, "ndim", 0):
+    if isinstance(value, list) or getattr(value, "ndim", 0) > 0:
         more = f" ... ({len(value):,} in all; see --json)" if len(value) > _MOST_ITEMS_SHOWN else ""
         return (" ".join(map(_text, value[:_MOST_ITEMS_SHOWN])) or "none") + more
     return f"{value:.12g}" if isinstance(value, float) else str(value)

@@ -7,7 +7,7 @@ from os import PathLike as OsPath
 from typing import Any, NamedTuple
 
 from polymrf.errors import InputError, UnsupportedModelError
-from polymrf.files import PathLike, plain_name, replacing
+from polymrf.files import PathLike, extension, replacing
 from polymrf.model import Model
 from polymrf.model.connectivity import refuse_connectivity
 
@@ -108,7 +108,7 @@ def write(model: Model, path: PathLike, format: str | None = None) -> None:
 def _choose(path: PathLike, name: str | None) -> Format:
     if not isinstance(path, str | OsPath):
         raise InputError(f"path must be a file name, not {type(path).__name__}.")
-    wanted = plain_name(path).suffix.lower() if name is None else "." + str(name).lower().removeprefix(".")
+    wanted = extension(path) if name is None else "." + str(name).lower().removeprefix(".")
     for known, entry in FORMATS.items():
         if wanted in entry.extensions or (name is not None and wanted == f".{known}"):
             return entry

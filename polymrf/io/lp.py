@@ -8,7 +8,7 @@ from scipy import sparse
 
 from polymrf.arrays import starts_of
 from polymrf.errors import FormatError, InputError, UnsupportedModelError
-from polymrf.files import PathLike, plain_name, read_text
+from polymrf.files import PathLike, extension, read_text
 from polymrf.io.mps import parse_mps
 from polymrf.io.mps_algebraic import parse_lp
 from polymrf.io.mps_listing import LineError, Listing
@@ -43,7 +43,7 @@ def read_lp(path: PathLike, format: str | None = None) -> NamedProgram:
     >>> program.variable_names, program.solve().objective
     (['x', 'y'], 6.0)
     """
-    kind = (format or plain_name(path).suffix.lstrip(".")).lower()
+    kind = (format or extension(path).lstrip(".")).lower()
     if kind not in _PARSERS:
         raise InputError(f"Cannot read {path} as a linear program: its format must be mps or lp, not {kind!r}.")
     lines = read_text(path).splitlines()

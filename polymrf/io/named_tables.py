@@ -12,6 +12,7 @@ from polymrf.model import Model
 from polymrf.model.costs import cost_array
 
 Term = tuple[tuple[Hashable, ...], Any]  # a scope and its table
+_WITH_OTHER_NODES = "FactorGraph", "ClusterGraph"  # pgmpy's classes whose nodes are not all variables
 
 
 def require_meaning(values: str, known: Sequence[str]) -> None:
@@ -108,8 +109,6 @@ def from_pgmpy(network: Any, values: str) -> Model:
         terms.append((tuple(factor.variables), table))
     if hasattr(network, "cpds") and (lacking := set(network.nodes) - {factor.variable for factor in factors}):
         raise InputError(f"{lacking.pop()!r} has no conditional distribution.")
-    # A factor graph has its factors as nodes too, and the nodes of a junction tree are sets of variables.
-    nodes = [node for node in network.nodes if not hasattr(node, "state_names")]
-    if all(isinstance(node, tuple) and node not in label_names for node in nodes):
-        nodes = [variable for cluster in nodes for variable in cluster]
+    has_other_nodes = any(kind.__name__ in _WITH_OTHER_NODES for kind in type(network).__mro__)
+    nodes = [node for node in network.nodes if node in label_names or not has_other_nodes]
     return from_terms(list(dict.fromkeys([*nodes, *label_names])), label_names, terms, values == "potentials")

@@ -38,8 +38,8 @@ def from_qubo(Q: Any, offset: float = 0.0) -> Model:
 def from_ising(h: ArrayLike | Mapping[Any, float] | None, J: Any, offset: float = 0.0) -> Model:
     """Return the model with energy ``h @ s + s @ J @ s + offset``, where labels 0 and 1 are spins -1 and +1.
 
-    `h` is an array, ``{u: value}`` or None, and `J` is like `from_qubo`'s matrix. A positive coupling repels,
-    as in dimod; a Hamiltonian written with minus signs needs ``-h`` and ``-J``.
+    `h` is an array or ``{u: value}``, `J` is like `from_qubo`'s matrix, and either may be None. A positive
+    coupling repels, as in dimod; a Hamiltonian written with minus signs needs ``-h`` and ``-J``.
 
     Examples
     --------
@@ -47,8 +47,8 @@ def from_ising(h: ArrayLike | Mapping[Any, float] | None, J: Any, offset: float 
     >>> model.energy([0, 0]), model.named([0, 0])
     (-1.5, {'a': -1, 'b': -1})
     """
-    keyed = isinstance(h, Mapping)
-    field = finite_array(list(h.values()) if isinstance(h, Mapping) else [] if h is None else h, "h")
+    keyed, J = isinstance(h, Mapping), {} if J is None else J
+    field = _by_position(list(h.values()) if isinstance(h, Mapping) else [] if h is None else h, "h")
     if field.ndim != 1:
         raise InputError(f"h must have one entry for each spin, not shape {field.shape}.")
     if keyed and len(field) and not _is_dictionary(J):
@@ -59,6 +59,15 @@ def from_ising(h: ArrayLike | Mapping[Any, float] | None, J: Any, offset: float 
         raise InputError(f"h has {len(field)} entries, but h and J name {count} spins between them.")
     terms = Quadratic(np.pad(field, (0, count - len(field))), edges, weights, offset)
     return _model(terms, _SPINS, list(numbers))
+
+
+def _by_position(values: Any, name: str) -> np.ndarray:
+    """Return a finite array, but do not ignore the labels of a pandas series or frame."""
+    if any(list(axis) != list(range(len(axis))) for axis in getattr(values, "axes", ())):
+        raise InputError(
+            f"{name} has labels on its axes. Pass a dictionary to go by those, or an array to go by position."
+        )
+    return finite_array(values, name)
 
 
 def _is_dictionary(matrix: Any) -> bool:
@@ -76,7 +85,7 @@ def _couplings(matrix: Any, name: str, numbers: dict[Hashable, int]) -> tuple[in
         if weights.ndim != 1:
             raise InputError(f"The values of {name} must be single numbers.")
         return len(numbers), np.array(ends, np.int64).reshape(-1, 2), weights
-    square = matrix if sparse.issparse(matrix) else finite_array(matrix, name)
+    square = matrix if sparse.issparse(matrix) else _by_position(matrix, name)
     if square.ndim != 2 or square.shape[0] != square.shape[1]:
         raise InputError(f"{name} must be a square matrix or a dictionary, not of shape {square.shape}.")
     entries = sparse.coo_array(square)

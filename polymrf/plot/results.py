@@ -11,7 +11,7 @@ from polymrf.plot.axes import axes_or_new
 from polymrf.solvers.result import Result
 
 _MOST_MARKED = 40
-_MOST_TICKS = 10
+_MOST_TICKS, _MOST_TIME_TICKS = 10, 5
 _MOST_COLOURS = 256
 _FRACTIONAL = "#d62728"
 
@@ -47,7 +47,8 @@ def draw_history(result: Result, ax: Any = None, *, against: str = "seconds", la
         (line,) = ax.step(times[known], values[known], style, where="post", marker=marker, ms=3, c=colour, label=name)
         colour = line.get_color() if label else None
     ax.set(xlabel=against, ylabel="energy", title="" if label else _summary(result))
-    ax.locator_params(axis="x", integer=against == "iteration")
+    ax.update_datalim([(0, 0)], updatey=False)
+    ax.locator_params(axis="x", nbins=_MOST_TIME_TICKS, integer=against == "iteration")
     ax.legend()
     return ax
 

@@ -1,3 +1,6 @@
+import sys
+from types import SimpleNamespace
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -119,3 +122,48 @@ def test_connectivity_is_never_dropped_unasked(tmp_path):
             export(model)
     pm.write(model.without_connectivity(), tmp_path / "m.LG")
     assert pm.read(tmp_path / "m.LG").energy([1, 0, 1]) == 1
+
+
+def test_a_dictionary_of_keys_matrix_keeps_its_numbers():
+    matrix = sparse.dok_array((4, 4))
+    matrix[3, 1] = 2
+    assert from_qubo(matrix).energy([0, 1, 0, 1]) == 2 and from_ising([1, 2], None).energy([0, 1]) == 1
+
+
+def test_labelled_axes_are_not_taken_by_position():
+    with pytest.raises(pm.InputError, match="labels on its axes"):
+        from_ising(SimpleNamespace(axes=[[1, 0]]), {})  # as a pandas series has
+
+
+def test_faults_in_a_graph_name_their_place():
+    graph = nx.DiGraph([("a", "b", {"cost": np.eye(2)}), ("b", "c", {"cost": [[0, np.nan], [1, 0]]})])
+    with pytest.raises(pm.InputError, match=r"\('b', 'c'\).*NaN"):
+        from_networkx(graph, "costs")
+    graph.remove_node("c")
+    graph.add_node("a", labels={"on", "off"})
+    with pytest.raises(pm.InputError, match="list of names"):
+        from_networkx(graph, "costs")
+    with pytest.raises(pm.InputError, match=r"must be a polymrf\.Model"):
+        to_networkx(graph, "costs")
+
+
+@pytest.mark.parametrize(("kind", "nodes"), [("FactorGraph", ["a", "phi_a"]), ("ClusterGraph", [("a",)])])
+def test_pgmpy_nodes_that_are_not_variables(kind, nodes):
+    factor = SimpleNamespace(variables=["a"], state_names={"a": ["x", "y"]}, values=[2, 1])
+    network = type(kind, (), {"factors": [factor], "nodes": nodes})()
+    assert pm.solve(from_pgmpy(network, "costs")).named_labels == {"a": "y"}
+
+
+@pytest.mark.parametrize(
+    ("library", "use"),
+    [
+        ("dimod", lambda folder: to_dimod(triangle())),
+        ("dimod", lambda folder: from_dimod(None)),
+        ("h5py", lambda folder: pm.read(folder / "m.h5")),
+        ("h5py", lambda folder: pm.write(triangle(), folder / "m.h5")),
+    ],
+)
+def test_a_missing_extra_gives_the_command(library, use, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(pm.InputError, match=f"pip install {library}"):
+        use(tmp_path)

@@ -1,6 +1,7 @@
 """WCSP, OpenGM and edge lists, the limits, and choosing a format."""
 
 import json
+import subprocess
 import sys
 
 import numpy as np
@@ -187,3 +188,19 @@ def test_convert(saved, tmp_path):
     answer = CliRunner().invoke(convert, list(map(str, arguments)))
     assert json.loads(answer.stdout)["variables"] == 3
     assert energies(pm.read(output, format="lg")).tolist() == energies(pm.read(source, evidence)).tolist()
+
+
+def test_an_overwritten_file_keeps_its_permissions(saved):
+    path = saved("private.LG", "earlier")
+    path.chmod(0o600)
+    before = path.stat().st_mode
+    pm.write(pm.Model(), path)
+    assert path.stat().st_mode == before and pm.read(path).n_variables == 0
+
+
+def test_one_file_loads_only_what_it_needs(saved):
+    code = "import sys, polymrf.cli; print(*sys.modules); polymrf.read(sys.argv[1]); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code, saved("m.uai", "MARKOV 1 2 0")], text=True)
+    at_start, after_reading = (set(line.split()) for line in output.splitlines())
+    assert not at_start & {"multiprocessing", "concurrent.futures", "tqdm"}
+    assert not after_reading & {f"polymrf.io.{name}" for name in ("wcsp", "opengm", "signed", "networks", "quadratic")}

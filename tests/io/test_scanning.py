@@ -1,9 +1,13 @@
+import hashlib
+import io
 import random
 from decimal import Decimal, localcontext
 
 import numpy as np
 import pytest
 
+from polymrf.io.potentials import to_costs
+from polymrf.io.printing import write_lines
 from polymrf.io.scanning import scan, words
 
 
@@ -45,3 +49,31 @@ def test_error_messages_count_the_same_words():
     for _ in range(2000):
         text = bytes(rng.choices(b"1.e-#inf \n\r\t\x0b\x1c\x85", k=rng.randrange(12)))
         assert len(scan(text)[0]) == len(list(words(text)))
+
+
+def printed(values):
+    write_lines(file := io.BytesIO(), np.array(values), np.array([len(values)]))
+    return file.getvalue().decode().split()
+
+
+def test_printed_numbers_read_back_exactly():
+    rng = np.random.default_rng(3)
+    round_ones = np.array([float(f"1e{k}") for k in range(-323, 309)] + [2.0**k for k in range(-1074, 1024)])
+    values = [round_ones, np.nextafter(round_ones, 0), np.nextafter(round_ones, np.inf), [np.finfo(float).max]]
+    values = np.concatenate([*values, rng.integers(1, 0x7FF0 << 48, 50_000).view(float), rng.normal(size=50_000)])
+    assert list(map(float, printed(values))) == values.tolist()
+
+
+def test_short_numbers_stay_short():
+    spelled = ["0", "7", "-0.3", "1234.5", "0.00001", "1e-21", "2.5e30", "9007199254740991", "inf", "-inf"]
+    assert printed(list(map(float, spelled))) == spelled and printed([-0.0]) == ["0"]
+
+
+def test_logarithms_are_accurate_and_the_same_on_every_machine():
+    rng = np.random.default_rng(4)
+    potentials = np.concatenate([rng.integers(1, 0x7FF0 << 48, 500).view(float), 2 * rng.random(1500), [5e-324]])
+    to_costs(costs := potentials.copy())
+    for potential, cost in zip(potentials.tolist(), costs.tolist(), strict=True):
+        assert abs(Decimal(cost) + Decimal(potential).ln()) < 0.6 * np.spacing(abs(cost))
+    to_costs(costs := np.arange(1, 100_000) / 50_000)
+    assert hashlib.sha256(costs.astype("<f8")).hexdigest().startswith("52c462ec09c0198f")

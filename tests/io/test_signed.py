@@ -83,3 +83,10 @@ def test_names_stay_text_and_come_back(tmp_path, name):
     pm.write(model, tmp_path / name)
     assert "\n'=1+1" in (tmp_path / name).read_text(encoding="utf-8")
     assert set(pm.read(tmp_path / name).named([0] * 6)) == set(names)
+
+
+@pytest.mark.parametrize("header", ["", "A title\r\n\r\nsource,target,weight\r\n"])
+def test_plain_rows_read_as_any_others(load, header):
+    rows = "10,2,1.500\r\n2,0,-2e-3\n7,7,-4\n0,10,3"
+    plain, spaced = load("plain.csv", header + rows), load("spaced.csv", header + rows.replace(",", ", "))
+    assert plain.names == spaced.names and energies(plain).tolist() == energies(spaced).tolist()
