@@ -2,12 +2,14 @@
 
 from gadgets import elementary
 from gadgets.checking import find_violation, joint, least_penalty, lower_bound
-from gadgets.circuit import Circuit, Edge
+from gadgets.circuit import Circuit
+from gadgets.edges import Edge
 from gadgets.elementary import Gadget
 from gadgets.equations import Encoding, classical_exponents, encode, encode_classical
 from gadgets.grid import embed_in_grid
 from gadgets.lifting import backpropagate, evaluate, link_message
-from gadgets.rewiring import MAX_OBJECTS, CircuitTooLargeError, Rewiring, limit_degree, planarize, to_graph
+from gadgets.planar import planarize
+from gadgets.rewiring import MAX_OBJECTS, CircuitTooLargeError, Rewiring, limit_degree, to_graph
 
 __all__ = [
     "MAX_OBJECTS",

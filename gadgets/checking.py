@@ -1,10 +1,13 @@
-"""Exact checks of primal and dual solutions. They read only which labels and pairs are allowed."""
+"""Exact checks of primal and dual solutions. They take nothing on trust from how a circuit was built."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from itertools import product
 
-from gadgets.circuit import ALL, Circuit, Edge
-from gadgets.lifting import Exact, Message, Vector
+from gadgets.circuit import Circuit
+from gadgets.edges import ALL, WHOLE, Edge
+from gadgets.exact import Exact
+from gadgets.lifting import Message, Vector, move_costs, port_value
 
 
 def joint(edge: Edge, tail: Vector, head: Vector) -> list[list[Exact]]:
@@ -30,16 +33,20 @@ def find_violation(circuit: Circuit, point: Sequence[Vector]) -> str | None:
     >>> find_violation(copy().circuit, [(1, 0, 0), (0, 1, 0)])
     'the edge between objects 0 and 1 has no table that agrees with both'
     """
+    if len(point) != circuit.n_objects:
+        raise ValueError(f"The circuit has {circuit.n_objects} objects, but the point has {len(point)}.")
     for u, (allowed, values) in enumerate(zip(circuit.allowed, point, strict=True)):
-        if min(values) < 0 or sum(values) != 1 or any(values[label] for label in ALL if label not in allowed):
+        is_distribution = len(values) == len(ALL) and min(values) >= 0 and sum(values) == 1
+        if not is_distribution or any(values[label] for label in ALL if label not in allowed):
             return f"object {u} does not hold a distribution over its allowed labels"
-    for edge in circuit.edges:
-        tail, head = list(point[edge.tail]), list(point[edge.head])
-        table = joint(edge, tail, head)
-        row_sums = [sum(filter(None, row)) for row in table]
-        column_sums = [sum(filter(None, column)) for column in zip(*table, strict=True)]
-        if row_sums != tail or column_sums != head:
-            return f"the edge between objects {edge.tail} and {edge.head} has no table that agrees with both"
+    for tail, tail_labels, head, head_labels, _ in circuit.edges:
+        # The allowed pairs form full blocks, so a table exists exactly if each block gets the same mass from both ends.
+        if tail_labels == WHOLE:
+            agree = tuple(point[tail]) == tuple(point[head])
+        else:
+            agree = port_value(point[tail], tail_labels) == port_value(point[head], head_labels)
+        if not agree:
+            return f"the edge between objects {tail} and {head} has no table that agrees with both"
     return None
 
 
@@ -86,13 +93,12 @@ def _least_costs(
     for edge, (to_tail, from_head) in zip(circuit.edges, messages, strict=True):
         if not any(to_tail) and not any(from_head):
             continue
+        move_costs((to_tail, from_head), unary[edge.tail], unary[edge.head])
         allowed: list[Exact] = []
         forbidden: list[Exact] = []
-        for row in ALL:
-            unary[edge.tail][row] += to_tail[row]
-            unary[edge.head][row] -= from_head[row]
-            for column in ALL:
-                (allowed if edge.allows(row, column) else forbidden).append(from_head[column] - to_tail[row])
+        for row, column in product(ALL, ALL):
+            cost = from_head[column] - to_tail[row] if to_tail[row] else from_head[column]
+            (allowed if edge.allows(row, column) else forbidden).append(cost)
         yield min(allowed), min(forbidden, default=None)
     for labels, values in zip(circuit.allowed, unary, strict=True):
         yield min(values[k] for k in labels), min((values[k] for k in ALL if k not in labels), default=None)

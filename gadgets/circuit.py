@@ -1,43 +1,10 @@
-"""Three-label objects, joined by edges that allow or forbid each pair of labels."""
+"""Circuits of three-label objects, built from the elementary gadgets."""
 
 from collections.abc import Iterable
-from enum import Enum
 from fractions import Fraction
-from typing import NamedTuple
 
-Labels = tuple[int, ...]
-Port = tuple[int, Labels]
-"""An object and some of its labels. Its value is their total pseudomarginal."""
-
-ALL: Labels = (0, 1, 2)
-SIGNAL: Labels = (0,)
-SECOND: Labels = (1,)
-BOTH: Labels = (0, 1)
-
-
-class Role(Enum):
-    """What an edge does when the circuit is evaluated from its inputs. The model itself has no direction."""
-
-    REQUIRE = "constrains values that are already known"
-    FEED = "sets one label of its head to the value of its tail"
-    SPLIT = "shares the value of its tail between two labels of its head; an EQUALITY follows"
-    CLONE = "sets every label of its head to that of its tail"
-
-
-class Edge(NamedTuple):
-    """An edge that equates two ports or, if both label sets are empty, two whole objects."""
-
-    tail: int
-    tail_labels: Labels
-    head: int
-    head_labels: Labels
-    role: Role
-
-    def allows(self, tail_label: int, head_label: int) -> bool:
-        """Whether this pair of labels costs 0 rather than infinity."""
-        if not self.tail_labels:
-            return tail_label == head_label
-        return (tail_label in self.tail_labels) == (head_label in self.head_labels)
+from gadgets.edges import ALL, BOTH, FEED, REQUIRE, SECOND, SIGNAL, SPLIT, Edges, Labels, Port
+from gadgets.exact import rational, set_bits, whole
 
 
 class Circuit:
@@ -50,7 +17,7 @@ class Circuit:
     ----------
     allowed : list of tuple
         The labels that each object may take.
-    edges : list of Edge
+    edges : sequence of Edge
         At most one for a pair of objects.
 
     Examples
@@ -63,10 +30,11 @@ class Circuit:
     Fraction(37, 40)
     """
 
-    def __init__(self) -> None:
-        self.allowed: list[Labels] = []
-        self.edges: list[Edge] = []
-        self._shifts: dict[tuple[int, int], list[int]] = {}
+    def __init__(self, n_objects: int = 0) -> None:
+        """Start with this many objects, which may take any label, and no edges."""
+        self.allowed: list[Labels] = [ALL] * n_objects
+        self.edges = Edges()
+        self._shifted: dict[tuple[int, int], int] = {}  # by object and exponent
         self._unit: int | None = None
         self._joined: set[frozenset[int]] = set()
 
@@ -99,7 +67,11 @@ class Circuit:
         # Two edges on one pair would share their pseudomarginals and so constrain more than they say.
         while u == v or self._are_joined(u, v):
             u, u_labels = self._relay(u, u_labels), SIGNAL
-        self.edges.append(Edge(u, u_labels, v, v_labels, Role.REQUIRE))
+        return self.require((u, u_labels), (v, v_labels))
+
+    def require(self, tail: Port, head: Port) -> int:
+        """Like `link`, with no checks, for ports on two objects that no edge joins yet."""
+        self.edges.add(*tail, *head, REQUIRE)
         return len(self.edges) - 1
 
     def copy(self, u: int, v: int, u_label: int = 0, v_label: int = 0) -> int:
@@ -110,13 +82,12 @@ class Circuit:
         """Require equal signals through a fresh object, and return the number of the closing edge."""
         self._check(u, v)
         middle = self._relay(self._relay(u) if u == v else u)
-        self.edges.append(Edge(middle, SIGNAL, v, SIGNAL, Role.REQUIRE))
-        return len(self.edges) - 1
+        return self.require((middle, SIGNAL), (v, SIGNAL))
 
     def equality(self, u: int) -> None:
         """EQUALITY: require u(0) = u(1)."""
         self._check(u)
-        self.edges.append(Edge(self._relay(self._relay(u)), SIGNAL, u, SECOND, Role.FEED))
+        self._equality(u)
 
     def add(self, u: int, v: int) -> int:
         """ADDITION: return an object whose signal is the sum of two."""
@@ -135,35 +106,38 @@ class Circuit:
         self.equality(u)
         return self._relay(u, BOTH)
 
-    def halve(self, u: int, labels: Labels = SIGNAL) -> int:
+    def halve(self, u: int, labels: Iterable[int] = SIGNAL) -> int:
         """Return an object whose labels 0 and 1 each hold half of the signal, or of other `labels` of `u`."""
         self._check(u)
-        half = self.variable()
-        self.edges.append(Edge(u, labels if labels is SIGNAL else _label_set(labels), half, BOTH, Role.SPLIT))
-        self.equality(half)
-        return half
+        return self._halve(u, _label_set(labels))
 
     def shift(self, u: int, exponent: int) -> int:
         """Return an object with the signal times 2^exponent. Calls on one object share their ladder."""
+        if (known := self._shifted.get((u, exponent))) is not None:
+            return known
         self._check(u)
-        if exponent == 0:
-            return u
-        ladder = self._shifts.setdefault((u, exponent > 0), [u])
-        while len(ladder) <= abs(exponent):
-            ladder.append(self.double(ladder[-1]) if exponent > 0 else self.halve(ladder[-1]))
-        return ladder[abs(exponent)]
+        exponent = whole(exponent)
+        step, reached = 1 if exponent > 0 else -1, exponent
+        while reached and (u, reached) not in self._shifted:
+            reached -= step
+        rung = self._shifted[u, reached] if reached else u
+        while reached != exponent:
+            reached += step
+            rung = self._shifted[u, reached] = self.double(rung) if step > 0 else self._halve(rung, SIGNAL)
+        return rung
 
     def powers(self, u: int, depth: int) -> list[int]:
         """POWERS: return objects with the signal times 1, 2, ..., 2^depth."""
-        return [self.shift(u, exponent) for exponent in range(depth + 1)]
+        return [self.shift(u, exponent) for exponent in _up_to(depth)]
 
     def negpowers(self, depth: int) -> list[int]:
         """NEGPOWERS: return objects with signals 1, 1/2, ..., 2^-depth."""
-        return [self.shift(self.unit(), -exponent) for exponent in range(depth + 1)]
+        return [self.shift(self.unit(), -exponent) for exponent in _up_to(depth)]
 
     def multiply(self, u: int, factor: int | float | Fraction) -> int:
         """Return an object with the signal times a nonnegative `factor` whose denominator is a power of 2."""
-        numerator, denominator = Fraction(factor).as_integer_ratio()
+        self._check(u)
+        numerator, denominator = rational(factor).as_integer_ratio()
         if numerator < 0 or denominator.bit_count() != 1:
             raise ValueError(
                 f"A factor must be nonnegative with a power of 2 as its denominator, not {factor}. "
@@ -187,18 +161,32 @@ class Circuit:
         return (ends[0], BOTH), (ends[1], BOTH)
 
     def _relay(self, u: int, labels: Labels = SIGNAL) -> int:
-        relay = self.variable()
-        self.edges.append(Edge(u, labels, relay, SIGNAL, Role.FEED))
+        """Add an object whose signal is the total of these labels of `u`."""
+        relay = len(self.allowed)
+        self.allowed.append(ALL)
+        self.edges.add(u, labels, relay, SIGNAL, FEED)
         return relay
+
+    def _equality(self, u: int) -> None:
+        self.edges.add(self._relay(self._relay(u)), SIGNAL, u, SECOND, FEED)
+
+    def _halve(self, u: int, labels: Labels) -> int:
+        half = self.variable()
+        self.edges.add(u, labels, half, BOTH, SPLIT)
+        self._equality(half)
+        return half
 
     def _pack(self, u: int, v: int) -> int:
         """Put two signals on labels 0 and 1 of a fresh object."""
         pair = self._relay(u)
-        self.edges.append(Edge(v, SIGNAL, pair, SECOND, Role.FEED))
+        self.edges.add(v, SIGNAL, pair, SECOND, FEED)
         return pair
 
     def _are_joined(self, u: int, v: int) -> bool:
-        self._joined.update(frozenset((edge.tail, edge.head)) for edge in self.edges[len(self._joined) :])
+        # Only `link` asks, so pairs are recorded here, from the edges made since the last time.
+        for number in range(len(self._joined), len(self.edges)):
+            edge = self.edges[number]
+            self._joined.add(frozenset((edge.tail, edge.head)))
         return frozenset((u, v)) in self._joined
 
     def _check(self, *objects: int) -> None:
@@ -207,13 +195,10 @@ class Circuit:
                 raise ValueError(f"There is no object {u} among the circuit's {self.n_objects}.")
 
 
-def set_bits(number: int) -> list[int]:
-    """Return the positions of the ones of a nonnegative integer, lowest first, in linear time.
-
-    >>> set_bits(10)
-    [1, 3]
-    """
-    return [position for position, digit in enumerate(reversed(f"{number:b}")) if digit == "1"]
+def _up_to(depth: int) -> range:
+    if depth < 0:
+        raise ValueError(f"A depth must be at least 0, not {depth}.")
+    return range(depth + 1)
 
 
 def _label_set(labels: Iterable[int]) -> Labels:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from gadgets.circuit import SIGNAL, Circuit
+from gadgets.circuit import Circuit
+from gadgets.edges import SIGNAL
 
 
 class Gadget(NamedTuple):

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from itertools import pairwise
 
-from gadgets.circuit import Circuit, set_bits
-from gadgets.lifting import Exact, Message, Vector, backpropagate, evaluate, link_message
+from gadgets.circuit import Circuit
+from gadgets.exact import Exact, power_of_two, rational, set_bits, whole
+from gadgets.lifting import Message, Vector, backpropagate, evaluate, link_message
 
 Row = Mapping[int, int]
 """The nonzero coefficients of one equation, by column."""
 _Term = tuple[int, int]
 """An exponent and an object: the object's signal times 2^exponent."""
-_LONGEST_RUN = 16
+_LONGEST_RUN = 16  # halvings on end, with nothing added in between
+_ROUNDING_MARGIN = 1 + 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,21 +31,17 @@ class Encoding:
 
     def lift_primal(self, x: Sequence[Exact]) -> list[Vector]:
         """Return the pseudomarginals that stand for x."""
-        signals = (value * power_of_two(-exponent) for value, exponent in zip(x, self.column_exponents, strict=True))
+        columns = zip(x, self.column_exponents, strict=True)
+        signals = (rational(value) * power_of_two(-exponent) for value, exponent in columns)
         return evaluate(self.circuit, dict(enumerate(signals)))
 
     def lift_dual(self, y: Sequence[Exact]) -> list[Message]:
         """Return messages that prove the bound b.y, if A'y <= c and object j costs c_j 2^column_exponents[j]."""
         seeds = {
-            edge: link_message(self.circuit.edges[edge], -value * power_of_two(exponent))
+            edge: link_message(self.circuit.edges[edge], -rational(value) * power_of_two(exponent))
             for edge, value, exponent in zip(self.row_edges, y, self.row_exponents, strict=True)
         }
         return backpropagate(self.circuit, seeds)
-
-
-def power_of_two(exponent: int) -> Fraction:
-    """Return 2^exponent exactly, for either sign."""
-    return Fraction(1 << exponent) if exponent >= 0 else Fraction(1, 1 << -exponent)
 
 
 def classical_exponents(rows: Sequence[Row], rhs: Sequence[int], n_columns: int) -> tuple[int, int]:
@@ -53,13 +50,15 @@ def classical_exponents(rows: Sequence[Row], rhs: Sequence[int], n_columns: int)
     >>> classical_exponents([{0: 1, 1: 2, 2: 2}, {0: 1, 1: -3}], [3, 1], 3)
     (6, 9)
     """
+    rows, rhs = _checked(rows, rhs, n_columns)
     largest = [1] * n_columns + [max(1, max(map(abs, rhs), default=0))]
     for row in rows:
         for column, coefficient in row.items():
             largest[column] = max(largest[column], abs(coefficient))
-    # Adding logarithms takes linear time, which multiplying the integers would not. The margin covers rounding.
-    determinant = math.fsum([len(rows) / 2 * math.log2(max(len(rows), 1)), *map(math.log2, largest)]) * (1 + 1e-12)
-    return math.ceil(determinant), math.ceil(determinant + math.log2(sum(largest)) * (1 + 1e-12))
+    # Adding logarithms takes linear time, which multiplying the integers would not.
+    determinant = math.fsum([len(rows) / 2 * math.log2(max(len(rows), 1)), *map(math.log2, largest)])
+    side = determinant + math.log2(sum(largest))
+    return math.ceil(determinant * _ROUNDING_MARGIN), math.ceil(side * _ROUNDING_MARGIN)
 
 
 def encode_classical(rows: Sequence[Row], rhs: Sequence[int], n_columns: int, depth: int | None = None) -> Encoding:
@@ -72,9 +71,9 @@ def encode_classical(rows: Sequence[Row], rhs: Sequence[int], n_columns: int, de
     >>> encode_classical([{0: 1, 1: 2, 2: 2}, {0: 1, 1: -3}], [3, 1], 3).circuit
     Circuit(49 objects, 63 edges)
     """
-    if depth is None:
-        _, depth = classical_exponents(rows, rhs, n_columns)
-    circuit, row_edges = _with_columns(n_columns), []
+    rows, rhs = _checked(rows, rhs, n_columns)
+    depth = classical_exponents(rows, rhs, n_columns)[1] if depth is None else whole(depth)
+    circuit, row_edges = Circuit(n_columns), []
     exponents = [depth] * n_columns
     for row, constant in zip(rows, rhs, strict=True):
         left, right = (
@@ -93,11 +92,14 @@ def encode(rows: Sequence[Row], rhs: Sequence[int], column_exponents: Sequence[i
 
     Examples
     --------
+    >>> from fractions import Fraction
     >>> encoding = encode([{0: 3}], [1], [0])
     >>> encoding.lift_primal([Fraction(1, 3)])[0][0]
     Fraction(1, 3)
     """
-    circuit = _with_columns(len(column_exponents))
+    rows, rhs = _checked(rows, rhs, len(column_exponents))
+    column_exponents = list(map(whole, column_exponents))
+    circuit = Circuit(len(column_exponents))
     row_exponents, row_edges = [], []
     for row, constant in zip(rows, rhs, strict=True):
         sides = _sides(circuit, row, constant, column_exponents)
@@ -107,22 +109,26 @@ def encode(rows: Sequence[Row], rhs: Sequence[int], column_exponents: Sequence[i
         left, right = (circuit.shift(term[1], term[0] - top) if term else circuit.zero() for term in sums)
         row_exponents.append(top)
         row_edges.append(circuit.equate(left, right))
-    return Encoding(circuit, list(column_exponents), row_exponents, row_edges)
+    return Encoding(circuit, column_exponents, row_exponents, row_edges)
 
 
-def _with_columns(n_columns: int) -> Circuit:
-    circuit = Circuit()
-    for _ in range(n_columns):
-        circuit.variable()
-    return circuit
+def _checked(rows: Sequence[Row], rhs: Sequence[int], n_columns: int) -> tuple[list[Row], list[int]]:
+    """Return the equations in Python's own integers."""
+    if len(rows) != len(rhs):
+        raise ValueError(f"There are {len(rows)} rows but {len(rhs)} right-hand sides.")
+    for row in rows:
+        if not isinstance(row, Mapping):
+            raise ValueError(f"A row must map columns to coefficients, and cannot be a {type(row).__name__}.")
+        for column in row:
+            if not 0 <= column < n_columns:
+                raise ValueError(f"A row names column {column}, but there are {n_columns} columns.")
+    return [{whole(column): whole(value) for column, value in row.items()} for row in rows], list(map(whole, rhs))
 
 
 def _sides(circuit: Circuit, row: Row, constant: int, exponents: Sequence[int]) -> tuple[list[_Term], list[_Term]]:
     """Split a row into one term for each set bit, with positive coefficients on both sides."""
     sides: tuple[list[_Term], list[_Term]] = ([], [])
     for column, coefficient in row.items():
-        if not 0 <= column < len(exponents):
-            raise ValueError(f"A row names column {column}, but there are {len(exponents)} columns.")
         sides[int(coefficient < 0)].extend((bit + exponents[column], column) for bit in set_bits(abs(coefficient)))
     sides[int(constant > 0)].extend((bit, circuit.unit()) for bit in set_bits(abs(constant)))
     return sides

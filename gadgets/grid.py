@@ -30,16 +30,14 @@ def embed_in_grid(source: Circuit, max_objects: int = MAX_OBJECTS) -> Rewiring:
         raise CircuitTooLargeError(
             f"The grid would have {shape[0]:,} x {width:,} objects, and the limit is {max_objects:,}."
         )
-    circuit = Circuit()
-    for _ in range(shape[0] * width):
-        circuit.variable()
+    circuit = Circuit(shape[0] * width)
     result = Rewiring(source, circuit, [bars[u][0] for u in graph], shape=shape)
     for u, cells in bars.items():
         circuit.allowed[cells[0]] = source.allowed[u]
         for cell, beside in pairwise(cells):
             result.clone(cell, beside)
     for number, (tail, tail_labels, head, head_labels, _) in enumerate(source.edges):
-        column = column_of[tail, head] if (tail, head) in column_of else column_of[head, tail]
+        column = column_of[tail, head]
         start, stop = (bars[u][0] // width * width + column for u in (tail, head))
         cells = range(start, stop, width if start < stop else -width)
         for cell, onward in pairwise(cells):
@@ -49,7 +47,10 @@ def embed_in_grid(source: Circuit, max_objects: int = MAX_OBJECTS) -> Rewiring:
 
 
 def _columns(graph: Any) -> tuple[list[int], dict[_Pair, int]]:
-    """Sweep a straight-line drawing. Return the objects in sweep order, and columns that keep the edges' order."""
+    """Sweep a straight-line drawing. Return the objects in sweep order, and columns that keep the edges' order.
+
+    An edge's column is listed under both orders of its ends.
+    """
     import networkx as nx
 
     is_planar, embedding = nx.check_planarity(graph)
@@ -65,7 +66,7 @@ def _columns(graph: Any) -> tuple[list[int], dict[_Pair, int]]:
         return across[u] + Fraction((across[v] - across[u]) * (level - height[u]), height[v] - height[u])
 
     order = sorted(graph, key=height.__getitem__)
-    open_edges: list[_Pair] = []
+    open_edges: list[_Pair] = []  # those that cross the sweep line, from left to right
     left_of = nx.DiGraph()
     for u in order:
         leaving = sorted(((u, v) for v in graph[u] if height[v] > height[u]), key=lambda e: across_at(e, height[u] + 1))
@@ -73,7 +74,7 @@ def _columns(graph: Any) -> tuple[list[int], dict[_Pair, int]]:
         open_edges[start : start + len(graph[u]) - len(leaving)] = leaving
         nx.add_path(left_of, open_edges[max(start - 1, 0) : start + len(leaving) + 1])
     generations = enumerate(nx.topological_generations(left_of))
-    return order, {pair: column for column, pairs in generations for pair in pairs}
+    return order, {ends: column for column, pairs in generations for pair in pairs for ends in (pair, pair[::-1])}
 
 
 def _bars(graph: Any, order: list[int], column_of: dict[_Pair, int]) -> tuple[dict[int, range], _Pair]:
@@ -83,7 +84,7 @@ def _bars(graph: Any, order: list[int], column_of: dict[_Pair, int]) -> tuple[di
     skyline = [0] * width
     bars = {}
     for u in order:
-        columns = [column_of[u, v] if (u, v) in column_of else column_of[v, u] for v in graph[u]] or [width - 1]
+        columns = [column_of[u, v] for v in graph[u]] or [width - 1]
         first, stop = min(columns), max(columns) + 1
         row = max(skyline[first:stop])
         skyline[first:stop] = [row + 1] * (stop - first)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gadgets.lifting import Exact
+from gadgets.exact import Exact
 from polymrf.reduction.magnitudes import Magnitudes, log2, logs
 from polymrf.reduction.reference import Reference, solve_reference
 from polymrf.reduction.scaling import column_exponents

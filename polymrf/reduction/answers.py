@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gadgets.lifting import Exact
+from gadgets.exact import Exact
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import gadgets
-from gadgets.circuit import ALL
-from gadgets.equations import power_of_two
-from gadgets.lifting import Exact, Message, Vector
-from polymrf.errors import TooLargeError
+from gadgets.edges import ALL, Labels
+from gadgets.exact import Exact, power_of_two
+from gadgets.lifting import Message, Vector
+from polymrf.arrays import real_array
+from polymrf.errors import InputError, TooLargeError
 from polymrf.model import Model
+from polymrf.model.checks import variable_array
 
 # A planar circuit's grid has many cells an object, so a larger one is refused before it is laid out.
 _MOST_OBJECTS_FOR_GRID = 50_000
@@ -92,19 +94,28 @@ def circuit_model(
     >>> circuit_model(gadgets.elementary.copy().circuit, {0: 5}).energy([0, 0])
     5.0
     """
+    if not isinstance(circuit, gadgets.Circuit):
+        raise InputError(f"circuit must be a gadgets.Circuit, not a {type(circuit).__name__}.")
+    label_sets, which = _distinct(circuit.allowed)
+    unary = np.where([[label in allowed for label in ALL] for allowed in label_sets], 0.0, forbidden)
+    unary = unary.reshape(-1, len(ALL))[which]
+    if costs:
+        objects = variable_array(list(costs), circuit.n_objects, "the keys of costs")
+        unary[objects, 0] += real_array(np.array(list(costs.values())), "costs")
     model = Model()
-    variables = model.add_variables(circuit.n_objects, labels=3)
-    unary = np.zeros((circuit.n_objects, 3))
-    for u, allowed in enumerate(circuit.allowed):
-        if allowed != ALL:
-            unary[u] = [0 if label in allowed else forbidden for label in ALL]
-    for u, cost in (costs or {}).items():
-        unary[u, 0] += float(cost)
-    model.add_unary(variables, unary)
-    alike: dict[tuple, list[gadgets.Edge]] = {}
-    for edge in circuit.edges:
-        alike.setdefault((edge.tail_labels, edge.head_labels), []).append(edge)
-    for edges in alike.values():
-        table = [[0 if edges[0].allows(row, column) else forbidden for column in ALL] for row in ALL]
-        model.add_pairwise(np.array([[edge.tail for edge in edges], [edge.head for edge in edges]]).T, table)
+    model.add_unary(model.add_variables(circuit.n_objects, labels=len(ALL)), unary)
+    edges = circuit.edges
+    ends = np.column_stack([np.array(edges.column(end), np.int64) for end in ("tail", "head")])
+    (_, at_tail), (head_sets, at_head) = _distinct(edges.column("tail_labels")), _distinct(edges.column("head_labels"))
+    kinds = at_tail * len(head_sets) + at_head
+    for kind in np.flatnonzero(np.bincount(kinds)):
+        alike = np.flatnonzero(kinds == kind)
+        allowed = [[edges[alike[0]].allows(row, column) for column in ALL] for row in ALL]
+        model.add_pairwise(ends[alike], np.where(allowed, 0.0, forbidden))
     return model
+
+
+def _distinct(label_sets: list[Labels]) -> tuple[list[Labels], np.ndarray]:
+    """Return the distinct sets, and the place of each entry among them."""
+    place = {labels: number for number, labels in enumerate(dict.fromkeys(label_sets))}
+    return list(place), np.fromiter(map(place.__getitem__, label_sets), np.int64, len(label_sets))

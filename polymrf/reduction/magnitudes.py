@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gadgets.lifting import Exact
+from gadgets.exact import Exact
 from polymrf.reduction.standard import Equations
 
 

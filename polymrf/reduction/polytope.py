@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import gadgets
-from gadgets.equations import power_of_two
-from gadgets.lifting import Exact, Vector
+from gadgets.exact import Exact, power_of_two
+from gadgets.lifting import Vector
 from polymrf.arrays import finite_array
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.model import Model

@@ -3,14 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from fractions import Fraction
-from numbers import Rational
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from gadgets.lifting import Exact
+from gadgets.exact import Exact, rational
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.polyhedra import LinearProgram, Polyhedron
 
@@ -42,16 +40,12 @@ def exact(value: Any, name: str) -> Exact:
     >>> exact(0.1, "x")
     Fraction(1, 10)
     """
-    if isinstance(value, Rational):
-        return (
-            int(value.numerator) if value.denominator == 1 else Fraction(int(value.numerator), int(value.denominator))
-        )
-    if isinstance(value, np.bool_):
-        return int(value)
-    if not isinstance(value, float | np.floating | Decimal) or not (decimal := Decimal(str(value))).is_finite():
-        raise InputError(f"{name} must hold finite real numbers, not {value!r}.")
-    numerator, denominator = decimal.as_integer_ratio()
-    return numerator if denominator == 1 else Fraction(numerator, denominator)
+    try:
+        if isinstance(value, float | np.floating):
+            return rational(Decimal(str(value)))
+        return int(value) if isinstance(value, np.bool_) else rational(value)
+    except ValueError:
+        raise InputError(f"{name} must hold finite real numbers, not {value!r}.") from None
 
 
 def exact_vector(values: Any, name: str, length: int | None = None) -> list[Exact]:

@@ -10,8 +10,8 @@ import highspy
 import numpy as np
 
 import gadgets
-from gadgets.equations import power_of_two
-from gadgets.lifting import Exact, Message, Vector
+from gadgets.exact import Exact, power_of_two
+from gadgets.lifting import Message, Vector
 from polymrf.arrays import finite_array
 from polymrf.budget import Budget
 from polymrf.errors import InputError, UnsupportedModelError

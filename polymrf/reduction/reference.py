@@ -5,6 +5,7 @@ HiGHS alone would call x = 1, x = 1 + 1e-9 feasible. So it solves again for the 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -12,16 +13,23 @@ import highspy
 import numpy as np
 from scipy import sparse
 
-from gadgets.equations import power_of_two
-from gadgets.lifting import Exact
+from gadgets.exact import Exact, power_of_two
 from polymrf.errors import UnsupportedModelError
 from polymrf.polyhedra import LinearProgram
 from polymrf.polyhedra.highs import load
-from polymrf.reduction.magnitudes import Magnitudes, log2, logs, scaled_float
+from polymrf.reduction.magnitudes import Magnitudes, log2, scaled_float
 from polymrf.reduction.standard import Equations, StandardForm, absolute, dot
 
-_BITS_A_ROUND = 36
+_MOST_ROUNDS = 40
+_BITS_A_ROUND = 36  # the most that a round's magnification exceeds the last one's by
+_MOST_MAGNIFICATION_BITS, _LARGEST_UNMAGNIFIED = 600, 1e100  # their product still fits a float
+# The residuals must fall this many bits below 1, and further by the length of the LP's own numbers, up to a limit.
+_GOAL_BITS, _MOST_EXTRA_GOAL_BITS = 100, 400
 _NOISE_BITS = 30  # a value this close to the residuals is a zero
+_RAY_GAIN = power_of_two(-70)  # a ray that gains a smaller share of its terms' size may be rounding
+_LARGEST_COST_BITS = 30
+# What HiGHS can hold. The exact residuals make up for whatever is cut off.
+_SMALLEST_ENTRY, _LARGEST_ENTRY, _LARGEST_COST, _LARGEST_SIDE = 1e-12, 1e14, 1e15, 1e18
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +94,7 @@ def solve_reference(form: StandardForm) -> Reference:
 
 def _is_negative(vertex: Vertex) -> bool:
     costs = vertex.equations.costs
-    return dot(costs, vertex.z) < -dot([absolute(cost) for cost in costs], vertex.z) * power_of_two(-70)
+    return dot(costs, vertex.z) < -dot([absolute(cost) for cost in costs], vertex.z) * _RAY_GAIN
 
 
 def _least_violation(equations: Equations) -> Equations:
@@ -107,6 +115,32 @@ def _optimal_vertex(equations: Equations) -> Vertex | None:
     return _Refiner(equations, presolve="on").run() or _Refiner(equations, presolve="off").run()
 
 
+@dataclass
+class _FixedPoint:
+    """The exact numbers numerators / 2^bits. Sums of integers are many times cheaper than sums of fractions."""
+
+    numerators: list[int]
+    bits: int = 0
+
+    def add(self, steps: list[float], exponents: list[int]) -> None:
+        """Add step * 2^exponent to each number, taking on as many bits as that needs."""
+        ratios = [step.as_integer_ratio() for step in steps]
+        places = [bottom.bit_length() - 1 - exponent for (_, bottom), exponent in zip(ratios, exponents, strict=True)]
+        bits = max([self.bits, *places])
+        self.numerators = [
+            (numerator << bits - self.bits) + (top << bits - place)
+            for numerator, (top, _), place in zip(self.numerators, ratios, places, strict=True)
+        ]
+        self.bits = bits
+
+    def fractions(self, noise_exponents: list[int]) -> list[Exact]:
+        """Return the numbers, with zero for each that is below 2 to its noise exponent."""
+        return [
+            0 if log2(numerator) - self.bits < noise else Fraction(numerator, 1 << self.bits)
+            for numerator, noise in zip(self.numerators, noise_exponents, strict=True)
+        ]
+
+
 class _Refiner:
     """An equilibrated copy of the LP in HiGHS, and exact iterates z and y."""
 
@@ -115,21 +149,19 @@ class _Refiner:
         self.equations = equations
         self.row_exponents, self.column_exponents = magnitudes.equilibrate()
         costs = (magnitudes.costs + self.column_exponents)[np.isfinite(magnitudes.costs)]
-        self.cost_exponent = round(max(np.median(costs), costs.max() - 30)) if costs.size else 0
+        self.cost_exponent = round(max(np.median(costs), costs.max() - _LARGEST_COST_BITS)) if costs.size else 0
         longest = max(magnitudes.entries.max(initial=0), magnitudes.rhs.max(initial=0))
-        self.goal_bits = 100 + math.ceil(min(longest + (np.ptp(costs) if costs.size else 0), 400))
-        self.z: list[Exact] = [0] * len(equations.costs)
-        self.y: list[Exact] = [0] * len(equations.rhs)
-        self.basic = np.zeros(len(self.z), bool)
+        spread = np.ptp(costs) if costs.size else 0
+        self.goal_bits = _GOAL_BITS + math.ceil(min(longest + spread, _MOST_EXTRA_GOAL_BITS))
+        self.z, self.y = _FixedPoint([0] * len(equations.costs)), _FixedPoint([0] * len(equations.rhs))
+        self.basic = np.zeros(len(equations.costs), bool)
         self.highs = self._load(magnitudes, presolve)
 
     def run(self) -> Vertex | None:
         """Return the optimal vertex; None if HiGHS finds none."""
         primal_bits = dual_bits = 0
-        for attempt in range(40):
-            residuals = _scaled(self.equations.residuals(self.z), [-e for e in self.row_exponents])
-            reduced = _scaled(self.equations.reduced_costs(self.y), self.column_exponents, -self.cost_exponent)
-            values = _scaled(self.z, [-e for e in self.column_exponents])
+        for attempt in range(_MOST_ROUNDS):
+            residuals, reduced, values = self._errors()
             primal_error = max(np.abs(residuals).max(initial=0), -values.min())
             dual_error = max(np.abs(reduced[self.basic]).max(initial=0), -reduced.min())
             if attempt:
@@ -146,6 +178,19 @@ class _Refiner:
                 return None
         return None
 
+    def _errors(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return b - Az, c - A'y and z in the equilibrated scales, computed exactly and then rounded."""
+        equations, z, y = self.equations, self.z, self.y
+        residuals = replace(equations, rhs=[constant << z.bits for constant in equations.rhs]).residuals(z.numerators)
+        # The costs may be fractions, so they join last and the long sums stay in integers.
+        priced = equations.without_costs().reduced_costs(y.numerators)
+        reduced = [cost * (1 << y.bits) + rest for cost, rest in zip(equations.costs, priced, strict=True)]
+        return (
+            _scaled(residuals, [-exponent - z.bits for exponent in self.row_exponents]),
+            _scaled(reduced, [exponent - self.cost_exponent - y.bits for exponent in self.column_exponents]),
+            _scaled(z.numerators, [-exponent - z.bits for exponent in self.column_exponents]),
+        )
+
     def _load(self, magnitudes: Magnitudes, presolve: str) -> highspy.Highs:
         entries = np.array(
             [
@@ -154,9 +199,9 @@ class _Refiner:
                 for column, value in row.items()
             ]
         )
-        # What HiGHS cannot hold is left to the exact residuals.
-        entries = np.clip(entries, -1e14, 1e14) * (np.abs(entries) > 1e-12)
-        matrix = sparse.coo_array((entries, (magnitudes.row, magnitudes.column)), shape=(len(self.y), len(self.z)))
+        entries = np.clip(entries, -_LARGEST_ENTRY, _LARGEST_ENTRY) * (np.abs(entries) > _SMALLEST_ENTRY)
+        shape = len(self.row_exponents), len(self.column_exponents)
+        matrix = sparse.coo_array((entries, (magnitudes.row, magnitudes.column)), shape=shape)
         program = LinearProgram(matrix, 0, 0, lower=0)
         return load(program, program.c, presolve=presolve, infinite_bound=1e20)
 
@@ -164,11 +209,12 @@ class _Refiner:
         self, residuals: np.ndarray, reduced: np.ndarray, values: np.ndarray, primal_bits: int, dual_bits: int
     ) -> bool:
         """Solve for the magnified errors, and add the result to z and y."""
-        highs, columns = self.highs, np.arange(len(self.z))
-        sides = np.clip(np.ldexp(residuals, primal_bits), -1e18, 1e18)
+        highs, columns = self.highs, np.arange(len(values))
+        sides = np.clip(np.ldexp(residuals, primal_bits), -_LARGEST_SIDE, _LARGEST_SIDE)
         highs.changeRowsBounds(len(sides), np.arange(len(sides)), sides, sides)
         highs.changeColsBounds(len(columns), columns, -np.ldexp(values, primal_bits), np.full(len(columns), np.inf))
-        highs.changeColsCost(len(columns), columns, np.clip(np.ldexp(reduced, dual_bits), -1e15, 1e15))
+        costs = np.clip(np.ldexp(reduced, dual_bits), -_LARGEST_COST, _LARGEST_COST)
+        highs.changeColsCost(len(columns), columns, costs)
         highs.run()
         # HiGHS says "unknown" of an optimal basis whose two objectives differ by rounding. The residuals decide.
         usable = (highspy.HighsModelStatus.kOptimal, highspy.HighsModelStatus.kUnknown)
@@ -176,40 +222,33 @@ class _Refiner:
         if highs.getModelStatus() not in usable or not (basis.valid and solution.value_valid and solution.dual_valid):
             return False
         self.basic = np.array([status == highspy.HighsBasisStatus.kBasic for status in basis.col_status])
-        for j, (step, exponent) in enumerate(zip(solution.col_value, self.column_exponents, strict=True)):
-            self.z[j] = _advance(self.z[j], step, exponent - primal_bits) if self.basic[j] else 0
-        for i, (step, exponent) in enumerate(zip(solution.row_dual, self.row_exponents, strict=True)):
-            self.y[i] = _advance(self.y[i], step, self.cost_exponent - exponent - dual_bits)
+        self.z.add(solution.col_value, [exponent - primal_bits for exponent in self.column_exponents])
+        for column in np.flatnonzero(~self.basic).tolist():
+            self.z.numerators[column] = 0
+        self.y.add(solution.row_dual, [self.cost_exponent - exponent - dual_bits for exponent in self.row_exponents])
         return True
 
     def _vertex(self) -> Vertex:
         noise = _NOISE_BITS - self.goal_bits
-        z_is_noise = logs(self.z) - self.column_exponents < noise
-        y = [
-            0 if log2(v) + e - self.cost_exponent < noise else v
-            for v, e in zip(self.y, self.row_exponents, strict=True)
-        ]
         statuses = self.highs.getBasis().row_status
         return Vertex(
             self.equations,
-            [0 if is_noise else value for value, is_noise in zip(self.z, z_is_noise, strict=True)],
-            y,
+            self.z.fractions([noise + exponent for exponent in self.column_exponents]),
+            self.y.fractions([noise + self.cost_exponent - exponent for exponent in self.row_exponents]),
             np.flatnonzero(self.basic).tolist(),
             [i for i, status in enumerate(statuses) if status != highspy.HighsBasisStatus.kBasic],
         )
 
 
-def _scaled(values: list[Exact], exponents: list[int], shift: int = 0) -> np.ndarray:
-    floats = [scaled_float(value, exponent + shift) for value, exponent in zip(values, exponents, strict=True)]
-    return np.clip(floats, -1e100, 1e100)  # with room for a magnification of 2^600
+def _scaled(values: Sequence[Exact], exponents: list[int]) -> np.ndarray:
+    floats = [scaled_float(value, exponent) for value, exponent in zip(values, exponents, strict=True)]
+    return np.clip(floats, -_LARGEST_UNMAGNIFIED, _LARGEST_UNMAGNIFIED)
 
 
 def _magnification(error: float, bits_before: int) -> int:
-    return max(0, min(bits_before + _BITS_A_ROUND, -math.frexp(error or 2.0**-600)[1], 600))
-
-
-def _advance(value: Exact, step: float, exponent: int) -> Exact:
-    return value + Fraction(step) * power_of_two(exponent) if step else value
+    """Return the power of two that brings an error near 1, within the limits."""
+    wanted = -math.frexp(error)[1] if error else _MOST_MAGNIFICATION_BITS
+    return max(0, min(wanted, bits_before + _BITS_A_ROUND, _MOST_MAGNIFICATION_BITS))
 
 
 def _solve_exactly(rows: list[dict[int, int]], rhs: list[Exact], names: list[int]) -> dict[int, Exact]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gadgets.lifting import Exact
+from gadgets.exact import Exact
 from polymrf.reduction.magnitudes import Magnitudes, logs
 from polymrf.reduction.standard import Equations
 

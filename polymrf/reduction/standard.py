@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from gadgets.lifting import Exact
+from gadgets.exact import Exact
 from polymrf.reduction.program import Bound, ExactProgram
 
 _NOISE = Fraction(1, 2**80)

@@ -1,5 +1,6 @@
 """Each gadget's projection is its relation, and rewiring changes nothing but the graph."""
 
+import gc
 import itertools
 import random
 from fractions import Fraction
@@ -117,6 +118,16 @@ def test_repeated_objects_make_no_parallel_edges():
         (lambda circuit: circuit.constant(Fraction(1, 3)), "power of 2"),
         (lambda circuit: circuit.constant(2), r"\[0, 1\]"),
         (lambda circuit: circuit.multiply(0, -1), "nonnegative"),
+        (lambda circuit: circuit.multiply(0, float("inf")), "finite"),
+        (lambda circuit: circuit.multiply(7, 0), "no object 7"),
+        (lambda circuit: circuit.shift(0, 0.5), "whole"),
+        (lambda circuit: circuit.powers(0, -1), "at least 0"),
+        (lambda circuit: evaluate(circuit, {-1: 0}), "no object -1"),
+        (lambda circuit: find_violation(circuit, []), "the point has 0"),
+        (lambda _: gadgets.encode([{0: 0.5}], [1], [0]), "whole"),
+        (lambda _: gadgets.encode([[1]], [1], [0]), "map columns"),
+        (lambda _: gadgets.encode([{0: 1}], [], [0]), "1 rows but 0"),
+        (lambda _: gadgets.encode_classical([{5: 1}], [1], 1), "column 5"),
     ],
 )
 def test_mistakes_are_named(mistake, message):
@@ -131,6 +142,39 @@ def test_checker_rejects_what_is_outside_the_relation():
     assert "distribution" in find_violation(circuit, evaluate(circuit, {0: 1, 1: HALF}))
     circuit, _ = elementary.copy()
     assert "edge" in find_violation(circuit, evaluate(circuit, {0: HALF, 1: HALF + Fraction(1, 10**30)}))
+
+
+def test_checker_accepts_exactly_the_ends_that_a_table_joins():
+    corners = [point for point in itertools.product((0, HALF, 1), repeat=3) if sum(point) == 1]
+    for ports in itertools.product([(0,), (1,), (0, 1), (0, 1, 2)], repeat=2):
+        circuit = Circuit(2)
+        edge = circuit.edges[circuit.link(0, ports[0], 1, ports[1])]
+        for ends in itertools.product(corners, repeat=2):
+            table = np.array(gadgets.joint(edge, *ends))
+            joined = (tuple(table.sum(axis=1)), tuple(table.sum(axis=0))) == ends
+            assert joined == (find_violation(circuit, ends) is None)
+
+
+def test_numpy_integers_do_not_overflow():
+    rows, rhs, exponents = [{0: 3, 1: -(2**63)}], [3 * 2**61], [70, 1]
+    plain = gadgets.encode(rows, rhs, exponents)
+    given = gadgets.encode([dict(enumerate(np.array([3, -(2**63)])))], np.array(rhs), np.array(exponents))
+    assert list(given.circuit.edges) == list(plain.circuit.edges)
+    assert find_violation(given.circuit, given.lift_primal(np.array([2**61, 0]))) is None
+
+
+@pytest.mark.parametrize("allowed", [(0, 1), (0, 2), (0, 1, 2)])
+def test_a_float_signal_is_spread_over_allowed_labels(allowed):
+    circuit = Circuit()
+    half = circuit.halve(circuit.variable(allowed))
+    point = evaluate(circuit, {0: 0.75})
+    assert find_violation(circuit, point) is None and point[half][0] == Fraction(3, 8)
+
+
+def test_a_circuit_gives_the_garbage_collector_nothing_for_each_object():
+    before = len(gc.get_objects())
+    circuit = elementary.negpowers(10_000).circuit
+    assert len(gc.get_objects()) - before < circuit.n_objects / 10
 
 
 def test_any_messages_give_a_valid_bound():
