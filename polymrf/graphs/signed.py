@@ -37,6 +37,15 @@ class SignedGraph:
         """Keep the edges in this mask, and every vertex."""
         return SignedGraph(self.n_vertices, self.edges[keep], self.negative[keep], self.names)
 
+    def joins(self, pairs: np.ndarray) -> np.ndarray:
+        """Return a mask of the edges that join one of these pairs of vertex numbers, in either order."""
+        weights = [self.n_vertices, 1]
+        return np.isin(np.sort(self.edges, axis=1) @ weights, np.sort(pairs, axis=1) @ weights)
+
+    def unnamed(self) -> "SignedGraph":
+        """Drop the names, so that answers give vertex numbers."""
+        return self if self.names is None else SignedGraph(self.n_vertices, self.edges, self.negative)
+
     def without(self, vertex: Any) -> "SignedGraph":
         """Drop the edges at this vertex, given as answers name it."""
         known = range(self.n_vertices) if self.names is None else self.names.tolist()

@@ -25,11 +25,11 @@ def counterexample(model: Model, graph: SignedGraph, obstruction: OddMinor | np.
         inside = np.concatenate(obstruction.branch_sets)
         corners = np.array([part[0] for part in obstruction.branch_sets])
         unary[corners, np.isin(corners, obstruction.flips).astype(int)] = 1.0
-        weights[_among(edges, obstruction.links, n)] = 1.0
-        weights[_among(edges, obstruction.trees, n)] = _TREE_WEIGHT
+        weights[graph.joins(obstruction.links)] = 1.0
+        weights[graph.joins(obstruction.trees)] = _TREE_WEIGHT
     else:
         inside = obstruction
-        weights[_among(edges, np.column_stack([inside, np.roll(inside, 1)]), n)] = 1.0
+        weights[graph.joins(np.column_stack([inside, np.roll(inside, 1)]))] = 1.0
     place = np.full(n, -1)
     place[inside] = np.arange(len(inside))
     within = (place[edges] >= 0).all(axis=1)
@@ -43,10 +43,6 @@ def counterexample(model: Model, graph: SignedGraph, obstruction: OddMinor | np.
     whole = _binary_model(unary, edges, tables)
     whole.names = deepcopy(model.names)
     return whole, _binary_model(unary[inside], place[edges[within]], tables[within])
-
-
-def _among(edges: np.ndarray, chosen: np.ndarray, n: int) -> np.ndarray:
-    return np.isin(np.sort(edges, axis=1) @ [n, 1], np.sort(chosen, axis=1) @ [n, 1])
 
 
 def _binary_model(unary: np.ndarray, edges: np.ndarray, tables: np.ndarray) -> Model:

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from matplotlib.figure import Figure
@@ -51,6 +52,32 @@ def test_drawing_has_a_line_for_each_allowed_pair():
     ax = Figure().add_subplot()
     assert draw_circuit(gadgets.elementary.addition(), ax) is ax
     assert len(ax.collections[0].get_segments()) == 5 + 5 + 4
-    assert len(ax.patches) == 4 * (1 + 3)
-    with pytest.raises(pm.TooLargeError):
-        draw_circuit(gadgets.elementary.powers(200), ax)
+    assert [len(shapes.get_paths()) for shapes in ax.collections[1:]] == [4, 4 * 3]
+
+
+def test_the_crossing_is_drawn_as_one():
+    ax = draw_circuit(gadgets.elementary.crossing(), Figure().add_subplot())
+    spots = np.array([complex(*text.xy) for text in ax.texts])
+    around = np.argsort(np.angle(spots - spots.mean()))
+    assert abs(around[0] - around[2]) == 2
+
+
+def test_names_stay_text():
+    ax = draw_circuit(gadgets.elementary.copy(), Figure().add_subplot(), names={(0, 0): r"$\b$"})
+    ax.figure.draw_without_rendering()
+    assert [text.get_text() for text in ax.texts] == [r"$\b$"]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: draw_circuit(gadgets.elementary.powers(200)), "up to 400"),
+        (lambda: draw_circuit(pm.Model()), "not a Model"),
+        (lambda: draw_circuit(gadgets.Circuit(1), names={(5, 0): "x"}), r"\(5, 0\)"),
+        (lambda: pm.reduction.circuit_model(gadgets.elementary.copy()), "not a Gadget"),
+        (lambda: pm.reduction.circuit_model(gadgets.Circuit(2), {-1: 1}), "variable -1"),
+    ],
+)
+def test_misuse_is_named(call, cause):
+    with pytest.raises(pm.InputError, match=cause):
+        call()
