@@ -102,13 +102,19 @@ def violated_inequalities(
     return found
 
 
+def minimum_cut(gain: np.ndarray, edges: np.ndarray, residual: np.ndarray) -> tuple[float, np.ndarray]:
+    """Run `push_flow` in place on an unsigned network. Return its value and each vertex's side: 0, 1 or FREE."""
+    sides, flips, flow = np.full(len(gain), FREE, np.int8), np.zeros(len(edges), np.bool_), np.zeros(len(edges))
+    return push_flow(gain, edges, flips, residual.reshape(-1, 2), flow, sides, UNLIMITED)[0], sides
+
+
 def separate_pair(
     size: int, arcs: np.ndarray, capacity: np.ndarray, source: int, sink: int
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Return the value of a minimum directed cut, and the smallest sides that hold the source and the sink."""
-    gain, sides, residual = np.zeros(size), np.full(size, FREE, np.int8), np.zeros((len(arcs), 2))
+    gain, residual = np.zeros(size), np.zeros((len(arcs), 2))
     gain[source], gain[sink], residual[:, 0] = np.inf, -np.inf, capacity
-    value, _ = push_flow(gain, arcs, np.zeros(len(arcs), np.bool_), residual, np.zeros(len(arcs)), sides, UNLIMITED)
+    value, sides = minimum_cut(gain, arcs, residual)
     return value, sides == 0, sides == 1
 
 

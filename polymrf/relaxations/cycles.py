@@ -18,6 +18,7 @@ from polymrf.relaxations.family import scopes_by_size
 IN_SUPPORT = 1e-11
 #: Every partition is tried for a variable whose pseudomarginal is spread over at most this many labels.
 MOST_LABELS_SPLIT_EVERY_WAY = 5
+_LABELS_SPLIT_AT_FIRST = 3  # a cheaper search, which mostly finds enough
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,7 +113,7 @@ def violated_cycles(point: Point) -> list[Cycles]:
         found = odd_cycles(graph.n_variables, graph.pairs.ends, tables[:, 1] + tables[:, 2], point.budget)
         sides = 2 * np.arange(len(found.edge) + 1), np.tile([False, True], len(found.edge))
         return [Cycles(found.start, found.vertex, graph.n_variables + found.edge, found.crosses, *sides)]
-    for most_labels in 3, MOST_LABELS_SPLIT_EVERY_WAY:
+    for most_labels in _LABELS_SPLIT_AT_FIRST, MOST_LABELS_SPLIT_EVERY_WAY:
         cycles = _partition_cycles(graph, point.x, most_labels, point.budget)
         if len(cycles) or support_sizes(graph, point.x).max(initial=0) <= most_labels:
             break

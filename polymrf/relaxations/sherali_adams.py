@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import comb
 
 from polymrf.arrays import integer_array, require_memory, run_products
 from polymrf.errors import InputError, UnsupportedModelError
@@ -17,6 +16,8 @@ from polymrf.model.arguments import require_model
 from polymrf.relaxations.connected_rows import with_connectivity
 from polymrf.relaxations.family import TableFamily, is_level, scopes_by_size, stacked, term_pairs
 from polymrf.relaxations.program import MarginalProgram, marginal_program
+
+_BYTES_A_CLIQUE_MEMBER = 200.0
 
 
 class ProgramSize(NamedTuple):
@@ -123,7 +124,8 @@ def _named_clusters(model: Model, k: int, name: str) -> list[np.ndarray]:
         for bag in elimination_bags(n, term_pairs(graph)):
             bags.append(bag)
             count += math.comb(len(bag) - 1, min(k, len(bag)) - 1)
-            require_memory(200.0 * k * min(count, 2**200), f"Level {k} on a chordal completion, or only part of it,")
+            n_bytes = _BYTES_A_CLIQUE_MEMBER * k * min(count, 2**200)  # a larger count could overflow a float
+            require_memory(n_bytes, f"Level {k} on a chordal completion, or only part of it,")
         return [bag_cliques(rows, min(k, rows.shape[1])) for rows in stacked(bags)]
     if name == "special":
         special = special_vertices(model)
@@ -165,7 +167,7 @@ def _full_size(graph: FactorGraph, k: int) -> ProgramSize:
                 shapes, copies = np.unique(graph.n_labels[scopes], axis=0, return_counts=True)
                 own = shapes.prod(axis=1, dtype=float) @ copies
                 link_rows += np.array([_entries_by_size(shape, k)[k] for shape in shapes]) @ copies
-                columns, summed = columns + own, summed + own * comb(scopes.shape[1], k)
+                columns, summed = columns + own, summed + own * _binomials(scopes.shape[1], k)[k]
     return _size(graph, link_rows, columns, summed)
 
 
@@ -173,9 +175,17 @@ def _entries_by_size(n_labels: np.ndarray, k: int) -> np.ndarray:
     """Count the entries of all tables on 0 to k variables: the coefficients of the product of (1 + labels * z)."""
     entries = np.ones(1)
     for labels, count in zip(*np.unique(n_labels, return_counts=True), strict=True):
-        size = np.arange(min(count, k) + 1)
-        entries = np.convolve(entries, comb(count, size).round() * float(labels) ** size)[: k + 1]
+        ways = _binomials(count, min(count, k))
+        entries = np.convolve(entries, ways * float(labels) ** np.arange(len(ways)))[: k + 1]
     return np.pad(entries, (0, k + 1 - len(entries)))
+
+
+def _binomials(n: int, k: int) -> np.ndarray:
+    """Return n choose 0 to k as floats, which overflow to inf where whole numbers would only grow slow."""
+    ways = np.ones(k + 1)
+    for size in range(k):
+        ways[size + 1] = ways[size] * (n - size) / (size + 1)
+    return ways
 
 
 def _size(graph: FactorGraph, link_rows: float, columns: float, summed: float) -> ProgramSize:

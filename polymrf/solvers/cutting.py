@@ -11,6 +11,7 @@ from polymrf.arrays import require_memory
 from polymrf.budget import Budget
 from polymrf.errors import TooLargeError
 from polymrf.kernels.paths import VIOLATED_BY
+from polymrf.model import FactorGraph
 from polymrf.polyhedra import Polyhedron
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.clusters import Clusters
@@ -20,11 +21,15 @@ from polymrf.solvers.cut_duals import CutDuals
 from polymrf.solvers.explicit import FEASIBLE_WITHIN
 from polymrf.solvers.formulations import Batch, CutForm, EntryLimits, TableForm
 
+# For each row of the LP: its batch, its place there, and for how many rounds it has not bound.
+_ROW = np.dtype([("batch", np.int64), ("place", np.int64), ("idle", np.int64)])
 _OWN = -1  # stands for the batch of a row that belongs to the formulation
 _KINDS = Cycles, Cuts, EntryLimits
 _IDLE_ROUNDS = 4
+_MOVED_BY = 1e-9  # a relative change in the LP's value that is more than rounding
 _BYTES_A_NONZERO = 400
-_SECONDS_TO_LOAD, _SECONDS_TO_RESTART, _GRACE_SECONDS = 1e-6, 3e-7, 0.3
+_SECONDS_TO_LOAD, _SECONDS_TO_RESTART = 1e-6, 3e-7  # for each nonzero
+_GRACE_SECONDS = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,11 @@ class Round:
     values: np.ndarray | None = None  # of the formulation's columns; this and the rest only at an optimum
     point: Point | None = None
     excess: float = np.inf
+
+
+def local_nonzeros(graph: FactorGraph) -> float:
+    """Estimate the size of the local LP: an entry of a pair's table is in two rows."""
+    return 2.0 * graph.entry_start[-1]
 
 
 def obstacle(budget: Budget, nonzeros: float, seconds_each: float = _SECONDS_TO_LOAD) -> str | None:
@@ -54,6 +64,11 @@ def affords(budget: Budget, nonzeros: float, seconds_each: float = _SECONDS_TO_L
     return not budget.exhausted()
 
 
+def usable_duals(program: Polyhedron, duals: np.ndarray) -> np.ndarray:
+    """Drop the multipliers whose sign calls for a limit that their row lacks."""
+    return np.where(np.isfinite(np.where(duals > 0, program.row_lower, program.row_upper)), duals, 0.0)
+
+
 class CuttingPlanes:
     """Alternate `solve` and `tighten`, until a round has no point or `tighten` adds nothing.
 
@@ -70,8 +85,8 @@ class CuttingPlanes:
         self.pivots = 0
         self._batches: list[Any] = []
         self._no_cuts = Cuts.joined([], len(form.excess))
-        # For each row: its batch, its place there, and for how many rounds it has not bound.
-        self._rows = np.tile([_OWN, 0, 0], (form.program.n_rows, 1))
+        self._rows = np.zeros(0, _ROW)
+        self._note_new_rows(_OWN)
         self._purged_at = -np.inf
         self._separated = np.zeros(0)
         #: Whether the last `tighten` finished and found nothing violated.
@@ -85,7 +100,7 @@ class CuttingPlanes:
         bound = found.bound - self.form.rounding
         if found.status != "optimal" or found.x is None:
             return Round(bound, found.duals)
-        self._rows[:, 2] = (self._rows[:, 2] + 1) * self.session.basic_rows()
+        self._rows["idle"] = (self._rows["idle"] + 1) * self.session.basic_rows()
         point = self.form.point(found.x, budget)
         return Round(bound, found.duals, found.x, point, float(self.form.excess @ point.x))
 
@@ -109,7 +124,7 @@ class CuttingPlanes:
             self._append(batch, rows)
         if clusters and isinstance(self.form, TableForm):
             self.form.add_clusters(self.session, clusters)
-            self._rows = np.vstack([self._rows, np.tile([_OWN, 0, 0], (self.form.program.n_rows - len(self._rows), 1))])
+            self._note_new_rows(_OWN)
         return True
 
     def set_limits(self, columns: np.ndarray, lower: ArrayLike, upper: ArrayLike) -> None:
@@ -132,11 +147,10 @@ class CuttingPlanes:
     def certificate(self, last: Round) -> CutDuals:
         """Describe the last round's bound, before `tighten`. It knows nothing of limits that a search has set."""
         form, program, infeasible = self.form, self.form.program, last.bound == np.inf
-        duals = np.zeros(program.n_rows) if last.duals is None else last.duals
-        duals = np.where(np.isfinite(np.where(duals > 0, program.row_lower, program.row_upper)), duals, 0.0)
+        duals = np.zeros(program.n_rows) if last.duals is None else usable_duals(program, last.duals)
         (cycles, on_cycles), (cuts, on_cuts), (limits, on_limits) = (self._held(kind, duals != 0) for kind in _KINDS)
         charged = duals[on_cuts] @ cuts.A + np.bincount(limits.entries, duals[on_limits], cuts.n_columns)
-        moved = form.moved(duals[self._rows[:, 0] == _OWN], charged, infeasible or last.duals is None)
+        moved = form.moved(duals[self._rows["batch"] == _OWN], charged, infeasible or last.duals is None)
         tables = form.graph.n_labels, form.family.variables, form.family.scope_start, form.family.links
         rows = cuts.A.indptr, cuts.A.indices, cuts.A.data, np.where(duals[on_cuts] > 0, cuts.row_lower, cuts.row_upper)
         reasons = tuple(cuts.reasons or ())
@@ -155,18 +169,22 @@ class CuttingPlanes:
         return batch.subset(which), Polyhedron(rows.A[which], rows.row_lower[which], rows.row_upper[which])
 
     def _append(self, batch: Batch, rows: Polyhedron) -> None:
-        if count := rows.n_rows:
+        if rows.n_rows:
             self.session.add_rows(rows.A, rows.row_lower, rows.row_upper)
-            labels = np.column_stack([np.full(count, len(self._batches)), np.arange(count), np.zeros(count, np.int64)])
-            self._rows = np.vstack([self._rows, labels])
+            self._note_new_rows(len(self._batches))
             self._batches.append(batch)
+
+    def _note_new_rows(self, batch: int) -> None:
+        rows = np.zeros(self.form.program.n_rows - len(self._rows), _ROW)
+        rows["batch"], rows["place"] = batch, np.arange(len(rows))
+        self._rows = np.concatenate([self._rows, rows])
 
     def _purge(self, last: Round) -> None:
         """Drop idle cuts, but only when the value has moved, so that the same ones cannot come and go for ever."""
-        idle = np.flatnonzero((self._rows[:, 0] != _OWN) & (self._rows[:, 2] >= _IDLE_ROUNDS))
-        if len(idle) and abs(last.excess - self._purged_at) > 1e-9 * abs(last.excess):
+        idle = np.flatnonzero((self._rows["batch"] != _OWN) & (self._rows["idle"] >= _IDLE_ROUNDS))
+        if len(idle) and abs(last.excess - self._purged_at) > _MOVED_BY * abs(last.excess):
             self.session.delete_rows(idle)
-            self._rows, self._purged_at = np.delete(self._rows, idle, axis=0), last.excess
+            self._rows, self._purged_at = np.delete(self._rows, idle), last.excess
             self._merge_batches()
 
     def _merge_batches(self) -> None:
@@ -174,15 +192,15 @@ class CuttingPlanes:
         held = [self._held(kind) for kind in _KINDS]
         self._batches = [batch for batch, _ in held]
         for number, (_, rows) in enumerate(held):
-            self._rows[rows, 0], self._rows[rows, 1] = number, np.arange(len(rows))
+            self._rows["batch"][rows], self._rows["place"][rows] = number, np.arange(len(rows))
 
     def _held(self, kind: Any, wanted: np.ndarray | bool = True) -> tuple[Any, np.ndarray]:
         """Return the wanted rows of this kind, as one batch and as row numbers."""
         parts, numbers = [], [np.zeros(0, np.int64)]
         for number, batch in enumerate(self._batches):
-            if isinstance(batch, kind) and len(rows := np.flatnonzero(wanted & (self._rows[:, 0] == number))):
+            if isinstance(batch, kind) and len(rows := np.flatnonzero(wanted & (self._rows["batch"] == number))):
                 numbers.append(rows)
-                parts.append(batch.subset(self._rows[rows, 1]))
+                parts.append(batch.subset(self._rows["place"][rows]))
         if kind is Cuts:
             return Cuts.joined(parts, len(self.form.excess)) if parts else self._no_cuts, np.concatenate(numbers)
         return kind.joined(parts), np.concatenate(numbers)

@@ -22,6 +22,9 @@ from polymrf.relaxations.program import marginal_program
 from polymrf.solvers.explicit import measure_excess
 
 _NOISE = 1e-12
+_LARGEST_EXACT_COEFFICIENT = 2**20  # sums of whole numbers below this are exact
+# An edge's entries 00, 01, 10 and 11, up to a constant, from the chances of 1 at each end and that the ends differ.
+_ENTRY_FROM_CHANCES = ((-0.5, -0.5, -0.5), (-0.5, 0.5, 0.5), (0.5, -0.5, 0.5), (0.5, 0.5, -0.5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +133,7 @@ class CutForm:
         matrix, constant = cuts.A @ self._lift, cuts.A @ self._shift
         # Sums of whole coefficients are exact. Other rows are widened by what rounding and dropping can lose.
         sizes, fractions = abs(cuts.A), cuts.A.copy()
-        fractions.data = np.where(sizes.data < 2**20, sizes.data % 1, 1.0)
+        fractions.data = np.where(sizes.data < _LARGEST_EXACT_COEFFICIENT, sizes.data % 1, 1.0)
         tiny = matrix.copy()  # what cancellation leaves, and HiGHS would refuse
         tiny.data *= np.abs(tiny.data) < 4 * _NOISE
         loss = 4 * EPSILON * np.diff(sizes.indptr) * sizes.sum(axis=1) * (fractions.sum(axis=1) > 0)
@@ -141,7 +144,7 @@ class CutForm:
         """Move to each variable the part of its edges' costs, less the cuts' `charged`, that is linear in it."""
         tables = ((0.0 if costless else self.excess) - charged)[len(self.graph.unary) :].reshape(-1, 4)
         moved = np.zeros(tables.shape)
-        moved[:, 1::2] = tables @ np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]]) / 2
+        moved[:, 1::2] = tables @ np.array(_ENTRY_FROM_CHANCES)[:, :2]
         return moved.ravel()
 
     def _broken(self, x: np.ndarray) -> np.ndarray:
@@ -151,9 +154,8 @@ class CutForm:
 def _lift(graph: FactorGraph) -> tuple[sparse.csr_array, np.ndarray]:
     """Return the matrix and the shift that take `CutForm`'s columns to the local polytope's."""
     n, m = graph.n_variables, graph.n_pairs
-    by_entry = np.array([[-1, -1, -1], [-1, 1, 1], [1, -1, 1], [1, 1, -1]]) / 2
     edge_columns = np.tile(np.column_stack([graph.pairs.ends, n + np.arange(m)]), 4)
-    values = np.concatenate([np.tile([-1.0, 1.0], n), np.tile(by_entry.ravel(), m)])
+    values = np.concatenate([np.tile([-1.0, 1.0], n), np.tile(np.ravel(_ENTRY_FROM_CHANCES), m)])
     columns = np.concatenate([np.repeat(np.arange(n), 2), edge_columns.ravel()])
     start = starts_of(np.repeat([1, 3], [2 * n, 4 * m]))
     shift = np.concatenate([np.tile([1.0, 0.0], n), np.tile([1.0, 0.0, 0.0, 0.0], m)])

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from polymrf.errors import InputError
+from polymrf.kernels.paths import VIOLATED_BY
 from polymrf.model import FactorGraph
 from polymrf.relaxations.clusters import violated_clusters
 from polymrf.relaxations.cuts import Cuts, Separator
@@ -14,11 +15,12 @@ from polymrf.relaxations.family import TableFamily
 from polymrf.relaxations.sherali_adams import family_size
 from polymrf.solvers.conditional_rounding import conditionally_rounded
 from polymrf.solvers.cut_duals import CutDuals
-from polymrf.solvers.cutting import CuttingPlanes, Round, affords, obstacle
+from polymrf.solvers.cutting import CuttingPlanes, Round, affords, local_nonzeros, obstacle
 from polymrf.solvers.formulations import CutForm, TableForm
 from polymrf.solvers.tracker import Tracker
 
 _WORTH_PASSING_MESSAGES = 100_000  # table entries
+_IMPATIENCE = 0.001  # for TRW-S, if an LP can follow it
 # A stage that only prepares the next ends when this many rounds gain less than this share of what is at stake.
 _TAIL_ROUNDS, _TAIL_SHARE = 3, 0.05
 
@@ -37,7 +39,7 @@ def tighten(
     if pass_messages and graph.entry_start[-1] > _WORTH_PASSING_MESSAGES:
         from polymrf.solvers.trws import trws
 
-        trws(graph, tracker, impatience=0.0 if obstacle(tracker, 2.0 * graph.entry_start[-1]) else 0.001)
+        trws(graph, tracker, impatience=0.0 if obstacle(tracker, local_nonzeros(graph)) else _IMPATIENCE)
     level = max(min(relaxation, graph.n_variables), 1) if isinstance(relaxation, int) else 1
     with_cycles = relaxation == "cycles" or level >= 3
     if not graph.n_factors and (level == 2 or (level == 3 and graph.n_labels.max() <= 2)):
@@ -47,7 +49,7 @@ def tighten(
     # Cycles in the smallest LP come first. Tables follow for higher levels, and where rounding left a bracket open.
     loop = None
     if (compact := CutForm.takes(graph)) or (level >= 3 and graph.n_factors):
-        if tracker.finished or not affords(tracker, 2.0 * graph.entry_start[-1]):
+        if tracker.finished or not affords(tracker, local_nonzeros(graph)):
             return
         form = CutForm(graph, may_use_symmetry=not separators) if compact else TableForm(graph)
         loop = _started(form, chosen, tracker, None)
@@ -119,7 +121,7 @@ def _require_satisfied(graph: FactorGraph, cuts: Cuts, labels: np.ndarray) -> No
         members = variables[start[terms] + axis]
         entries[terms] = entries[terms] * graph.n_labels[members] + labels[members]
     used = cuts.A[:, graph.entry_start[:-1] + entries]
-    value, slack = used.sum(axis=1), 1e-9 * abs(cuts.A).sum(axis=1)
+    value, slack = used.sum(axis=1), VIOLATED_BY * abs(cuts.A).sum(axis=1)
     broken = np.flatnonzero((value < cuts.row_lower - slack) | (value > cuts.row_upper + slack))
     if len(broken):
         row = broken[0]

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.cluster.hierarchy import DisjointSet
 
 from polymrf.budget import Budget
 from polymrf.polyhedra import LinearProgram
@@ -12,10 +11,12 @@ from polymrf.polyhedra.duality import dual_bound
 from polymrf.relaxations.connected import WORTH_CUTTING, separate_pair
 from polymrf.relaxations.cuts import Cuts
 from polymrf.solvers.connected.network import Network
+from polymrf.solvers.cutting import usable_duals
 
 _UNUSED = 1e-7
 _CREEP = 1e-5  # extra capacity that makes a cut with few arcs the cheapest
 _MOST_CREEPING = 20_000  # arcs
+_ROUNDING = 2.0**-48  # what summing the prizes can have added, relative to the sum
 
 
 class Values(NamedTuple):
@@ -30,36 +31,41 @@ class ArcForm:
     """
 
     def __init__(self, network: Network, root: int, usable: np.ndarray, ceiling: float) -> None:
+        from scipy.cluster.hierarchy import DisjointSet
+
         self.network, self.root, self.arcs = network, root, np.flatnonzero(usable)
-        n, m, k = network.size, len(usable), len(self.arcs)
         self.tail, self.head = network.tail[self.arcs], network.head[self.arcs]
-        coupled = np.flatnonzero(network.boundary.reshape(-1, 2).any(axis=1))
-        unit = sparse.eye_array(n + k + len(coupled), format="csr")
-        chosen, tree, alone = unit[:n], unit[n : n + k], unit[n + k :]
-        against = alone - chosen[network.edges[coupled, 0]] + chosen[network.edges[coupled, 1]]
-        paid = _gather(2 * coupled, m) @ alone + _gather(2 * coupled + 1, m) @ against
-        #: From the columns that cuts are stated in, as in `Ascent.rows`, to the LP's.
-        self.lift = sparse.vstack([_gather(self.arcs, m) @ tree, paid, chosen], format="csr")
-        self.coupled = np.repeat(network.boundary.reshape(-1, 2).any(axis=1), 2)
+        self.terminals = network.terminals_but(root)
+        n, n_arcs, n_usable, coupled = network.size, len(usable), len(self.arcs), np.flatnonzero(network.coupled[::2])
+        # Each of these matrices reads some quantities off the LP's columns.
+        columns = sparse.eye_array(n + n_usable + len(coupled), format="csr")
+        chosen, tree, first_alone = columns[:n], columns[n : n + n_usable], columns[n + n_usable :]
+        second_alone = first_alone - chosen[network.edges[coupled, 0]] + chosen[network.edges[coupled, 1]]
+        paid = _gather(2 * coupled, n_arcs) @ first_alone + _gather(2 * coupled + 1, n_arcs) @ second_alone
         self.entering = _gather(self.head, n) @ tree
-        self.terminals = np.flatnonzero((network.prize > 0) & (np.arange(n) != root))
+        #: From the columns that cuts are stated in, as in `Ascent.rows`, to the LP's.
+        self.lift = sparse.vstack([_gather(self.arcs, n_arcs) @ tree, paid, chosen], format="csr")
+
         forced = (network.prize >= ceiling) | (np.arange(n) == root)
-        prize = np.where(forced, 0.0, network.prize)
-        self.excess = (
-            np.minimum(network.boundary, ceiling) @ paid + (np.minimum(network.cost, ceiling) - prize) @ chosen
-        )
-        lower = np.append(forced, np.zeros(k + len(coupled)))
-        self.program = LinearProgram(against, 0.0, np.inf, lower, 1.0, self.excess, network.base + prize.sum())
-        # Without couplings there is no reason to choose a vertex off the tree.
-        on_tree = (network.prize > 0) | (np.bincount(network.tail, self.coupled, n) == 0)
-        others = np.flatnonzero(np.arange(n) != root)
-        self.program.add_matrix((chosen - self.entering)[others], 0.0, np.where(on_tree[others], 0.0, np.inf))
-        passing = np.flatnonzero((network.prize == 0) & (np.diff(self.entering.indptr) > 0))
-        self.program.add_matrix((_gather(self.tail, n) @ tree - self.entering)[passing], 0.0)
+        prize, cost = np.where(forced, 0.0, network.prize), np.minimum(network.cost, ceiling)
+        self.excess = np.minimum(network.boundary, ceiling) @ paid + (cost - prize) @ chosen
+        lower = np.append(forced, np.zeros(n_usable + len(coupled)))
+        self.program = LinearProgram(second_alone, 0.0, np.inf, lower, 1.0, self.excess, network.base + prize.sum())
+        self.rounding = _ROUNDING * self.program.offset
+        self._add_degree_rows(chosen, leaving=_gather(self.tail, n) @ tree)
         #: Edges that the tree is taken to use whenever it has both ends, which is safe while they hold no cycle.
         self.preferred: set[int] = set()
         self._joined = DisjointSet()
-        self.rounding = 2.0**-48 * self.program.offset
+
+    def _add_degree_rows(self, chosen: sparse.csr_array, leaving: sparse.csr_array) -> None:
+        """The tree enters only chosen vertices, and goes on from each that has no prize."""
+        network = self.network
+        # Without couplings there is no reason to choose a vertex off the tree.
+        on_tree = (network.prize > 0) | (np.bincount(network.tail, network.coupled, network.size) == 0)
+        others = np.flatnonzero(np.arange(network.size) != self.root)
+        self.program.add_matrix((chosen - self.entering)[others], 0.0, np.where(on_tree[others], 0.0, np.inf))
+        passing = np.flatnonzero((network.prize == 0) & (np.diff(self.entering.indptr) > 0))
+        self.program.add_matrix((leaving - self.entering)[passing], 0.0)
 
     def point(self, values: np.ndarray, budget: Budget) -> Values:
         return Values(values, budget)
@@ -70,20 +76,18 @@ class ArcForm:
     def reduced_costs(self, duals: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the bound from these multipliers, and what each of the network's arcs adds to it if used."""
         program, n = self.program, self.network.size
-        duals = np.where(np.isfinite(np.where(duals > 0, program.row_lower, program.row_upper)), duals, 0.0)
+        duals = usable_duals(program, duals)
         extra = np.where(program.lower == 0, np.maximum(program.c - duals @ program.A, 0.0), 0.0)
         reduced = np.full(len(self.network.tail), np.inf)
         reduced[self.arcs] = extra[n : n + len(self.arcs)] + extra[self.head]
         return dual_bound(program, program.c, duals) + program.offset - self.rounding, reduced
 
     def lifted(self, rows: sparse.csr_array) -> Cuts:
-        matrix = rows @ self.lift
-        matrix.eliminate_zeros()
-        return Cuts(matrix, 0.0)
+        return _nonnegative(rows @ self.lift)
 
     def own_cuts(self, point: Values) -> list[Cuts]:
         values = self.lift @ point.x
-        tree = values[: len(self.coupled)]
+        tree = values[: len(self.network.tail)]
         return [self._two_cycles(tree), self._pair_cuts(values), self._directed_cuts(values, point.budget)]
 
     def _two_cycles(self, tree: np.ndarray) -> Cuts:
@@ -92,16 +96,15 @@ class ArcForm:
         both, inflow = tree + tree[np.arange(m) ^ 1], np.bincount(network.head, tree, network.size)
         broken = np.flatnonzero((both > inflow[network.tail] + WORTH_CUTTING) & (network.tail != self.root))
         matrix = self.entering[network.tail[broken]] - self.lift[broken] - self.lift[broken ^ 1]
-        matrix.eliminate_zeros()
-        return Cuts(matrix, 0.0)
+        return _nonnegative(matrix)
 
     def _pair_cuts(self, values: np.ndarray) -> Cuts:
         """The tree enters a preferred edge's ends at most once, and only if one of them is chosen.
 
         Without this, two paths side by side at one half each would share their boundary.
         """
-        network, m, picked = self.network, len(self.coupled), []
-        edges = np.flatnonzero(self.coupled[::2] & (network.prize[network.edges] == 0).all(axis=1))
+        network, m, picked = self.network, len(self.network.tail), []
+        edges = np.flatnonzero(network.coupled[::2] & (network.prize[network.edges] == 0).all(axis=1))
         (u, v), inflow = network.edges[edges].T, np.bincount(network.head, values[:m], network.size)
         terms = np.array([2 * m + v, m + 2 * edges, 2 * edges, 2 * edges + 1])
         slack = values[terms].sum(axis=0) - inflow[u] - inflow[v]
@@ -112,12 +115,11 @@ class ArcForm:
                 self.preferred.add(edges[place])
                 picked.append(place)
         matrix = sum((self.lift[term[picked]] for term in terms), -self.entering[u[picked]] - self.entering[v[picked]])
-        matrix.eliminate_zeros()
-        return Cuts(matrix, 0.0)
+        return _nonnegative(matrix)
 
     def _directed_cuts(self, values: np.ndarray, budget: Budget) -> Cuts:
         """As much of the tree must enter a set as any terminal in it is chosen."""
-        n, m = self.network.size, len(self.coupled)
+        n, m = self.network.size, len(self.network.tail)
         ends, capacity, chosen = np.column_stack([self.tail, self.head]), values[self.arcs], values[2 * m :]
         support, covered, rows = (ends[capacity > _UNUSED], capacity[capacity > _UNUSED]), np.zeros(n, np.bool_), []
         for terminal in self.terminals[np.argsort(-chosen[self.terminals], kind="stable")]:
@@ -133,6 +135,11 @@ class ArcForm:
         columns = np.concatenate([np.zeros(0, np.int64), *rows])
         layout = np.where(columns < m, 1.0, -1.0), columns, np.cumsum([0, *map(len, rows)])
         return self.lifted(sparse.csr_array(layout, shape=(len(rows), len(values))))
+
+
+def _nonnegative(matrix: sparse.csr_array) -> Cuts:
+    matrix.eliminate_zeros()
+    return Cuts(matrix, 0.0)
 
 
 def _gather(rows: np.ndarray, n_rows: int) -> sparse.csr_array:

@@ -17,10 +17,25 @@ from polymrf.kernels import kernel
 from polymrf.kernels.paths import heap_pop, heap_push
 from polymrf.solvers.connected.network import Network
 
-# Columns of the vertex table. The first four hold the stamp of the last visit, step or search that met the vertex.
-_INSIDE, _SERVED, _CHARGED, _SEEN, _VIA, _DEPTH, _STATE, _OPEN, _WAITERS, _NEXT = range(10)
-_IDLE, _ACTIVE, _ROOTED = range(3)
-_CLOCK, _QUEUED, _WRITTEN = range(3)
+_VERTEX = np.dtype(
+    [
+        ("inside", np.int64),  # the last visit whose set held it
+        ("served", np.int64),  # the last step whose forest held it
+        ("charged", np.int64),  # the last step that had it on the set's front
+        ("via", np.int64),  # the arc by which the search for a forest came, if it is `seen`
+        ("depth", np.int64),  # in that search
+        ("waiters", np.int64),  # the first terminal that relies on this one's cuts, or -1
+        ("next", np.int64),  # among the same waiters
+        ("state", np.int8),
+        ("seen", np.bool_),
+        ("open", np.bool_),  # whether no forest can block it
+    ],
+    align=True,
+)
+_IDLE, _ACTIVE, _ROOTED = range(3)  # states
+_CLOCK, _QUEUED, _WRITTEN = range(3)  # counters: of visits and steps, of terminals in the heap, of columns in the log
+_FRONT, _CUT, _SEARCH, _BLOCKED = _LISTS = range(4)  # rows of scratch space
+_OVERSHOOT, _OVERSHOOT_ARCS = 1.25, 4  # a terminal keeps its turn until its cut is this far past the next one's
 _SEARCHED, _NEARBY = 100, 4  # vertices that one search for a forest may see, and the depth at which it prefers to join
 _WORK_BETWEEN_POLLS = 2_000_000
 # A large coupled network gives up remainders below this share of a typical cost, so that a step spends many arcs.
@@ -39,15 +54,16 @@ class Ascent(NamedTuple):
 def ascend(network: Network, root: int, usable: np.ndarray, enough: float, budget: Budget, room: int = 0) -> Ascent:
     """Raise the bound on trees of usable arcs until it gains `enough`, and keep up to `room` nonzeros of the cuts."""
     n, m = network.size, len(network.tail)
+    # What each arc has left to give: as a step of the tree, and then as a boundary arc.
     left = np.concatenate([np.where(usable, network.cost[network.head], np.inf), network.boundary])
-    prize, table = network.prize.copy(), np.zeros((n, 10), np.int64)
-    table[:, _WAITERS], prize[root] = -1, 0.0
-    table[:, _OPEN] = np.bincount(network.tail, network.boundary, n) == 0
-    table[:, _STATE] = np.where(prize > 0, _ACTIVE, _IDLE)
-    table[root, _STATE] = _ROOTED
+    prize, table = network.prize.copy(), np.zeros(n, _VERTEX)
+    table["waiters"], prize[root] = -1, 0.0
+    table["open"] = np.bincount(network.tail, network.boundary, n) == 0
+    table["state"] = np.where(prize > 0, _ACTIVE, _IDLE)
+    table["state"][root] = _ROOTED
     keys, queued = np.zeros(n + 1), np.resize(np.append(np.flatnonzero(prize), 0), n + 1)
     counts, log, gain = np.array([0, np.count_nonzero(prize), 0]), np.empty(room, np.int64), 0.0
-    lists = np.empty((4, 2 * m + 2 * n + _SEARCHED), np.int64)
+    lists = np.empty((len(_LISTS), 2 * m + 2 * n + _SEARCHED), np.int64)
     crumb = _CRUMB * float(np.median(network.cost)) if n > _LARGE and network.boundary.any() else 0.0
     while counts[_QUEUED] and gain < enough and not budget.exhausted():
         state = left, prize, table, keys, queued, counts, lists, log
@@ -75,14 +91,14 @@ def _ascend(
     crumb: float,
 ) -> float:
     """Work on the terminal with the smallest cut, until it is well past the next one's."""
-    gain, work, front, charged = 0.0, 0, lists[0], lists[1]
+    gain, work, front, charged = 0.0, 0, lists[_FRONT], lists[_CUT]
     while counts[_QUEUED] and work < _WORK_BETWEEN_POLLS and gain < enough:
         terminal = heap_pop(keys, queued, counts[_QUEUED])
         counts[_QUEUED] -= 1
-        limit = 1.25 * keys[0] + 4 if counts[_QUEUED] else np.inf
+        limit = _OVERSHOOT * keys[0] + _OVERSHOOT_ARCS if counts[_QUEUED] else np.inf
         counts[_CLOCK] += 1
         visit, front[0], n_front, met, steps = counts[_CLOCK], terminal, 1, -1, 0
-        table[terminal, _INSIDE] = visit
+        table[terminal].inside = visit
         while met < 0 and prize[terminal] > 0:
             n_front, met, scanned = _spread(first, arcs, heads, left, table, front, n_front, visit)
             work += scanned
@@ -104,17 +120,26 @@ def _ascend(
                     log[counts[_WRITTEN] + place] = charged[place]
                 log[counts[_WRITTEN] + size] = ~(len(left) + terminal)
                 counts[_WRITTEN] += size + 1
-        if met >= 0 and table[met, _STATE] == _ACTIVE:  # its cuts serve this terminal too, while its prize lasts
-            table[terminal, _STATE], table[terminal, _NEXT] = _IDLE, table[met, _WAITERS]
-            table[met, _WAITERS] = terminal
-        elif met >= 0:
-            table[terminal, _STATE] = _ROOTED
-        elif prize[terminal] == 0:
-            table[terminal, _STATE], waiter = _IDLE, table[terminal, _WAITERS]
-            while waiter >= 0:
-                table[waiter, _STATE] = _ACTIVE
-                counts[_QUEUED], waiter = heap_push(keys, queued, counts[_QUEUED], 0.0, waiter), table[waiter, _NEXT]
+        if met >= 0 or prize[terminal] == 0:
+            _retire(table, terminal, met, keys, queued, counts)
     return gain
+
+
+@kernel(allocates=False, inline=True)
+def _retire(
+    table: np.ndarray, terminal: int, met: int, keys: np.ndarray, queued: np.ndarray, counts: np.ndarray
+) -> None:
+    """End the work on a terminal whose set has `met` another's or the root's, or else whose prize is spent."""
+    if met < 0:
+        table[terminal].state, waiter = _IDLE, table[terminal].waiters
+        while waiter >= 0:
+            table[waiter].state = _ACTIVE
+            counts[_QUEUED], waiter = heap_push(keys, queued, counts[_QUEUED], 0.0, waiter), table[waiter].next
+    elif table[met].state == _ACTIVE:  # its cuts serve this terminal too, while its prize lasts
+        table[terminal].state, table[terminal].next = _IDLE, table[met].waiters
+        table[met].waiters = terminal
+    else:
+        table[terminal].state = _ROOTED
 
 
 @kernel(allocates=False)
@@ -137,14 +162,14 @@ def _spread(
         vertex, entered = front[place], False
         for slot in range(first[vertex], first[vertex + 1]):
             other = heads[slot]
-            if table[other, _INSIDE] == visit:
+            if table[other].inside == visit:
                 continue
-            if left[arcs[slot] ^ 1] > 0 or not table[vertex, _OPEN]:
+            if left[arcs[slot] ^ 1] > 0 or not table[vertex].open:
                 entered |= left[arcs[slot] ^ 1] < np.inf
-            elif table[other, _STATE] != _IDLE:
+            elif table[other].state != _IDLE:
                 return kept, other, scanned
             else:
-                table[other, _INSIDE], front[n_front], n_front = visit, other, n_front + 1
+                table[other].inside, front[n_front], n_front = visit, other, n_front + 1
         front[kept] = vertex
         place, kept, scanned = place + 1, kept + entered, scanned + first[vertex + 1] - first[vertex]
     return kept, -1, scanned
@@ -164,29 +189,29 @@ def _cover(
     step: int,
 ) -> int:
     """List columns that block every way into the set, and count them; or open a vertex, and return -1."""
-    front, charged, size, n_blocked = lists[0, :n_front], lists[1], 0, 0
+    front, charged, size, n_blocked = lists[_FRONT, :n_front], lists[_CUT], 0, 0
     for vertex in front:
-        if not table[vertex, _OPEN]:
+        if not table[vertex].open:
             spent = False
             for slot in range(first[vertex], first[vertex + 1]):
-                spent |= table[heads[slot], _INSIDE] != visit and left[arcs[slot] ^ 1] == 0
-            lists[3, n_blocked], n_blocked = vertex, n_blocked + spent
-        table[vertex, _CHARGED] = step
+                spent |= table[heads[slot]].inside != visit and left[arcs[slot] ^ 1] == 0
+            lists[_BLOCKED, n_blocked], n_blocked = vertex, n_blocked + spent
+        table[vertex].charged = step
     failed = False
-    for vertex in lists[3, :n_blocked]:
-        end = _nearest_payer(first, arcs, heads, left, table, lists[2], vertex, step)
+    for vertex in lists[_BLOCKED, :n_blocked]:
+        end = _nearest_payer(first, arcs, heads, left, table, lists[_SEARCH], vertex, step)
         if end < 0:
-            table[vertex, _OPEN], failed = True, True
+            table[vertex].open, failed = True, True
             continue
-        if table[end, _SERVED] != step:
-            table[end, _SERVED], charged[size], size = step, len(left) + end, size + 1
+        if table[end].served != step:
+            table[end].served, charged[size], size = step, len(left) + end, size + 1
         while end != vertex:
-            charged[size], size, end = len(tail) + table[end, _VIA], size + 1, tail[table[end, _VIA]]
-            table[end, _SERVED] = step
+            charged[size], size, end = len(tail) + table[end].via, size + 1, tail[table[end].via]
+            table[end].served = step
     for vertex in front:
-        if table[vertex, _SERVED] != step:
+        if table[vertex].served != step:
             for slot in range(first[vertex], first[vertex + 1]):
-                if table[heads[slot], _INSIDE] != visit and left[arcs[slot] ^ 1] < np.inf:
+                if table[heads[slot]].inside != visit and left[arcs[slot] ^ 1] < np.inf:
                     charged[size], size = arcs[slot] ^ 1, size + 1
     return -1 if failed else size
 
@@ -204,26 +229,26 @@ def _nearest_payer(
 ) -> int:
     """Follow boundary arcs to the forest or to a vertex with cost left, preferring those that pay anyway."""
     queue[0], place, count, fallback = start, 0, 1, -1
-    table[start, _SEEN], table[start, _DEPTH], found = 1, 0, -1
+    table[start].seen, table[start].depth, found = True, 0, -1
     while place < count:
         vertex, place = queue[place], place + 1
-        if fallback >= 0 and table[vertex, _DEPTH] > _NEARBY:
+        if fallback >= 0 and table[vertex].depth > _NEARBY:
             break
-        if table[vertex, _SERVED] == step:
+        if table[vertex].served == step:
             found = vertex
             break
-        if (fallback < 0 or table[vertex, _CHARGED] == step) and _cost_left(first, arcs, left, vertex) > 0:
-            if table[vertex, _CHARGED] == step:
+        if (fallback < 0 or table[vertex].charged == step) and _cost_left(first, arcs, left, vertex) > 0:
+            if table[vertex].charged == step:
                 found = vertex
                 break
             fallback = vertex
         for slot in range(first[vertex], first[vertex + 1]):
             other = heads[slot]
-            if count < _SEARCHED and left[len(arcs) + arcs[slot]] > 0 and not table[other, _SEEN]:
-                table[other, _SEEN], table[other, _VIA] = 1, arcs[slot]
-                table[other, _DEPTH], queue[count], count = table[vertex, _DEPTH] + 1, other, count + 1
+            if count < _SEARCHED and left[len(arcs) + arcs[slot]] > 0 and not table[other].seen:
+                table[other].seen, table[other].via = True, arcs[slot]
+                table[other].depth, queue[count], count = table[vertex].depth + 1, other, count + 1
     for vertex in queue[:count]:
-        table[vertex, _SEEN] = 0
+        table[vertex].seen = False
     return found if found >= 0 else fallback
 
 

@@ -6,7 +6,8 @@ from polymrf.kernels import kernel
 from polymrf.solvers.connected.network import Network
 
 _MOST_WORK, _MOST_PASSES = 300_000, 20
-_RANK, _LOW, _PARENT, _CURSOR, _HOLDS = range(5)
+# A vertex in Hopcroft and Tarjan's search for cut vertices. It `holds` if some child's subtree hangs on it alone.
+_VERTEX = np.dtype([(name, np.int64) for name in ("rank", "low", "parent", "cursor", "holds")])
 
 
 def exchanged(network: Network, root: int, chosen: np.ndarray) -> np.ndarray:
@@ -33,7 +34,7 @@ def _exchange(
     first: np.ndarray, heads: np.ndarray, cost: np.ndarray, root: int, candidates: np.ndarray, chosen: np.ndarray
 ) -> bool:
     """Try the root, which only drops vertices, and then each candidate. Return whether the set changed."""
-    table, visited, dropped = np.zeros((len(cost), 5), np.int64), np.empty(len(cost), np.int64), np.empty_like(first)
+    table, visited, dropped = np.zeros(len(cost), _VERTEX), np.empty(len(cost), np.int64), np.empty_like(first)
     work, changed = 0, False
     for place in range(-1, len(candidates)):
         start = root if place < 0 else candidates[place]
@@ -66,29 +67,29 @@ def _costliest_needless(
 ) -> tuple[int, int]:
     """Return the dearest vertex that is no cut vertex of the set with `start` in it, or -1, and the work done."""
     vertex, count, scanned = start, 1, 0
-    table[start, _RANK], table[start, _PARENT], table[start, _CURSOR], visited[0] = 1, -1, first[start], start
+    table[start].rank, table[start].parent, table[start].cursor, visited[0] = 1, -1, first[start], start
     for other in heads[first[start] : first[start + 1]]:
-        table[other, _LOW] = 1  # stands for its arc back to the start
+        table[other].low = 1  # stands for its arc back to the start
     while vertex >= 0:
-        slot, scanned = table[vertex, _CURSOR], scanned + 1
+        slot, scanned = table[vertex].cursor, scanned + 1
         if slot == first[vertex + 1]:
-            child, vertex = vertex, table[vertex, _PARENT]
+            child, vertex = vertex, table[vertex].parent
             if vertex >= 0:
-                table[vertex, _HOLDS] |= table[child, _LOW] >= table[vertex, _RANK]
-                table[vertex, _LOW] = min(table[vertex, _LOW], table[child, _LOW])
+                table[vertex].holds |= table[child].low >= table[vertex].rank
+                table[vertex].low = min(table[vertex].low, table[child].low)
             continue
-        other, table[vertex, _CURSOR] = heads[slot], slot + 1
-        if table[other, _RANK]:
-            table[vertex, _LOW] = min(table[vertex, _LOW], table[other, _RANK])
+        other, table[vertex].cursor = heads[slot], slot + 1
+        if table[other].rank:
+            table[vertex].low = min(table[vertex].low, table[other].rank)
         elif chosen[other]:
             visited[count], count = other, count + 1
-            table[other, _RANK], table[other, _PARENT], table[other, _CURSOR] = count, vertex, first[other]
-            table[other, _LOW], vertex = table[other, _LOW] or count, other
+            table[other].rank, table[other].parent, table[other].cursor = count, vertex, first[other]
+            table[other].low, vertex = table[other].low or count, other
     worst, dearest = -1, 0.0
     for vertex in visited[:count]:
-        if vertex != start and not table[vertex, _HOLDS] and cost[vertex] > dearest:
+        if vertex != start and not table[vertex].holds and cost[vertex] > dearest:
             worst, dearest = vertex, cost[vertex]
-        table[vertex, _RANK] = table[vertex, _LOW] = table[vertex, _HOLDS] = 0
+        table[vertex].rank = table[vertex].low = table[vertex].holds = 0
     for other in heads[first[start] : first[start + 1]]:
-        table[other, _LOW] = 0
+        table[other].low = 0
     return worst, scanned

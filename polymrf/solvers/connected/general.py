@@ -11,12 +11,15 @@ from polymrf.solvers.branching import branch_and_cut
 from polymrf.solvers.conditional_rounding import conditionally_rounded
 from polymrf.solvers.connected.network import Network
 from polymrf.solvers.connected.repair import Trees
-from polymrf.solvers.cutting import CuttingPlanes, Round, affords
+from polymrf.solvers.cutting import CuttingPlanes, Round, affords, local_nonzeros
 from polymrf.solvers.formulations import TableForm
 from polymrf.solvers.local_search import improved
 from polymrf.solvers.tracker import Tracker
 
 _WORTH_PASSING_MESSAGES = 10_000  # table entries
+_IMPATIENCE = 0.01
+# Charges for using another requirement's label, in mean spreads, and for taking its variable, in those charges.
+_LABEL_IN_USE, _VARIABLE_TAKEN = 4, 10
 
 
 def search_connected(graph: FactorGraph, tracker: Tracker) -> None:
@@ -25,15 +28,15 @@ def search_connected(graph: FactorGraph, tracker: Tracker) -> None:
     if graph.entry_start[-1] > _WORTH_PASSING_MESSAGES and not tracker.should_stop():
         from polymrf.solvers.trws import trws
 
-        trws(graph, tracker, impatience=0.01)  # a bound and a labelling, long before the first LP has either
+        trws(graph, tracker, impatience=_IMPATIENCE)  # a bound and a labelling, long before the first LP has either
         repair_relaxed(graph, tracker)
-    if tracker.should_stop() or not affords(tracker, 2.0 * graph.entry_start[-1]):
+    if tracker.should_stop() or not affords(tracker, local_nonzeros(graph)):
         return
 
     def heuristic(last: Round) -> None:
         assert last.point is not None
         tracker.offer_labels(last.point.marginals.argmax(axis=1))
-        offer_repaired(graph, tracker, conditionally_rounded(graph, last.point.x))
+        _offer_connected(graph, tracker, conditionally_rounded(graph, last.point.x))
 
     loop = CuttingPlanes(TableForm(graph), [*connectivity_separators(tracker.model), violated_cycles])
     branch_and_cut(loop, tracker, np.arange(len(graph.unary)), heuristic)
@@ -43,7 +46,7 @@ def repair_relaxed(graph: FactorGraph, tracker: Tracker) -> None:
     """After a relaxation, offer a connected form of the best labelling that it was refused."""
     labels = tracker.disconnected[1]
     if labels is not None and not tracker.proved:
-        offer_repaired(graph, tracker, labels)
+        _offer_connected(graph, tracker, labels)
     if tracker.labels is None and not tracker.proved:
         _seed(graph, tracker)
 
@@ -51,14 +54,14 @@ def repair_relaxed(graph: FactorGraph, tracker: Tracker) -> None:
 def _seed(graph: FactorGraph, tracker: Tracker) -> None:
     """Offer a first connected labelling, from a local optimum of the costs alone."""
     labels = _cheapest_labels(graph)
-    offer_repaired(graph, tracker, improved(graph, labels))
-    offer_repaired(graph, tracker, labels)
+    _offer_connected(graph, tracker, improved(graph, labels))
+    _offer_connected(graph, tracker, labels)
 
 
-def offer_repaired(graph: FactorGraph, tracker: Tracker, labels: np.ndarray) -> None:
+def _offer_connected(graph: FactorGraph, tracker: Tracker, labels: np.ndarray) -> None:
     """Offer `labels` with each requirement's pieces joined or dropped. Forbidden entries can defeat this."""
     labels, requirements = labels.copy(), tracker.model.connectivity
-    for _ in range(2):
+    for _ in range(2):  # repairing one requirement can break an earlier one
         for number, requirement in enumerate(requirements):
             if not requirement.holds(labels):
                 _repair(graph, requirement, labels, requirements[:number] + requirements[number + 1 :])
@@ -87,7 +90,7 @@ def _repair(
     inside, outside = np.where(wanted, costs, np.inf), np.where(wanted, np.inf, costs)
     # Each change of label is also charged a typical coupling, and much more if it may break another requirement.
     step = float(graph.extremes.spread[graph.n_variables :].sum()) / graph.n_variables + 1e-300
-    shunned = step + 4 * float(graph.extremes.spread.mean())
+    shunned = step + _LABEL_IN_USE * float(graph.extremes.spread.mean())
     in_use, taken = np.zeros(len(every), np.bool_), np.zeros(graph.n_variables, np.bool_)
     for other in others:
         in_use |= np.isin(every, other.labels)
@@ -97,12 +100,15 @@ def _repair(
         change = np.nan_to_num(inside.min(axis=1) - outside.min(axis=1), nan=0.0, posinf=np.inf, neginf=-np.inf)
     change[requirement.roots] = -np.inf
     forced = change == -np.inf
-    cost = np.where(chosen | forced, 0.0, np.maximum(change, 0.0) + step + 10 * shunned * taken[variables])
+    cost = np.where(chosen | forced, 0.0, np.maximum(change, 0.0) + step + _VARIABLE_TAKEN * shunned * taken[variables])
     prize = np.where(chosen | forced, np.maximum(-change, 0.0) + step, 0.0)
-    network = Network(0.0, cost, prize, requirement.edges, np.zeros(requirement.edges.size), np.arange(len(cost)))
-    piece = pieces(network.edges, prize > 0)
-    root = int(np.argmax(np.bincount(piece, prize)[piece] - cost))
-    trees = Trees(network)
-    joined = trees.grown(root, trees.length)
+    joined = _joined(requirement.edges, cost, prize)
     replacement = np.where(joined, inside.argmin(axis=1), outside.argmin(axis=1))
     labels[variables] = np.where(joined == chosen, labels[variables], replacement)
+
+
+def _joined(edges: np.ndarray, cost: np.ndarray, prize: np.ndarray) -> np.ndarray:
+    """Grow a connected mask from the piece with the largest prize."""
+    piece = pieces(edges, prize > 0)
+    trees = Trees(Network(0.0, cost, prize, edges, np.zeros(edges.size), np.arange(len(cost))))
+    return trees.grown(int(np.argmax(np.bincount(piece, prize)[piece] - cost)), trees.length)

@@ -8,9 +8,12 @@ import numpy as np
 from polymrf.graphs.posiform import is_binary_pairwise, posiform
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
-from polymrf.kernels.maxflow import FREE, UNLIMITED, push_flow
 from polymrf.model import FactorGraph
 from polymrf.model.connectivity import Connectivity, pieces
+from polymrf.relaxations.connected import minimum_cut
+
+WORTH_REPEATING = 0.9  # a reduction runs again while it leaves less than this share
+_WORK_A_VERTEX = 2000  # neighbours that the search for a vertex's rival may read
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,14 @@ class Network:
         arcs, first = bucket_order(self.tail, self.size)
         return first, arcs, self.head[arcs]
 
+    @cached_property
+    def coupled(self) -> np.ndarray:
+        """By arc: whether its edge costs anything, in either direction."""
+        return np.repeat(self.boundary.reshape(-1, 2).any(axis=1), 2)
+
+    def terminals_but(self, root: int) -> np.ndarray:
+        return np.flatnonzero((self.prize > 0) & (np.arange(self.size) != root))
+
     def excess(self, chosen: np.ndarray) -> float:
         leaving = chosen[self.tail] & ~chosen[self.head]
         return float(self.base + self.cost[chosen].sum() + self.prize[~chosen].sum() + self.boundary[leaving].sum())
@@ -54,7 +65,7 @@ class Network:
         if not self.boundary.any():
             return forced | (self.prize > 0)
         gain = np.where(forced, np.inf, self.prize - self.cost)
-        return _minimum_cut(gain, self.edges, self.boundary.copy())[1] == 0
+        return minimum_cut(gain, self.edges, self.boundary.copy())[1] == 0
 
     def merged(self, group: np.ndarray) -> "Network":
         """Make the vertices of each group go together, and leave out those of group -1."""
@@ -113,7 +124,7 @@ def simplified(network: Network) -> Network:
         network = network.within(kept)
         in_chain = (np.bincount(network.tail, minlength=network.size) == 2) & (network.prize == 0)
         network = network.merged(pieces(network.edges, in_chain))
-        if network.size >= 0.9 * size:
+        if network.size >= WORTH_REPEATING * size:
             break
     return network
 
@@ -121,14 +132,9 @@ def simplified(network: Network) -> Network:
 def _saturated(network: Network) -> tuple[Network, np.ndarray]:
     """Return the residual network of a maximum flow, and each vertex's side: 0 for chosen, 1 for not, or FREE."""
     gain, residual = network.prize - network.cost, network.boundary.copy()
-    value, sides = _minimum_cut(gain, network.edges, residual)
+    value, sides = minimum_cut(gain, network.edges, residual)
     cost, prize = np.maximum(-gain, 0.0), np.maximum(gain, 0.0)
     return replace(network, base=network.base + value, cost=cost, prize=prize, boundary=residual), sides
-
-
-def _minimum_cut(gain: np.ndarray, edges: np.ndarray, residual: np.ndarray) -> tuple[float, np.ndarray]:
-    sides, flips, flow = np.full(len(gain), FREE, np.int8), np.zeros(len(edges), np.bool_), np.zeros(len(edges))
-    return push_flow(gain, edges, flips, residual.reshape(-1, 2), flow, sides, UNLIMITED)[0], sides
 
 
 def _sums(keys: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
@@ -155,7 +161,12 @@ def _drop_dominated(
         for slot in range(first[pivot] - 1, first[pivot + 1] if degree > 1 else first[pivot] - 1):
             rival = pivot if slot < first[pivot] else neighbours[slot]
             span = first[rival + 1] - first[rival]
-            if rival != vertex and kept[rival] and cost[rival] <= cost[vertex] and degree <= span + 1 < 2000 - work:
+            if (
+                rival != vertex
+                and kept[rival]
+                and cost[rival] <= cost[vertex]
+                and degree <= span + 1 < _WORK_A_VERTEX - work
+            ):
                 shared, work = np.int64(mark[rival] == vertex), work + span
                 for other in neighbours[first[rival] : first[rival + 1]]:
                     shared += mark[other] == vertex

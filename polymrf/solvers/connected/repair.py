@@ -8,6 +8,11 @@ from polymrf.model.connectivity import pieces
 from polymrf.solvers.connected.exchange import exchanged
 from polymrf.solvers.connected.network import Network
 
+# Ranges of random factors on arc lengths: into a set to be improved, into a rival's links, and everywhere for a rival.
+_DISCOUNT, _LINK_FACTOR, _JITTER = (0.3, 1.0), (0.2, 1.6), (0.7, 1.3)
+_DETOUR_CHANCE = 0.2
+_OPTIMISM = 0.7  # half of the rivals are pruned as if their paths cost only this share
+
 
 class Trees:
     """Prices a network's arcs as steps of a thin path, given that the terminals beside it are chosen."""
@@ -41,16 +46,18 @@ class Trees:
 
     def improved(self, root: int, chosen: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Grow another set, mostly along the given one, and with few detours to the terminals that it left out."""
-        discount = np.where(chosen, random.uniform(0.3, 1.0, len(chosen)), 1.0)
-        return self.grown(root, self.length * discount[self.network.head], chosen | (random.random(len(chosen)) < 0.2))
+        discount = np.where(chosen, random.uniform(*_DISCOUNT, size=len(chosen)), 1.0)
+        return self.grown(
+            root, self.length * discount[self.network.head], chosen | (random.random(len(chosen)) < _DETOUR_CHANCE)
+        )
 
     def rival(self, root: int, chosen: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Grow a set that differs in many places: some of the given one's links are cheap, and the others dear."""
         network = self.network
         links = chosen & (network.prize == 0)
-        factor = np.where(links, random.uniform(0.2, 1.6, network.size)[pieces(network.edges, links)], 1.0)
-        factor *= random.uniform(0.7, 1.3, network.size)
-        change = self.change if random.random() < 0.5 else np.where(self.change > 0, 0.7, 1.0) * self.change
+        factor = np.where(links, random.uniform(*_LINK_FACTOR, size=network.size)[pieces(network.edges, links)], 1.0)
+        factor *= random.uniform(*_JITTER, size=network.size)
+        change = self.change if random.random() < 0.5 else np.where(self.change > 0, _OPTIMISM, 1.0) * self.change
         return self.grown(root, self.length * factor[network.head], True, change)
 
 

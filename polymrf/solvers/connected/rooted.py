@@ -1,38 +1,32 @@
 """Solving a network one root at a time: the terminal of largest prize that is chosen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
 from polymrf.solvers.branching import branch_and_cut, settles
 from polymrf.solvers.connected.arcs import ArcForm
 from polymrf.solvers.connected.ascent import ascend
+from polymrf.solvers.connected.case import Case
 from polymrf.solvers.connected.crossing import crossing
-from polymrf.solvers.connected.network import Network, contracted, network_of
+from polymrf.solvers.connected.network import WORTH_REPEATING, Network, contracted, network_of
 from polymrf.solvers.connected.repair import Trees
 from polymrf.solvers.cutting import CuttingPlanes, Round, affords
 from polymrf.solvers.tracker import Tracker
 
 _ROUNDING = 2.0**-41  # the share of a bound that is given up for the rounding in flows and in the ascent
 _EXACT_BELOW = 2.0**52  # both only add and subtract, which is exact on whole numbers
-_RETRIES, _LOGGED_NONZEROS, _SEED_NONZEROS = 4, 4_000_000, 400_000
-_WORTH_RESTARTING, _PATIENCE = 0.3, 15
+_TIE = 1e-9  # a labelling within this share of the best one's excess is never pruned
+_REDUCED_COST_WEIGHTS = 8.0, 0.25  # beside the arcs' lengths, in the first two trees
+_RETRIES = 4  # random trees in a row that may fail to improve
+_LOGGED_NONZEROS, _SEED_NONZEROS = 4_000_000, 400_000  # of the ascent's cuts: kept, and given to the LP
+_NONZEROS_AN_ARC = 10.0
+_WORTH_RESTARTING = 0.3  # share of the arcs still useful
+_PATIENCE, _TAILING_OFF = 15, 0.95  # branch once this many rounds of cuts leave this share of the gap
+_TERMINAL_PRIORITY = 3.0  # in branching
 _RIVALS, _CROSSING_ITERATIONS, _CROSSING_RETRIES = 3, 20, 10
 _WORTH_CROSSING = 200  # vertices; below this the LP is quicker
-
-
-@dataclass(eq=False)
-class Case:
-    """The connected sets that hold `root`, less those that are known not to beat the best."""
-
-    network: Network
-    root: int
-    usable: np.ndarray  # the arcs that a tree from the root may need
-    bound: float
 
 
 class RootedSearch:
@@ -73,28 +67,27 @@ class RootedSearch:
         if tracker.labels is None or not tracker.iterations:
             trees = Trees(case.network)
             self._offer(case.network, trees.grown(case.root, trees.length))
-        while not settles(tracker, self._safe(case.bound)) and not tracker.should_stop():
+        while not self._is_settled(case) and not tracker.should_stop():
             network, n_arcs = case.network, case.usable.sum()
             ascent = ascend(network, case.root, case.usable, self._slack(network.base), tracker)
             case.bound = max(case.bound, network.base + ascent.gain)
             # The other cases wait for the better labelling that the leading one is likeliest to hold.
-            if self._leads(case) and not settles(tracker, self._safe(case.bound)) and not tracker.exhausted():
+            if self._leads(case) and not self._is_settled(case) and not tracker.exhausted():
                 self._search_labels(case, ascent.reduced)
-                _shrink(case, _useful_arcs(case, ascent.reduced, self._slack(network.base + ascent.gain)))
+                case.shrink(case.useful_arcs(ascent.reduced, self._slack(network.base + ascent.gain)))
             self._report(rest)
             tracker.record()
-            if case.usable.sum() >= 0.9 * n_arcs:
+            if case.usable.sum() >= WORTH_REPEATING * n_arcs:
                 break
-        if settles(tracker, self._safe(case.bound)):
+        if self._is_settled(case):
             self._close(case)
 
     def _search_labels(self, case: Case, reduced: np.ndarray) -> None:
         trees, network, failures = Trees(case.network), case.network, 0
-        best = min(
-            (trees.grown(case.root, trees.length + weight * reduced) for weight in (8.0, 0.25)), key=network.excess
-        )
+        grown = (trees.grown(case.root, trees.length + weight * reduced) for weight in _REDUCED_COST_WEIGHTS)
+        best = min(grown, key=network.excess)
         self._offer(network, best)
-        while failures < _RETRIES and not (settles(self.tracker, self._safe(case.bound)) or self.tracker.exhausted()):
+        while failures < _RETRIES and not (self._is_settled(case) or self.tracker.exhausted()):
             other = trees.improved(case.root, best, self.random)
             best, failures = (other, 0) if network.excess(other) < network.excess(best) else (best, failures + 1)
             self._offer(network, best)
@@ -137,7 +130,7 @@ class RootedSearch:
         network, tracker, root = case.network, self.tracker, case.root
         seeds = ascend(network, root, case.usable, np.inf, tracker, _LOGGED_NONZEROS).rows
         seeds = seeds[:: 1 + seeds.nnz // _SEED_NONZEROS]  # consecutive cuts differ little, and dense rows slow HiGHS
-        if not affords(tracker, 10.0 * case.usable.sum() + seeds.nnz):
+        if not affords(tracker, _NONZEROS_AN_ARC * case.usable.sum() + seeds.nnz):
             return
         form: Any = ArcForm(network, root, case.usable, 2 * self._slack(network.base))
         loop, trees = CuttingPlanes(form, []), Trees(network)
@@ -147,12 +140,13 @@ class RootedSearch:
             assert last.values is not None
             chosen = last.values[: network.size]
             self._offer(network, trees.completed(root, chosen > 0.5))
-            self._offer(network, trees.grown(root, trees.length * (1.001 - chosen[network.head])))
+            unused = 1.001 - chosen[network.head]  # never zero, so that length still breaks ties
+            self._offer(network, trees.grown(root, trees.length * unused))
 
         if self._shrinks_by_cuts(case, loop, heuristic):
             return
         elsewhere = self._safe(min([self.settled] + [other.bound for other in self.cases if other is not case]))
-        weights = np.where(network.prize > 0, 3.0, 1.0)
+        weights = np.where(network.prize > 0, _TERMINAL_PRIORITY, 1.0)
         found = branch_and_cut(loop, tracker, np.arange(network.size), heuristic, weights=weights, elsewhere=elsewhere)
         case.bound = max(case.bound, found)
         self._close(case)
@@ -168,21 +162,24 @@ class RootedSearch:
                 break
             if not form.preferred:  # or the arcs kept would serve only the trees that prefer those edges
                 bound, reduced = form.reduced_costs(last.duals)
-                useful = _useful_arcs(case, reduced, self._slack(bound))
+                useful = case.useful_arcs(reduced, self._slack(bound))
                 if len(useful) < _WORTH_RESTARTING * case.usable.sum():
-                    _shrink(case, useful)
+                    case.shrink(useful)
                     return True
             gaps.append(tracker.excess - last.bound)
-            if (len(gaps) > _PATIENCE and gaps[-1] > 0.95 * gaps[-1 - _PATIENCE]) or not loop.tighten(last):
+            if (len(gaps) > _PATIENCE and gaps[-1] > _TAILING_OFF * gaps[-1 - _PATIENCE]) or not loop.tighten(last):
                 break
         return False
+
+    def _is_settled(self, case: Case) -> bool:
+        return settles(self.tracker, self._safe(case.bound))
 
     def _leads(self, case: Case) -> bool:
         return all(case.bound <= other.bound for other in self.cases)
 
     def _slack(self, bound: float) -> float:
         """How much more than a bound a labelling may cost, and still be as good as the best."""
-        return self.tracker.excess * (1 + 1e-9) - bound
+        return self.tracker.excess * (1 + _TIE) - bound
 
     def _close(self, case: Case) -> None:
         self.cases.remove(case)
@@ -201,27 +198,3 @@ class RootedSearch:
         """Offer the least bound over the cases, given one on the roots not yet tried."""
         bound = min(self._safe(min(rest, self.settled, *[case.bound for case in self.cases])), self.tracker.excess)
         self.tracker.offer_bound(bound, stage, source="search")
-
-
-def _useful_arcs(case: Case, reduced: np.ndarray, slack: float) -> np.ndarray:
-    """Return the arcs on some path from the root to a terminal whose reduced cost is within `slack`."""
-    network, arcs = case.network, np.flatnonzero(case.usable & (reduced <= slack))
-    tail, head, n = network.tail[arcs], network.head[arcs], network.size
-    lengths = sparse.csr_array((reduced[arcs], (tail, head)), shape=(n, n))
-    terminals = np.flatnonzero((network.prize > 0) & (np.arange(n) != case.root))
-    onward = dijkstra(lengths.T, indices=terminals, min_only=True) if len(terminals) else np.full(n, np.inf)
-    through = dijkstra(lengths, indices=case.root)[tail] + reduced[arcs] + onward[head]
-    return arcs[(through <= slack) & (through < np.inf) & (head != case.root)]
-
-
-def _shrink(case: Case, arcs: np.ndarray) -> None:
-    """Keep only these arcs usable, and drop the vertices that are then of no use."""
-    network, n = case.network, case.network.size
-    tail, head, on_tree = network.tail[arcs], network.head[arcs], np.arange(n) == case.root
-    on_tree[head] = True
-    # Submodularity again: what the best superset of every possible tree leaves out, each tree's does too.
-    kept = network.best_superset(on_tree) & (on_tree | (network.prize == 0))
-    number = np.cumsum(kept) - 1
-    case.network, case.root = network.within(kept), int(number[case.root])
-    keys = (number[tail] * n + number[head])[kept[tail]]
-    case.usable = np.isin(case.network.tail * n + case.network.head, keys)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order
 
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
@@ -120,6 +119,8 @@ def _leader(sets: np.ndarray, variable: int) -> int:
 
 def _rooted(n: int, ends: np.ndarray, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return each node's variable, parent and edge, tree by tree, and the trees' sizes."""
+    from scipy.sparse.csgraph import breadth_first_order
+
     numbers, tree = np.unique(tree, return_inverse=True)
     keys, copies = np.unique((tree[:, None] * n + ends).ravel(), return_inverse=True)
     copies, top, sizes = copies.reshape(-1, 2), len(keys), np.bincount(keys // n, minlength=len(numbers))

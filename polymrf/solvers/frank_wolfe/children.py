@@ -8,6 +8,8 @@ from polymrf.solvers.trws.fixed_point import Costs
 
 # Less weight than this is what rounding left behind.
 _SLIVER = 1e-14
+# Room that a child needs beyond its face's dimension: one more corner, the oracle's answer, and one to spare.
+_EXTRA_ATOMS = 3
 
 
 @kernel(allocates=False)
@@ -27,11 +29,11 @@ def regroup(costs: Costs, nodes: np.ndarray, first: int, end: int, atoms: Atoms,
         if own.head != member.head:
             plan[own.head - first].stale = plan[plan[member.head - first].head - first].stale = True
     for own in plan[: end - first]:
-        if own.dimension + 3 > room:
+        if own.dimension + _EXTRA_ATOMS > room:
             return False
     for number in range(end - 1, first - 1, -1):
         own, member = plan[number - first], members[number]
-        own.stale |= member.count >= min(room, 2 * own.dimension + 4)
+        own.stale |= member.count >= min(room, 2 * (own.dimension + 2))
         member.head, member.free, member.next = own.head, own.free, -1
     for number in range(end - 1, first, -1):
         head = members[number].head

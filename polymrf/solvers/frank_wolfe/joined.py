@@ -16,17 +16,20 @@ from polymrf.solvers.consistency import supported_labels
 from polymrf.solvers.explicit import FEASIBLE_WITHIN
 from polymrf.solvers.frank_wolfe.blocks import blocks_of
 from polymrf.solvers.frank_wolfe.local import frank_wolfe
-from polymrf.solvers.frank_wolfe.pacing import CEILING_FACTOR, MOST_RAISES, Pace, lowers_costs, typical_cost
+from polymrf.solvers.frank_wolfe.pacing import Pace
 from polymrf.solvers.frank_wolfe.primal import marginals_of, term_masses
 from polymrf.solvers.frank_wolfe.proximal import Proximal
 from polymrf.solvers.frank_wolfe.terms import Attached, Term, ask, cost_of
+from polymrf.solvers.regridding import Regridding
 from polymrf.solvers.repair import offer_repaired
 from polymrf.solvers.result import Result
 from polymrf.solvers.tracker import Tracker
-from polymrf.solvers.trws.fixed_point import grid_for
+from polymrf.solvers.trws.fixed_point import Grid, grid_for
 from polymrf.solvers.trws.passing import MessagePassing
 
 _PROBES = 8
+_FIRST_CEILING = 4  # times the sum of all terms' spreads
+_TIE_BREAK = 0.01  # beside marginals, which are at most 1
 # Multipliers this many grid units long are running away, as they do where the terms cannot agree.
 _RUNAWAY = 2.0**60
 
@@ -121,7 +124,7 @@ class _JoinedTracker(Tracker):
         if self.graph.floor == math.inf:
             return self.offer_bound(math.inf, "min-oracle", OracleDuals([]))
         self.certificate = OracleDuals([np.where(attached.allowed, 0.0, np.inf) for attached in terms])
-        self._largest_excess += (1 + 1e-6) * sum(getattr(b.term, "largest_cost", np.inf) - b.floor for b in terms)
+        self._largest_excess += (1 + 1e-6) * sum(attached.largest_cost - attached.floor for attached in terms)
         if labels is not None:
             self.offer_labels(labels)
 
@@ -132,30 +135,37 @@ class _JoinedTracker(Tracker):
 def _solve(passing: MessagePassing, tracker: _JoinedTracker) -> None:
     graph, spreads = passing.graph, [_probed_spread(attached) for attached in tracker.terms]
     blocks = blocks_of(graph, passing.layout, [attached.scope for attached in tracker.terms])
-    ceiling = 4 * (graph.extremes.spread.sum() + sum(spreads)) or 1.0
-    for raises in range(MOST_RAISES + 1):
-        grid = grid_for(graph, np.float64, ceiling)
-        passing.restart(grid._replace(unit=max(grid.unit, 2.0 ** (math.frexp(ceiling)[1] - 44))), None)
-        solver = Proximal(passing, blocks, typical_cost(graph, ceiling), terms=tracker.terms)
-        pace, may_raise = Pace(solver, tracker), raises < MOST_RAISES and lowers_costs(graph, ceiling)
-        while True:
-            pace.iterate()
-            _offer(solver, tracker)
-            tracker.record()
-            if tracker.should_stop() or np.abs(solver.previous[solver.usable]).max() > _RUNAWAY:
-                return
-            if pace.stalled() and (may_raise or tracker.may_stall):
-                break
-        if not may_raise:
-            return
-        ceiling *= CEILING_FACTOR
+    grid: Grid | None = grid_for(
+        graph, np.float64, _FIRST_CEILING * (graph.extremes.spread.sum() + sum(spreads)) or 1.0
+    )
+    regridding = Regridding(passing, tracker)
+    while grid is not None:
+        # The users' costs are not in the graph, so the unit must leave room for any cost up to the ceiling.
+        unit = max(grid.unit, 2.0 ** math.frexp(grid.ceiling)[1] / grid.span)
+        passing.restart(grid._replace(unit=unit), None)
+        grid = _run_on_grid(Proximal(passing, blocks, terms=tracker.terms), tracker, regridding)
+
+
+def _run_on_grid(solver: Proximal, tracker: _JoinedTracker, regridding: Regridding) -> Grid | None:
+    """Iterate until it is time to stop, or return a grid on which to start again."""
+    pace = Pace(solver, tracker)
+    while True:
+        pace.iterate()
+        _offer(solver, tracker)
+        tracker.record()
+        if tracker.should_stop() or np.abs(solver.previous[solver.usable]).max() > _RUNAWAY:
+            return None
+        if pace.stalled():
+            grid = regridding.raised(marginals_of(solver), term_masses(solver))
+            if grid or tracker.may_stall:
+                return grid
 
 
 def _probed_spread(attached: Attached) -> float:
     """Guess the size of a term's costs from a few random labellings."""
     draws = np.random.default_rng(0).random((_PROBES, *attached.allowed.shape))
     costs = [cost_of(attached.term, labels) for labels in np.where(attached.allowed, draws, -1).argmax(axis=2)]
-    known = [cost for cost in (*costs, getattr(attached.term, "largest_cost", np.inf)) if cost < np.inf]
+    known = [cost for cost in (*costs, attached.largest_cost) if cost < np.inf]
     return max(known, default=attached.floor) - attached.floor
 
 
@@ -170,7 +180,7 @@ def _offer(solver: Proximal, tracker: _JoinedTracker) -> None:
     for attached in tracker.terms:
         # The pull outweighs the term's own costs; the labels chosen so far break its ties.
         liking = rows[attached.scope, : attached.allowed.shape[1]]
-        liking[np.arange(len(liking)), nearest[attached.scope]] += 0.01
+        liking[np.arange(len(liking)), nearest[attached.scope]] += _TIE_BREAK
         nearest[attached.scope] = ask(
             attached.term, np.where(attached.allowed, -liking * solver.passing.grid.ceiling, np.inf)
         )[0]
@@ -178,4 +188,4 @@ def _offer(solver: Proximal, tracker: _JoinedTracker) -> None:
     tracker.offer_labels(nearest)
     if solver.residual <= FEASIBLE_WITHIN**2:
         tracker.term_excess = solver.term_excess()
-        offer_repaired(graph, tracker, marginals, *term_masses(solver))
+        offer_repaired(graph, tracker, marginals, term_masses(solver))

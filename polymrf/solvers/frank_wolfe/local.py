@@ -8,14 +8,17 @@ import numpy as np
 from polymrf.model import FactorGraph
 from polymrf.solvers.duals import LocalDuals
 from polymrf.solvers.frank_wolfe.blocks import blocks_of
-from polymrf.solvers.frank_wolfe.pacing import CEILING_FACTOR, MOST_RAISES, Pace, lowers_costs, typical_cost
+from polymrf.solvers.frank_wolfe.pacing import Pace
 from polymrf.solvers.frank_wolfe.primal import marginals_of, term_masses
 from polymrf.solvers.frank_wolfe.proximal import Proximal
 from polymrf.solvers.local_search import rounded
+from polymrf.solvers.regridding import Regridding, certify
 from polymrf.solvers.repair import offer_repaired
 from polymrf.solvers.tracker import Tracker
 from polymrf.solvers.trws import start_passing
-from polymrf.solvers.trws.fixed_point import fine_grid, grid_for
+from polymrf.solvers.trws.fixed_point import Grid
+
+_ITERATIONS_A_ROUNDING = 16
 
 
 class Work(NamedTuple):
@@ -32,26 +35,12 @@ def frank_wolfe(graph: FactorGraph, tracker: Tracker, in_face: bool = True) -> W
     warm, passing = isinstance(start, LocalDuals) and start.fits(graph), start_passing(graph, tracker, fine=True)
     if passing is None:
         return Work()
-    blocks, work, raises = blocks_of(graph, passing.layout, []), np.zeros(3, np.int64), 0
+    blocks, work = blocks_of(graph, passing.layout, []), np.zeros(len(Work()), np.int64)
+    regridding = Regridding(passing, tracker)
     with ThreadPoolExecutor(tracker.threads) as executor:
         while True:
-            solver = Proximal(passing, blocks, typical_cost(graph, passing.grid.ceiling), in_face, warm)
-            pace, grid = Pace(solver, tracker), None
-            while grid is None:
-                pace.iterate()
-                _offer(solver, tracker, executor)
-                tracker.record()
-                finer = fine_grid(graph, min(tracker.excess, tracker.point_excess))
-                if tracker.should_stop():
-                    break
-                if not raises and finer.unit < passing.grid.unit / 16:
-                    grid = finer
-                elif pace.stalled():
-                    # The optimum for the lowered costs may rest on one of them.
-                    if raises < MOST_RAISES and lowers_costs(graph, passing.grid.ceiling):
-                        grid, raises = grid_for(graph, np.float64, CEILING_FACTOR * passing.grid.ceiling), raises + 1
-                    elif tracker.may_stall:
-                        break
+            solver = Proximal(passing, blocks, in_face, warm)
+            grid = _run_on_grid(solver, tracker, regridding, executor)
             work += solver.work_done
             if grid is None:
                 return Work(*work.tolist())
@@ -59,15 +48,28 @@ def frank_wolfe(graph: FactorGraph, tracker: Tracker, in_face: bool = True) -> W
             warm = True
 
 
+def _run_on_grid(solver: Proximal, tracker: Tracker, regridding: Regridding, executor: Executor) -> Grid | None:
+    """Iterate until it is time to stop, or return a grid on which to start again."""
+    pace = Pace(solver, tracker)
+    while True:
+        pace.iterate()
+        _offer(solver, tracker, executor)
+        tracker.record()
+        if tracker.should_stop():
+            return None
+        stuck = pace.stalled()
+        grid = (stuck and regridding.raised(marginals_of(solver), term_masses(solver))) or regridding.finer(stuck)
+        if grid or (stuck and tracker.may_stall):
+            return grid
+
+
 def _offer(solver: Proximal, tracker: Tracker, executor: Executor) -> None:
     """Give the tracker a bound, labellings and a feasible point."""
     passing, graph = solver.passing, solver.passing.graph
     passing.adopt(solver.duals())
-    bound = passing.iterate(1, passing.useful_threads(tracker.threads), executor)[0]
-    tracker.offer_bound(bound, "frank-wolfe", passing.duals)
-    tracker.offer_labels(passing.labels())
+    certify(passing, tracker, executor, 1, "frank-wolfe")
     if not tracker.proved:
         marginals = marginals_of(solver)
-        offer_repaired(graph, tracker, marginals, *term_masses(solver))
-        if tracker.should_stop() or tracker.iterations % 16 == 15:
+        offer_repaired(graph, tracker, marginals, term_masses(solver))
+        if tracker.should_stop() or (tracker.iterations + 1) % _ITERATIONS_A_ROUNDING == 0:
             tracker.offer_labels(rounded(graph, marginals))

@@ -7,6 +7,8 @@ from polymrf.solvers.frank_wolfe.state import CACHED, Atoms, Point, Scratch, mul
 
 # A visit ends once the range of the atoms' scores has shrunk by this factor, or after this many steps.
 _SHRINK, _MOST_TURNS = 0.25, 8
+# A relative margin, which keeps rounding from preferring a new copy of a cached atom.
+_TIE = 1e-14
 
 
 @kernel(allocates=False)
@@ -34,8 +36,7 @@ def descend(
     for turn in range(min(2 * count, _MOST_TURNS)):
         best, worst, highest = 0, 0, -np.inf
         for atom in range(count):
-            # The margin keeps rounding from preferring a new copy of a cached atom.
-            best = atom if scores[atom] < scores[best] - 1e-14 * abs(scores[best]) else best
+            best = atom if scores[atom] < scores[best] - _TIE * abs(scores[best]) else best
             if weights[atom] > 0 and scores[atom] > highest:
                 worst, highest = atom, scores[atom]
         slope = highest - scores[best]

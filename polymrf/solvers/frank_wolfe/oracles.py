@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from polymrf.kernels import kernel
-from polymrf.kernels.convolution import TILES, min_convolve
-from polymrf.kernels.lanes import Lanes, least, load, minimum, splat, store
+from polymrf.kernels.convolution import TILES
+from polymrf.kernels.lanes import Lanes, load, splat, store
+from polymrf.solvers.convolving import convolve_source, source_start
 from polymrf.solvers.frank_wolfe.state import FORBIDDEN, IN_FACE, WHOLE, Atoms, Point, Scratch, edge_cost, multiplier
 from polymrf.solvers.trws.fixed_point import Costs
 
@@ -68,14 +69,11 @@ def tree_oracle(
 @kernel(allocates=False, inline=True)
 def _send_up(costs: Costs, node: Any, parent: Any, base: int, scratch: Scratch, lanes: Lanes) -> None:
     """Add a node's message to its parent's belief, and note what the edge then moves to its first variable."""
-    belief, work, links, own, width = scratch.belief, scratch.source, scratch.links, node.start - base, len(lanes)
-    never, source = splat(FORBIDDEN, work, lanes), len(work) // 2
-    size, other, lowest = np.int64(node.size), np.int64(parent.size), never
+    belief, work, links, own, width = scratch.belief, scratch.work, scratch.links, node.start - base, len(lanes)
+    edge, size, other = costs.edges[node.edge], np.int64(node.size), np.int64(parent.size)
     for label in range(0, size, width):
-        store(work, source + label, load(belief, own + label, lanes))
-        lowest = minimum(lowest, load(belief, own + label, lanes))
-    edge, lowest = costs.edges[node.edge], least(lowest)
-    min_convolve(edge, costs.pool, node.second, work, source, size, lowest, links, node.link, other, never, lanes)
+        store(work, source_start(work) + label, load(belief, own + label, lanes))
+    lowest = convolve_source(edge, costs.pool, node.second, work, size, links, node.link, other, FORBIDDEN, lanes)
     for label in range(0, other, width):
         above = parent.start - base + label
         store(belief, above, load(belief, above, lanes) + load(links, node.link + label, lanes))

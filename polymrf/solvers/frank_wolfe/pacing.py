@@ -1,29 +1,20 @@
 """How long the proximal steps are, how many make an iteration, and when they have stopped helping."""
 
+from collections import deque
+
 import numpy as np
 
-from polymrf.model import FactorGraph
 from polymrf.solvers.frank_wolfe.proximal import Proximal
 from polymrf.solvers.tracker import Tracker
 
-# Forbidden and huge costs are lowered to a ceiling, which rises by this factor if it proves too low.
-CEILING_FACTOR, MOST_RAISES = 32, 5
-
 _FEWEST_STEPS, _MOST_STEPS = 6, 24
 _IMBALANCE = 8
-_AGREED = 1e-22  # a squared disagreement that rounding alone can cause
-_PATIENCE, _PATIENCE_ONCE_AGREED = 200, 8
-
-
-def typical_cost(graph: FactorGraph, ceiling: float) -> float:
-    """Return the median spread of the terms that have one."""
-    spread = graph.extremes.spread
-    return min(float(np.median(spread[spread > 0])), ceiling) if spread.any() else ceiling
-
-
-def lowers_costs(graph: FactorGraph, ceiling: float) -> bool:
-    extremes = graph.extremes
-    return bool(ceiling < 1e295 and (extremes.forbids[graph.n_variables :].any() or extremes.spread.max() > ceiling))
+_SHORTEST_STEP, _LONGEST_STEP = 1.0, 2.0**46  # in the grid's units
+# What rounding alone can cause: a squared disagreement, a move of the masses, and a relative change of the bracket.
+_AGREED, _MASS_NOISE, _BRACKET_NOISE = 1e-22, 1e-9, 1e-13
+_NO_PROGRESS = 1 / 16  # of the tolerance
+# In iterations: how long the bound stands still before it counts as settled, and everything before it is a stall.
+_SETTLING, _PATIENCE, _PATIENCE_ONCE_AGREED = 8, 200, 8
 
 
 class Pace:
@@ -33,6 +24,8 @@ class Pace:
         self.solver, self.tracker = solver, tracker
         self._iterations = self._idle = 0
         self._best = (0.0, np.inf, np.inf)
+        self._first_step, self._bounds = solver.step, deque[float](maxlen=_SETTLING)
+        self._progress = 1 + max(_NO_PROGRESS * tracker.tolerance, _BRACKET_NOISE)
 
     def iterate(self) -> None:
         solver = self.solver
@@ -43,19 +36,25 @@ class Pace:
             if self.tracker.exhausted():
                 break
         solver.recount()
-        # Where one side moves far more than the other, the step is on the wrong scale for the costs that matter.
-        dual = np.linalg.norm(solver.previous - multipliers)
-        primal = solver.step * np.linalg.norm(solver.point.mass - mass)
-        if dual > _IMBALANCE * primal and solver.residual > _AGREED:
-            solver.step = min(2 * solver.step, 2.0**46)
-        elif dual < primal / _IMBALANCE and primal > 1e-9 * solver.step:
-            solver.step = max(solver.step / 2, 1.0)
+        self._bounds.append(self.tracker.excess_bound)
+        self._adapt_step(np.linalg.norm(solver.previous - multipliers), np.linalg.norm(solver.point.mass - mass))
+
+    def _adapt_step(self, dual_move: np.floating, primal_move: np.floating) -> None:
+        """Where one side moves far more than the other, the step is on the wrong scale for the costs that matter."""
+        solver, bounds = self.solver, self._bounds
+        if dual_move > _IMBALANCE * solver.step * primal_move and solver.residual > _AGREED:
+            solver.step = min(2 * solver.step, _LONGEST_STEP)
+        elif len(bounds) == _SETTLING and bounds[-1] <= bounds[0] * self._progress:
+            # The masses now drift over the optimal face, which says nothing of scale. Long steps make them agree.
+            solver.step = max(min(2 * solver.step, self._first_step), solver.step)
+        elif _IMBALANCE * dual_move < solver.step * primal_move and primal_move > _MASS_NOISE:
+            solver.step = max(solver.step / 2, _SHORTEST_STEP)
 
     def stalled(self) -> bool:
         """Call once an iteration: whether the bound, the feasible point and the disagreement all stand still."""
         tracker, residual, (bound, value, least) = self.tracker, max(self.solver.residual, _AGREED), self._best
-        margin = 1 + max(tracker.tolerance / 16, 1e-13)
-        if tracker.excess_bound > bound * margin or tracker.point_excess * margin < value or residual < least / 2:
+        narrowed = tracker.excess_bound > bound * self._progress or tracker.point_excess * self._progress < value
+        if narrowed or residual < least / 2:
             self._best, self._idle = (tracker.excess_bound, tracker.point_excess, min(residual, least)), 0
         self._idle += 1
         return self._idle > (_PATIENCE_ONCE_AGREED if residual == _AGREED else max(_PATIENCE, self._iterations // 2))

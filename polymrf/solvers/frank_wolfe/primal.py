@@ -4,17 +4,18 @@ import numpy as np
 
 from polymrf.arrays import ranges
 from polymrf.solvers.frank_wolfe.proximal import Proximal
+from polymrf.solvers.repair import Entries, by_variable
 
 
 def marginals_of(solver: Proximal) -> np.ndarray:
     """Return the mean of the blocks' marginals, laid out as the graph's unary costs."""
     graph, layout = solver.passing.graph, solver.passing.layout
     totals = solver.point.total[ranges(layout.spans.unary[layout.schedule.position], graph.n_labels)]
-    return totals / np.repeat(np.add.reduceat(totals, graph.label_start[:-1]), graph.n_labels)
+    return totals / by_variable(graph, np.add, totals)
 
 
-def term_masses(solver: Proximal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return rising term numbers, entries of those terms and their masses, as `offer_repaired` takes them."""
+def term_masses(solver: Proximal) -> Entries:
+    """Return the entries that the atoms use. An edge is read at the node below it, and a table from its first."""
     graph, (nodes, start, n_trees), (members, labels, weights, _) = solver.passing.graph, solver.blocks, solver.atoms
     below = np.flatnonzero(nodes["parent"] >= 0)
     by_pair = np.empty(graph.n_pairs, np.int64)
@@ -32,4 +33,4 @@ def term_masses(solver: Proximal) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     for axis in range(1, arity.max(initial=0)):
         rows = split + np.flatnonzero(arity > axis)
         entries[rows] = entries[rows] * n_labels[node[rows] + axis] + labels[node[rows] + axis, atom[rows]]
-    return terms, entries, weights[head, atom]
+    return Entries(terms, entries, weights[head, atom])

@@ -8,15 +8,16 @@ import numpy as np
 from polymrf.arrays import ranges, require_memory
 from polymrf.errors import InputError
 from polymrf.kernels import kernel
-from polymrf.kernels.convolution import min_convolve
-from polymrf.kernels.lanes import Lanes, splat
+from polymrf.kernels.lanes import Lanes
 from polymrf.kernels.sums import EPSILON
+from polymrf.solvers.convolving import convolution_work, convolve_source, source_start
 from polymrf.solvers.duals import LocalDuals
 from polymrf.solvers.frank_wolfe import passes
 from polymrf.solvers.frank_wolfe.blocks import LARGEST_TREE, Blocks
 from polymrf.solvers.frank_wolfe.mixtures import descend
 from polymrf.solvers.frank_wolfe.state import CACHED, FORBIDDEN, MEMBER, PAIR, PLAN, Atoms, Point, Scratch
 from polymrf.solvers.frank_wolfe.terms import Attached, ask
+from polymrf.solvers.regridding import typical_cost
 from polymrf.solvers.trws.fixed_point import Costs
 from polymrf.solvers.trws.passing import MessagePassing
 
@@ -24,17 +25,17 @@ _FIRST_STEP = 0.7  # times a typical cost
 _STEPS_A_WHOLE_PASS = 3
 # Momentum survives a step whose gap is at most this many times the step's length times the disagreement.
 _LOOSEST_STEP = 4
-_FIRST_ROOM = 8
+_FIRST_ROOM = 8  # atoms for each piece
+_BYTES_A_LABEL, _BYTES_AN_ATOM = 64, 30  # for each node
 
 
 class Proximal:
-    """Multipliers and mixtures on the grid of `passing`, from its messages if `warm`. `scale` is a typical cost."""
+    """Multipliers and mixtures on the grid of `passing`, from its messages if `warm`."""
 
     def __init__(
         self,
         passing: MessagePassing,
         blocks: Blocks,
-        scale: float,
         in_face: bool = True,
         warm: bool = False,
         terms: Sequence[Attached] = (),
@@ -42,7 +43,7 @@ class Proximal:
         self.passing, self.blocks, self.terms, self.in_face = passing, blocks, terms, in_face
         self.costs, self.lanes, self.unit = passing.costs, passing.layout.lanes, passing.grid.unit
         nodes, sizes = blocks.nodes, np.diff(blocks.start)
-        require_memory(64 * nodes["size"].sum(dtype=float), "Frank-Wolfe")
+        require_memory(_BYTES_A_LABEL * nodes["size"].sum(dtype=float), "Frank-Wolfe")
         self._shared = ranges(nodes["shared"], nodes["size"].astype(np.int64))
         self._term_blocks = range(len(sizes) - len(terms), len(sizes))
         self.usable = (self.costs.unary <= self.costs.span)[self._shared]
@@ -56,8 +57,8 @@ class Proximal:
         self.point = Point(self._first_centre(warm), np.zeros(len(self._shared)), np.zeros(len(self.costs.unary)))
         self.previous = self.point.centre.copy()
         #: The proximal step's length, and the squared distance of the copies' marginals from their means.
-        self.step, self.residual = _FIRST_STEP * scale / self.unit, np.inf
-        self._steps = self._run = 0
+        self.step, self.residual = _FIRST_STEP * typical_cost(passing) / self.unit, np.inf
+        self._steps = self._streak = 0  # in all, and since the momentum restarted
         self.atoms.costs[blocks.start[:-1], 0] = self.answers(self.previous)
         self.atoms.labels[:, 0], self.atoms.weights[:, 0] = members["label"], 1.0
         self.recount()
@@ -70,8 +71,8 @@ class Proximal:
         at_stake, reads = min(gap, self.step * self.residual), self.work_done[:CACHED].sum() - before
         passes.cheap_passes(*self._state(point, self.step), self.in_face, mixed, at_stake, reads)
         self.residual, uphill = passes.disagreement(nodes, point, self.step, self.previous)
-        self._run = self._run + 1 if uphill > 0 and gap <= _LOOSEST_STEP * self.step * self.residual else 0
-        passes.extrapolate(nodes, point, self.step, self.previous, self._run / (self._run + 3))
+        self._streak = self._streak + 1 if uphill > 0 and gap <= _LOOSEST_STEP * self.step * self.residual else 0
+        passes.extrapolate(nodes, point, self.step, self.previous, self._streak / (self._streak + 3))
         self._steps += 1
 
     def answers(self, multipliers: np.ndarray) -> np.ndarray:
@@ -153,16 +154,23 @@ class Proximal:
 
     def _make_room(self, room: int) -> None:
         """Allow each piece this many atoms."""
-        require_memory(30 * room * len(self.blocks.nodes), f"Caching {room} atoms for each block")
+        require_memory(_BYTES_AN_ATOM * room * len(self.blocks.nodes), f"Caching {room} atoms for each block")
         members, *columns = self.atoms
         self.atoms = Atoms(members, *(np.pad(old, ((0, 0), (0, room - old.shape[1]))) for old in columns))
         layout, most = self.passing.layout, max(np.diff(self.blocks.start).max(), LARGEST_TREE)
         labels = LARGEST_TREE * layout.widest
         self.scratch = Scratch(
-            *(np.zeros(labels), np.zeros(labels, np.int64), np.zeros(6 * layout.widest)),
-            *(np.zeros(layout.n_message_entries), np.zeros(most, np.int64), np.zeros((2, most), np.int64)),
-            *(np.zeros(most), np.zeros(LARGEST_TREE, PLAN), np.zeros((LARGEST_TREE, room), PAIR)),
-            *(np.zeros(room), self.work_done),
+            belief=np.zeros(labels),
+            support=np.zeros(labels, np.int64),
+            work=convolution_work(layout.widest),
+            links=np.zeros(layout.n_message_entries),
+            piece=np.zeros(most, np.int64),
+            counters=np.zeros((2, most), np.int64),
+            sums=np.zeros(most),
+            plan=np.zeros(LARGEST_TREE, PLAN),
+            pairs=np.zeros((LARGEST_TREE, room), PAIR),
+            scores=np.zeros(room),
+            work_done=self.work_done,
         )
 
     def _first_centre(self, warm: bool) -> np.ndarray:
@@ -171,7 +179,7 @@ class Proximal:
         usable, moved = self.usable, np.zeros(len(self._shared))
         if warm:
             tables = self.blocks.start[self.blocks.n_trees], self.blocks.start[self._term_blocks.start]
-            scratch = self.scratch.source, self.scratch.belief
+            scratch = self.scratch.work, self.scratch.belief
             _collect(self.costs, nodes, *tables, self.passing.duals.values, usable, *scratch, self.lanes, moved)
         belief = unary + np.bincount(self._shared, moved, len(unary))
         return np.where(usable, belief[self._shared] * np.repeat(nodes["share"], nodes["size"]) - moved, FORBIDDEN)
@@ -191,22 +199,16 @@ def _collect(
     moved: np.ndarray,
 ) -> None:
     """Add up what each block's terms move to its nodes; an edge's second variable gets all that is left."""
-    never, source = splat(FORBIDDEN, work, lanes), len(work) // 2
     for number in range(first_term):
         node = nodes[number]
         if node.parent >= 0 or number >= first_table:
             near, far = (nodes[node.parent], node) if node.second else (node, nodes[node.parent])
-            lowest = np.inf
             for label in range(near.size):
                 amount = messages[node.link + label] if usable[near.start + label] else -FORBIDDEN
                 moved[near.start + label] += amount if usable[near.start + label] else 0.0
-                work[source + label], lowest = -amount, min(lowest, -amount)
+                work[source_start(work) + label] = -amount
             if node.parent >= 0:
-                edge, sizes, least = (
-                    costs.edges[node.edge],
-                    (np.int64(near.size), np.int64(far.size)),
-                    splat(lowest, work, lanes),
-                )
-                min_convolve(edge, costs.pool, False, work, source, sizes[0], least, out, 0, sizes[1], never, lanes)
+                edge, near_size, far_size = costs.edges[node.edge], np.int64(near.size), np.int64(far.size)
+                convolve_source(edge, costs.pool, False, work, near_size, out, 0, far_size, FORBIDDEN, lanes)
                 for label in range(far.n_labels):
                     moved[far.start + label] += out[label]

@@ -56,7 +56,7 @@ class Atoms(NamedTuple):
 class Scratch(NamedTuple):
     belief: np.ndarray  # by label of one block's nodes
     support: np.ndarray  # likewise
-    source: np.ndarray  # for a convolution
+    work: np.ndarray  # for a convolution
     links: np.ndarray  # multipliers as `LocalDuals` has them, left by the whole oracles
     piece: np.ndarray  # the nodes of one piece
     counters: np.ndarray  # (2, nodes of a block)

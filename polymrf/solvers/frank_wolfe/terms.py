@@ -43,6 +43,10 @@ class Attached(NamedTuple):
     def of(cls, term: Term, scope: np.ndarray, allowed: np.ndarray) -> "Attached":
         return cls(term, scope, allowed, ask(term, np.where(allowed, 0.0, np.inf))[1])
 
+    @property
+    def largest_cost(self) -> float:
+        return getattr(self.term, "largest_cost", np.inf)
+
 
 def ask(term: Term, prices: np.ndarray) -> tuple[np.ndarray, float]:
     """Return a term's checked answer and its cost, which is inf if nothing is feasible."""

@@ -5,13 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 from polymrf.errors import TooLargeError
 from polymrf.model import FactorGraph
-from polymrf.solvers.pdhg.rounds import Rounds, certify
+from polymrf.solvers.pdhg.rounds import Rounds
+from polymrf.solvers.regridding import Regridding, certify
 from polymrf.solvers.tracker import Tracker
 from polymrf.solvers.trws import start_passing
 
 _WARM_UP_ITERATIONS = 50
 # Rounds grow longer, so by this many without progress the method has taken ten times the steps in vain.
 _MOST_IDLE_ROUNDS = 12
+_IDLE_ROUNDS_WHEN_STUCK = 3
 
 
 def pdhg(graph: FactorGraph, tracker: Tracker, most_steps: float = math.inf) -> None:
@@ -21,10 +23,10 @@ def pdhg(graph: FactorGraph, tracker: Tracker, most_steps: float = math.inf) -> 
     if passing is None:
         return
     with ThreadPoolExecutor(tracker.threads) as executor:
-        certify(passing, tracker, executor, 1 if is_warm else _WARM_UP_ITERATIONS)
+        certify(passing, tracker, executor, 1 if is_warm else _WARM_UP_ITERATIONS, "pdhg")
         if tracker.should_stop():
             return tracker.record()
-        rounds = Rounds(passing, tracker, executor, steps=0)
+        rounds, regridding = Rounds(passing, tracker, executor, steps=0), Regridding(passing, tracker)
         while True:
             try:
                 rounds.run()
@@ -33,9 +35,10 @@ def pdhg(graph: FactorGraph, tracker: Tracker, most_steps: float = math.inf) -> 
             tracker.record()
             if tracker.should_stop() or rounds.pace.steps >= most_steps:
                 return
-            if (grid := rounds.better_grid()) is not None:
+            stuck = rounds.idle >= _IDLE_ROUNDS_WHEN_STUCK
+            if grid := (stuck and regridding.raised(rounds.marginals, rounds.entries)) or regridding.finer(stuck):
                 passing.restart(grid, passing.duals)
-                certify(passing, tracker, executor, 1)
+                certify(passing, tracker, executor, 1, "pdhg")
                 rounds = Rounds(passing, tracker, executor, rounds.pace.steps)
             elif rounds.idle >= _MOST_IDLE_ROUNDS and tracker.may_stall:
                 return

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from polymrf.arrays import starts_of
+from polymrf.arrays import ranges, starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.atomics import take_ticket, wait_for
 from polymrf.kernels.buckets import bucket_order
@@ -21,10 +21,13 @@ from polymrf.kernels.threads import run_together
 
 _LANES = (0,) * 4
 _WIDTH = len(_LANES)
-_NONNEGATIVE, _NONPOSITIVE, _FREE, _BOXED = range(4)
+_N_SIGNS = 4
+_NONNEGATIVE, _NONPOSITIVE, _FREE, _BOXED = range(_N_SIGNS)
 _NONZEROS_IN_A_PART, _MOST_PARTS = 12_000, 16
 # Restart when the residual has fallen this far; or that far and turned back up; or after this share of all steps.
 _SUFFICIENT, _NECESSARY, _ARTIFICIAL = 0.2, 0.8, 0.36
+_STEP_SHARE = 0.998  # of the longest step that converges
+_MOST_REWEIGHTING = 4  # the factor by which one restart may change the primal weight
 
 
 class Blocks(NamedTuple):
@@ -49,6 +52,8 @@ class Pace:
 
 
 class Halpern:
+    """The iterates of one LP. Each vector holds the columns and then the rows, at their places in `Blocks`."""
+
     def __init__(
         self,
         pattern: sparse.csc_array,
@@ -59,29 +64,15 @@ class Halpern:
         owners: np.ndarray,
     ) -> None:
         """`negative` marks the nonpositive columns. `owners` has a place in [0, 1) for each column, then each row."""
-        self._n_columns, rows = pattern.shape[1], pattern.tocsr()
+        self._n_columns = pattern.shape[1]
         self.n_parts = int(np.clip(pattern.nnz // _NONZEROS_IN_A_PART, 1, _MOST_PARTS))
-        line_start = np.concatenate([pattern.indptr[:-1], pattern.nnz + rows.indptr]).astype(np.int64)
-        length, part = np.diff(line_start), (owners * self.n_parts).astype(np.int64)
+        part = (owners * self.n_parts).astype(np.int64)
         part[self._n_columns :] += self.n_parts
-        longest = int(length.max()) + 1
-        keys = (4 * part + np.concatenate([negative, np.where(right, _FREE, _BOXED)])) * longest + length
-        order, key_start = bucket_order(keys, 8 * self.n_parts * longest)
-        run_keys = np.flatnonzero(np.diff(key_start))
-        counts = np.diff(key_start)[run_keys]
-        first = starts_of((counts + _WIDTH - 1) & -_WIDTH)
-        self._place = np.empty(len(keys), np.int64)
-        self._place[order] = np.arange(len(keys)) + np.repeat(first[:-1] - key_start[run_keys], counts)
-        run_length = run_keys % longest
-        index_start = starts_of(np.diff(first) * run_length)
-        # Padding lines read the extra zero at the end, and so stay zero themselves.
-        index = np.full(index_start[-1], first[-1], np.uint32)
-        part_start = np.searchsorted(run_keys // (4 * longest), np.arange(2 * self.n_parts + 1))
-        self._blocks = Blocks(first, run_length, run_keys // longest % 4, index_start, part_start, index)
-        entries = self._place[np.concatenate([self._n_columns + pattern.indices, rows.indices])]
-        _interleave(self._blocks, order, key_start[run_keys], counts, line_start, entries)
-        self._split = first[part_start[self.n_parts]]
-        self._norm = np.repeat(run_length, np.diff(first)).astype(float)
+        sign = np.concatenate([np.where(negative, _NONPOSITIVE, _NONNEGATIVE), np.where(right, _FREE, _BOXED)])
+        self._blocks, self._place = _blocks_of(pattern, sign, part, 2 * self.n_parts)
+        first = self._blocks.first
+        self._split = first[self._blocks.part_start[self.n_parts]]  # where the rows start
+        self._norm = np.repeat(self._blocks.length, np.diff(first)).astype(float)
         self._costs, self._state, self._anchor, self._reflected, self._image = (
             aligned_zeros(first[-1] + 1, float) for _ in range(5)
         )
@@ -108,7 +99,8 @@ class Halpern:
         moved = self._norm * (self._image - self._anchor)[:-1] ** 2
         primal, dual = moved[: self._split].sum(), moved[self._split :].sum()
         if primal > 0 and dual > 0:
-            pace.weight *= float(np.clip(math.sqrt(math.sqrt(dual / primal) / pace.weight), 0.25, 4))
+            factor = math.sqrt(math.sqrt(dual / primal) / pace.weight)  # halfway to the balance, geometrically
+            pace.weight *= float(np.clip(factor, 1 / _MOST_REWEIGHTING, _MOST_REWEIGHTING))
         self._anchor[:] = self._state[:] = self._image
         self._age = 0
         return True
@@ -124,6 +116,31 @@ class Halpern:
         self._age, pace.steps = self._age + steps, pace.steps + steps
         change = self._norm * (self._reflected - self._image)[:-1] ** 2
         return math.sqrt(change[: self._split].sum() * pace.weight + change[self._split :].sum() / pace.weight)
+
+
+def _blocks_of(
+    pattern: sparse.csc_array, sign: np.ndarray, part: np.ndarray, n_parts: int
+) -> tuple[Blocks, np.ndarray]:
+    """Sort the lines, which are the columns and then the rows, by part, sign and length. Also return their places."""
+    rows = pattern.tocsr()
+    line_start = np.concatenate([pattern.indptr[:-1], pattern.nnz + rows.indptr]).astype(np.int64)
+    length = np.diff(line_start)
+    shape = n_parts, _N_SIGNS, int(length.max()) + 1
+    order, key_start = bucket_order((part * shape[1] + sign) * shape[2] + length, math.prod(shape))
+    run_keys = np.flatnonzero(np.diff(key_start))
+    run_part, run_sign, run_length = map(np.ascontiguousarray, np.unravel_index(run_keys, shape))
+    run_start, counts = key_start[run_keys], np.diff(key_start)[run_keys]
+    first, place = starts_of((counts + _WIDTH - 1) & -_WIDTH), np.empty(len(order), np.int64)
+    place[order] = ranges(first[:-1], counts)
+    index_start = starts_of(np.diff(first) * run_length)
+    # Padding lines read the extra zero at the end, and so stay zero themselves.
+    indices = np.full(index_start[-1], first[-1], np.uint32)
+    blocks = Blocks(
+        first, run_length, run_sign, index_start, np.searchsorted(run_part, np.arange(n_parts + 1)), indices
+    )
+    entries = place[np.concatenate([pattern.shape[1] + pattern.indices, rows.indices])]
+    _interleave(blocks, order, run_start, counts, line_start, entries)
+    return blocks, place
 
 
 @kernel(allocates=False)
@@ -170,7 +187,7 @@ def _iterate(
                 continue
             for run in range(blocks.part_start[dual * n_parts + part], blocks.part_start[dual * n_parts + part + 1]):
                 length, sign, item = blocks.length[run], blocks.sign[run], peek(blocks.index_start, run)
-                step = splat(0.998 * scale / length, state, _LANES)
+                step = splat(_STEP_SHARE * scale / length, state, _LANES)
                 low = splat(-box if sign == _BOXED else 0.0 if sign == _NONNEGATIVE else -np.inf, state, _LANES)
                 high = splat(box if sign == _BOXED else 0.0 if sign == _NONPOSITIVE else np.inf, state, _LANES)
                 for line in range(blocks.first[run], blocks.first[run + 1], _WIDTH):

@@ -1,0 +1,42 @@
+"""The connected sets that hold one root, and dropping the arcs that none of the good ones needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from polymrf.solvers.connected.network import Network
+
+
+@dataclass(eq=False)
+class Case:
+    """The connected sets that hold `root`, less those that are known not to beat the best."""
+
+    network: Network
+    root: int
+    usable: np.ndarray  # the arcs that a tree from the root may need
+    bound: float
+
+    def useful_arcs(self, reduced: np.ndarray, slack: float) -> np.ndarray:
+        """Return the arcs on some path from the root to a terminal whose reduced cost is within `slack`."""
+        from scipy.sparse.csgraph import dijkstra
+
+        network, arcs = self.network, np.flatnonzero(self.usable & (reduced <= slack))
+        tail, head, n = network.tail[arcs], network.head[arcs], network.size
+        lengths = sparse.csr_array((reduced[arcs], (tail, head)), shape=(n, n))
+        terminals = network.terminals_but(self.root)
+        onward = dijkstra(lengths.T, indices=terminals, min_only=True) if len(terminals) else np.full(n, np.inf)
+        through = dijkstra(lengths, indices=self.root)[tail] + reduced[arcs] + onward[head]
+        return arcs[(through <= slack) & (through < np.inf) & (head != self.root)]
+
+    def shrink(self, arcs: np.ndarray) -> None:
+        """Keep only these arcs usable, and drop the vertices that are then of no use."""
+        network, n = self.network, self.network.size
+        tail, head, on_tree = network.tail[arcs], network.head[arcs], np.arange(n) == self.root
+        on_tree[head] = True
+        # Submodularity again: what the best superset of every possible tree leaves out, each tree's does too.
+        kept = network.best_superset(on_tree) & (on_tree | (network.prize == 0))
+        number = np.cumsum(kept) - 1
+        self.network, self.root = network.within(kept), int(number[self.root])
+        keys = (number[tail] * n + number[head])[kept[tail]]
+        self.usable = np.isin(self.network.tail * n + self.network.head, keys)
