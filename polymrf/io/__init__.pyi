@@ -9,3 +9,17 @@ from .quadratic import from_qubo as from_qubo
 from .quadratic import to_dimod as to_dimod
 from .uai import read_result as read_result
 from .uai import write_result as write_result
+
+__all__ = [
+    "from_dimod",
+    "from_ising",
+    "from_networkx",
+    "from_pgmpy",
+    "from_qubo",
+    "read",
+    "read_result",
+    "to_dimod",
+    "to_networkx",
+    "write",
+    "write_result",
+]

@@ -5,3 +5,13 @@ from .results import draw_fractional as draw_fractional
 from .results import draw_history as draw_history
 from .results import draw_labelling as draw_labelling
 from .signed import draw_signed_graph as draw_signed_graph
+
+__all__ = [
+    "draw_circuit",
+    "draw_fractional",
+    "draw_history",
+    "draw_labelling",
+    "draw_path",
+    "draw_polyhedron",
+    "draw_signed_graph",
+]
