@@ -40,7 +40,7 @@ def pasting(graph: Any, *, time_limit: float | None = None) -> Pasting:
 
     Where two pieces share a pair of vertices, each sees the other as an edge, which has both signs if the other is
     frustrated and so must meet the special vertex. The graph need not have that edge. An almost balanced graph takes
-    O(n + m) time; otherwise a round of splits takes O(nm).
+    O(n + m) time, and a mesh, ring or chain of pieces little more. At worst a round of splits takes O(nm).
 
     Examples
     --------
@@ -50,7 +50,7 @@ def pasting(graph: Any, *, time_limit: float | None = None) -> Pasting:
     [([0, 1, 2, 3], 0), ([3, 4, 5, 6], 5)]
     """
     splitter, given = Splitter(Budget(time_limit)), signed_graph(graph)
-    graph = SignedGraph(given.n_vertices, given.edges, given.negative).subgraph(np.not_equal(*given.edges.T))
+    graph = given.unnamed().subgraph(np.not_equal(*given.edges.T))
     if whole := almost_balanced_piece(graph):
         return Pasting([whole.named(given)])
     try:

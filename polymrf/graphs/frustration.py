@@ -46,10 +46,10 @@ def balance(graph: Any) -> Balance:
     array([1, 0, 2])
     """
     graph = signed_graph(graph)
-    colour, parent, _, clash = breadth_first(*graph.arcs, 0)
-    if clash[0] < 0:
-        return Balance(flips=graph.named(np.flatnonzero(colour)))
-    left, right = (_path_to_root(parent, end) for end in clash.tolist())
+    forest = breadth_first(graph)
+    if forest.balanced:
+        return Balance(flips=graph.named(np.flatnonzero(forest.colour)))
+    left, right = (_path_to_root(forest.parent, end) for end in forest.clash.tolist())
     shared = len(set(left) & set(right))
     cycle = left[: len(left) - shared + 1] + right[: len(right) - shared][::-1]
     return Balance(cycle=graph.named(np.array(cycle)))

@@ -13,16 +13,22 @@ from typing import Any
 import numpy as np
 
 from polymrf.budget import Budget
+from polymrf.graphs.faces import count_odd_faces, plane_drawing
 from polymrf.graphs.frustration import balance, special_vertices
 from polymrf.graphs.minor import Minor, Placement
 from polymrf.graphs.signed import SignedGraph, signed_graph
-from polymrf.graphs.splitting import Piece, Splitter, almost_balanced_piece, count_odd_faces, plane_drawing
+from polymrf.graphs.splitting import Piece, Splitter, almost_balanced_piece, check_time
 from polymrf.graphs.traversal import breadth_first
 
 # While contracting at random, a missed split only wastes an attempt, so the slow ones are kept for small pieces.
 _QUICK_TWO_CUTS, _QUICK_THREE_CUTS = 1000, 24
 _ONE_FROM_NO_K4 = "no odd K4 without the special vertex"
 _MISSES = 12  # contractions in a row that lose the minor, before an attempt is given up
+_FIRST_BALL, _BALL_GROWTH = 16, 4
+# An exhaustive search of more than a few vertices tries a random descent at its first steps, and then now and again.
+_FEW_VERTICES, _FIRST_DESCENTS, _STEPS_A_DESCENT = 8, 4, 32
+# How many vertices of highest degree are tried as the one that meets every odd K4.
+_SMALL_PIECE, _TRIES_IF_SMALL, _TRIES_IF_LARGE = 16, 8, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +96,7 @@ class _Search:
         self.random = np.random.default_rng(0)
 
     def run(self, given: SignedGraph) -> MinorSearch:
-        graph = SignedGraph(given.n_vertices, given.edges, given.negative)
+        graph = given.unnamed()
         if whole := almost_balanced_piece(graph):
             return MinorSearch(False, pieces=[whole.named(given)])
         pieces: list[Piece] = []
@@ -104,15 +110,15 @@ class _Search:
 
     def look_nearby(self, graph: SignedGraph) -> Placement | None:
         """Small neighbourhoods are quick to search, and give small witnesses."""
-        start = max(breadth_first(*graph.arcs, 0)[3][0], 0)
-        reach = np.argsort(breadth_first(*graph.arcs, start)[2])[graph.edges].max(axis=1)
-        size = 16
+        forest = breadth_first(graph)
+        distance_rank = np.argsort(breadth_first(graph, 0 if forest.balanced else forest.clash[0]).order)
+        reach, size = distance_rank[graph.edges].max(axis=1), _FIRST_BALL
         while 2 * size < graph.n_vertices:
             ball = graph.subgraph(reach < size)
             for core in () if almost_balanced_piece(ball) else self.splitter().cores_of(ball):
                 if placement := self._descend(core):
                     return placement
-            size *= 4
+            size *= _BALL_GROWTH
         return None
 
     def splitter(self, thorough: bool = False) -> Splitter:
@@ -124,7 +130,7 @@ class _Search:
     def _decide(self, graph: SignedGraph, pieces: list[Piece]) -> Placement | None:
         quick, thorough = self.splitter(), self.splitter(thorough=True)
         for rough in quick.cores_of(graph):
-            if placement := self._descend(rough) or self._descend(rough):
+            if placement := self._descend(rough) or self._descend(rough):  # two random attempts
                 return placement
             for core in thorough.cores(rough):
                 if placement := self._exhaust(core):
@@ -135,7 +141,7 @@ class _Search:
 
     def _descend(self, core: Minor) -> Placement | None:
         """Contract random matchings while some piece stays unexplained."""
-        share, misses = 0.5, 0
+        share, misses = 0.5, 0  # the share of the surplus vertices to contract at once
         while len(core) > self.size and misses < _MISSES:
             trial = core.copy()
             edges, room = trial.edges(), max(1, share * (len(core) - self.size))
@@ -166,7 +172,8 @@ class _Search:
                 seen.add(key)
                 suspects = self._suspects(core)
                 placement = self._place_on(core, suspects) if len(suspects) == self.size else None
-                if placement is None and len(root) > 8 and (step < 4 or step % 32 == 0):
+                is_due = step < _FIRST_DESCENTS or step % _STEPS_A_DESCENT == 0
+                if placement is None and len(root) > _FEW_VERTICES and is_due:
                     placement = self._descend(root)
                 if placement:
                     return placement
@@ -209,12 +216,13 @@ class _Search:
         rows, graph = piece.neighbours, piece.arrays()
         # If two vertices meet every frustrated cycle, one of them is on this one.
         for vertex in np.asarray(balance(graph).cycle).tolist():
-            self.splitter().check_time()
+            check_time(self.budget)
             if len(special_vertices(graph.without(vertex))):
                 return Piece(sorted(rows), _ONE_FROM_NO_K4, vertex)
         if plane_drawing(piece, self.budget) is not None:
             return Piece(sorted(rows), "planar")
-        for vertex in sorted(rows, key=lambda vertex: -len(rows[vertex]))[: 8 if len(rows) <= 16 else 2]:
+        n_tries = _TRIES_IF_SMALL if len(rows) <= _SMALL_PIECE else _TRIES_IF_LARGE
+        for vertex in sorted(rows, key=lambda vertex: -len(rows[vertex]))[:n_tries]:
             rest = piece.copy()
             rest.remove([vertex])
             if next(_Search(4, self.budget).splitter().cores(rest), None) is None:
@@ -233,11 +241,12 @@ def _trimmed(graph: SignedGraph, placement: Placement, size: int) -> OddMinor:
     members, trees = [], {}
     for number in range(size):
         root, *ends = links[branch[links] == number].tolist()
-        parent, kept = breadth_first(*inner.arcs, root)[1], {root}
+        parent, kept = breadth_first(inner, root).parent, {root}
         for vertex in ends:
             while vertex not in kept:
                 kept.add(vertex)
-                trees[vertex] = vertex = parent.item(vertex)
+                trees[vertex] = parent.item(vertex)
+                vertex = trees[vertex]
         members.append(np.array(sorted(kept)))
     used, tree_edges = np.concatenate(members), np.array(list(trees.items()), np.int64).reshape(-1, 2)
     flips = np.sort(used[flipped[used]])

@@ -13,17 +13,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polymrf.budget import Budget
+from polymrf.graphs.cuts import cut_vertices, possible_pair_cut_ends
 from polymrf.graphs.frustration import blocks, special_vertices
-from polymrf.graphs.minor import BOTH, NEGATIVE, Minor, in_series
+from polymrf.graphs.minor import Minor, in_series
 from polymrf.graphs.signed import SignedGraph
-from polymrf.graphs.traversal import breadth_first, cuts_through
+from polymrf.graphs.traversal import breadth_first
 
 SMALL = "at most 3 vertices"
 BALANCED = "balanced"
 ALMOST_BALANCED = "almost balanced"
-_NEAR = 20
-# Steps that cannot be interrupted, in seconds an edge. One is not begun if it would overrun by more than the grace.
-_SECONDS_TO_COPY, _SECONDS_FOR_PLANARITY, _GRACE_SECONDS = 4e-6, 5e-5, 0.3
+_NEAR = 20  # vertices, in breadth-first order
+_LARGE_PIECE = 300  # vertices; up to here, trying each one for a cut is as quick as anything cleverer
+_PROBES = 16
+_SECONDS_TO_COPY = 4e-6  # an edge
+_GRACE_SECONDS = 0.3
 
 
 class Piece(NamedTuple):
@@ -42,18 +45,33 @@ class Piece(NamedTuple):
         return Piece(graph.named(self.vertices).tolist(), self.reason, special, flips)
 
 
+class _Cut(NamedTuple):
+    """Two vertices that cut off a side, by their numbers in a piece's arrays."""
+
+    size: int
+    start: int
+    end: int
+    seed: int  # a vertex on that side
+
+
 def almost_balanced_piece(graph: SignedGraph) -> Piece | None:
     """Describe the whole graph as one piece, if it is balanced or almost balanced."""
-    colour, _, _, clash = breadth_first(*graph.arcs, 0)
-    special = None
-    if clash[0] >= 0:
+    forest, special = breadth_first(graph), None
+    if not forest.balanced:
         candidates = special_vertices(graph).tolist()
         if not candidates:
             return None
         special = candidates[0]
-        colour = breadth_first(*graph.without(special).arcs, 0)[0]
-    vertices, flips = (graph.named(numbers).tolist() for numbers in (np.arange(len(colour)), np.flatnonzero(colour)))
+        forest = breadth_first(graph.without(special))
+    vertices = graph.named(np.arange(graph.n_vertices)).tolist()
+    flips = graph.named(np.flatnonzero(forest.colour)).tolist()
     return Piece(vertices, BALANCED if special is None else ALMOST_BALANCED, special, flips)
+
+
+def check_time(budget: Budget, seconds_needed: float = 0.0) -> None:
+    """Raise TimeoutError if the budget is spent, or a step that cannot be interrupted would overrun it."""
+    if budget.exhausted() or seconds_needed > budget.remaining + _GRACE_SECONDS:
+        raise TimeoutError
 
 
 @dataclass
@@ -62,13 +80,13 @@ class Splitter:
 
     budget: Budget
     explain: Callable[[Minor], Piece | None] = lambda _: None  # for pieces that are not almost balanced
-    # The search for 2-cuts takes O(nm) time, and for 3-cuts O(n^2 m). Larger pieces are passed on without it.
+    # The search for 2-cuts can take O(nm) time, and for 3-cuts O(n^2 m). Larger pieces are passed on without it.
     two_cut_limit: float = np.inf
     three_cut_limit: float = 0
     pieces: list[Piece] = field(default_factory=list)
 
     def minor_of(self, graph: SignedGraph) -> Minor:
-        self.check_time(_SECONDS_TO_COPY * len(graph.edges))
+        check_time(self.budget, _SECONDS_TO_COPY * len(graph.edges))
         return Minor.of(graph)
 
     def cores_of(self, graph: SignedGraph) -> Iterator[Minor]:
@@ -78,7 +96,7 @@ class Splitter:
         """Consume `minor`, and yield the pieces that can be neither explained nor split."""
         pending = [minor]
         while pending:
-            self.check_time()
+            check_time(self.budget)
             piece = pending.pop()
             self.strip(piece)
             if not piece:
@@ -87,24 +105,22 @@ class Splitter:
             easy = almost_balanced_piece(graph)
             if easy is None and len((parts := blocks(graph))[0]) < len(piece):
                 pending += [piece.induced(part.tolist()) for part in parts]
+            elif easy is None and (sides := self._split(piece, self._even_cut(graph))):
+                pending += [piece, *sides]
             elif easy := easy or self.explain(piece):
                 self.pieces.append(easy)
-            elif len(piece) <= self.two_cut_limit and (sides := self._split_at_pairs(piece, graph)):
+            elif len(piece) <= self.two_cut_limit and (sides := self._split(piece, self._small_cuts(graph))):
                 pending += [piece, *sides]
             elif len(piece) <= self.three_cut_limit and self._shrink_at_triples(piece, graph):
                 pending.append(piece)
             else:
                 yield piece
 
-    def check_time(self, seconds_needed: float = 0.0) -> None:
-        if self.budget.exhausted() or seconds_needed > self.budget.remaining + _GRACE_SECONDS:
-            raise TimeoutError
-
     def strip(self, piece: Minor) -> None:
         """Remove vertices with at most two neighbours while there are any. Each comes first in its own piece."""
         pending = [vertex for vertex, row in piece.neighbours.items() if len(row) <= 2]
         while pending:
-            self.check_time()
+            check_time(self.budget)
             vertex = pending.pop()
             if vertex not in piece.neighbours:
                 continue
@@ -117,18 +133,34 @@ class Splitter:
                 self.pieces.append(Piece([vertex, *row], SMALL))
             pending += [other for other in row if len(piece.neighbours[other]) <= 2]
 
-    def _split_at_pairs(self, piece: Minor, graph: SignedGraph) -> list[Minor]:
+    def _even_cut(self, graph: SignedGraph) -> list[_Cut]:
+        """Try a few vertices of a large piece for a cut near its middle. Rings and ladders have many."""
+        n = graph.n_vertices
+        for vertex in np.random.default_rng(n).integers(n, size=_PROBES).tolist() if n > _LARGE_PIECE else ():
+            check_time(self.budget)
+            for other, seed, size in cut_vertices(graph, vertex).tolist():
+                if n / 4 < size < 3 * n / 4:
+                    return [_Cut(size, vertex, other, seed)]
+        return []
+
+    def _small_cuts(self, graph: SignedGraph) -> list[_Cut]:
+        """List the smallest cuts through each vertex. All of them would be too many: a ring has one for every pair."""
+        n, found = graph.n_vertices, []
+        for vertex in possible_pair_cut_ends(graph).tolist() if n > _LARGE_PIECE else range(n):
+            check_time(self.budget)
+            cuts = cut_vertices(graph, vertex).tolist()
+            smallest = min((size for _, _, size in cuts), default=0)
+            found += [_Cut(size, vertex, other, seed) for other, seed, size in cuts if size <= 2 * smallest]
+        return found
+
+    def _split(self, piece: Minor, cuts: list[_Cut]) -> list[Minor]:
         """Cut sides off a 2-connected piece, smallest first so that the work on each is its own size."""
-        found = []
-        for vertex in range(graph.n_vertices):
-            self.check_time()
-            cuts = cuts_through(*graph.arcs, vertex, -1)
-            cuts = cuts[cuts[:, 2] <= cuts[:, 2].min(initial=len(piece)) * 2]
-            found += [(size, vertex, other, seed) for other, seed, size in cuts.tolist()]
+        if not cuts:
+            return []
         names, earlier, sides = sorted(piece.neighbours), piece.copy(), []
-        for _, *numbers in sorted(found):
-            self.check_time()
-            start, end, seed = (names[number] for number in numbers)
+        for cut in sorted(cuts):
+            check_time(self.budget)
+            start, end, seed = names[cut.start], names[cut.end], names[cut.seed]
             if {start, end, seed} <= piece.neighbours.keys() and (side := piece.cut_off(start, end, seed, earlier)):
                 sides.append(side)
         return sides
@@ -137,13 +169,12 @@ class Splitter:
         """Shrink balanced sides of a 3-connected piece, and return whether there were any."""
         order = np.random.default_rng(len(piece)).permutation(len(piece)).tolist()
         # The vertices of a cut are often close together, so a large piece gets a pass over near pairs first.
-        for near_only, (place, first) in product(
-            (True, False) if len(piece) > 4 * _NEAR else (False,), enumerate(order)
-        ):
+        passes = (True, False) if len(piece) > 4 * _NEAR else (False,)
+        for near_only, (place, first) in product(passes, enumerate(order)):
             triples = set()
-            for second in breadth_first(*graph.arcs, first)[2][1:_NEAR].tolist() if near_only else order[place + 1 :]:
-                self.check_time()
-                for third in cuts_through(*graph.arcs, first, second)[:, 0].tolist():
+            for second in breadth_first(graph, first).order[1:_NEAR].tolist() if near_only else order[place + 1 :]:
+                check_time(self.budget)
+                for third in cut_vertices(graph, first, second)[:, 0].tolist():
                     triples.add(tuple(graph.named(sorted((first, second, third))).tolist()))
             if sum(self._shrink_sides(piece, triple) for triple in triples if set(triple) <= piece.neighbours.keys()):
                 return True
@@ -174,38 +205,3 @@ class Splitter:
             for edge in repeats:
                 piece.unjoin(*edge)
         return changed
-
-
-def plane_drawing(piece: Minor, budget: Budget) -> Any:
-    """Return a networkx embedding of a piece with at least 3 vertices, or None if it is not planar."""
-    import networkx as nx
-
-    n_edges = sum(map(len, piece.neighbours.values())) // 2
-    if n_edges > 3 * len(piece) - 6:
-        return None
-    Splitter(budget).check_time(_SECONDS_FOR_PLANARITY * n_edges)
-    return nx.check_planarity(piece.networkx())[1]
-
-
-def count_odd_faces(piece: Minor, budget: Budget) -> float:
-    """Return the fewest odd faces in one plane drawing of a 2-connected piece, if at most 2; otherwise more."""
-    rows = piece.neighbours
-    doubled = [(u, v) for u, row in rows.items() for v, signs in row.items() if u < v and signs == BOTH]
-    if len(doubled) > 2 or (drawing := plane_drawing(piece, budget)) is None:
-        return np.inf
-    face_of: dict[tuple[int, int], int] = {}
-    odd: set[int] = set()
-    for face, edge in enumerate(drawing.edges):
-        while edge not in face_of:
-            face_of[edge] = face
-            if rows[edge[0]][edge[1]] == NEGATIVE:
-                odd ^= {face}
-            edge = drawing.next_face_half_edge(*edge)
-    # Two parallel edges bound an odd face, and the negative one can lie on either side.
-    counts = []
-    for choice in product(*(((u, v), (v, u)) for u, v in doubled)):
-        faces = set(odd)
-        for edge in choice:
-            faces ^= {face_of[edge]}
-        counts.append(len(doubled) + len(faces))
-    return min(counts)

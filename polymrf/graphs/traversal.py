@@ -1,5 +1,7 @@
 """Compiled traversals of a signed graph's arcs. None recurses."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from polymrf.graphs.signed import SignedGraph
@@ -9,22 +11,42 @@ from polymrf.kernels.arcs import as_int
 # Columns of a depth-first forest. A vertex's colour is the parity of negative tree edges above it, and a back
 # edge is bad if its sign contradicts the colours. The lowpoints are the least ranks that the subtree's good and
 # bad back edges reach; COVER counts the bad edges whose cycles pass through the vertex.
-RANK, PARENT, COLOUR, GOOD_LOW, BAD_LOW, COVER, SIZE, _NEXT_ARC = range(8)
-_UNSEEN, REMOVED = -1, -2
+RANK, PARENT, COLOUR, GOOD_LOW, BAD_LOW, COVER, SIZE, _NEXT_ARC, N_COLUMNS = range(9)
+_UNSEEN, _REMOVED = -1, -2
+NOBODY = -1  # in place of a vertex
+
+
+class BreadthFirst(NamedTuple):
+    """A breadth-first forest."""
+
+    colour: np.ndarray  # the parity of negative tree edges above each vertex
+    parent: np.ndarray
+    order: np.ndarray  # of discovery
+    clash: np.ndarray  # the ends of the first edge whose sign contradicts the colours, or NOBODY
+
+    @property
+    def balanced(self) -> bool:
+        return bool(self.clash[0] == NOBODY)
+
+
+def breadth_first(graph: SignedGraph, start: int = 0) -> BreadthFirst:
+    """Colour every component, beginning with that of `start`."""
+    return BreadthFirst(*_breadth_first(*graph.arcs, start))
 
 
 def depth_first(graph: SignedGraph) -> tuple[np.ndarray, np.ndarray, int]:
     """Return a forest's table, its vertices in order of discovery, and the number of bad edges."""
-    forest, order = np.empty((graph.n_vertices, 8), np.int32), np.empty(graph.n_vertices, np.int64)
-    return forest, order, _grow_forest(*graph.arcs, -1, -1, forest, order)
+    forest, order = np.empty((graph.n_vertices, N_COLUMNS), np.int32), np.empty(graph.n_vertices, np.int64)
+    return forest, order, grow_forest(*graph.arcs, NOBODY, NOBODY, forest, order)
 
 
 @kernel(allocates=False)
-def _grow_forest(
+def grow_forest(
     first: np.ndarray, arcs: np.ndarray, removed: int, also_removed: int, forest: np.ndarray, order: np.ndarray
 ) -> int:
+    """Fill `forest` and `order` for the graph less two vertices, and return the number of bad edges."""
     for vertex in range(order.size):
-        forest[vertex, RANK] = REMOVED if vertex in (removed, also_removed) else _UNSEEN
+        forest[vertex, RANK] = _REMOVED if vertex in (removed, also_removed) else _UNSEEN
     count, n_bad = 0, 0
     for root in range(order.size):
         if forest[root, RANK] != _UNSEEN:
@@ -70,7 +92,7 @@ def _discover(
 
 
 @kernel(allocates=False, inline=True)
-def _hangs_from_parent(forest: np.ndarray, vertex: int) -> bool:
+def hangs_from_parent(forest: np.ndarray, vertex: int) -> bool:
     """Whether no edge leaves the vertex's subtree for a vertex above its parent."""
     parent = forest[vertex, PARENT]
     return parent >= 0 and min(forest[vertex, GOOD_LOW], forest[vertex, BAD_LOW]) >= forest[parent, RANK]
@@ -79,42 +101,20 @@ def _hangs_from_parent(forest: np.ndarray, vertex: int) -> bool:
 @kernel
 def block_heads(forest: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Name the block of the tree edge above each vertex by the block's second vertex; -1 for a root."""
-    heads = np.empty(order.size, np.int64)
+    heads = np.empty(len(forest), np.int64)
     for vertex in order:
         parent = forest[vertex, PARENT]
-        heads[vertex] = -1 if parent < 0 else vertex if _hangs_from_parent(forest, vertex) else heads[parent]
+        heads[vertex] = -1 if parent < 0 else vertex if hangs_from_parent(forest, vertex) else heads[parent]
     return heads
 
 
 @kernel
-def cuts_through(first: np.ndarray, arcs: np.ndarray, removed: int, also_removed: int) -> np.ndarray:
-    """List the cut vertices of what remains of a graph, which must be connected.
-
-    Each row is (cut vertex, a vertex on the smaller side, the size of that side). Pass -1 to remove nothing.
-    """
-    n = first.size - 1
-    forest, order, cuts = np.empty((n, 8), np.int32), np.empty(n, np.int64), np.empty((n, 3), np.int64)
-    _grow_forest(first, arcs, removed, also_removed, forest, order)
-    count = 0
-    for vertex in order[: forest[order[0], SIZE]]:
-        inside, parent = forest[vertex, SIZE], forest[vertex, PARENT]
-        outside = forest[order[0], SIZE] - 1 - inside
-        if outside > 0 and _hangs_from_parent(forest, vertex):
-            use_root = outside < inside and parent != order[0]
-            cuts[count, 0], cuts[count, 1] = parent, order[0] if use_root else vertex
-            cuts[count, 2] = outside if use_root else inside
-            count += 1
-    return cuts[:count]
-
-
-@kernel
-def breadth_first(
+def _breadth_first(
     first: np.ndarray, arcs: np.ndarray, start: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Colour a breadth-first forest. Return colours, parents, the order of discovery, and the first bad edge's ends."""
     n = first.size - 1
     colour, parent, order = np.full(n, -1, np.int8), np.empty(n, np.int64), np.empty(n, np.int64)
-    clash, done, count = np.full(2, -1, np.int64), 0, 0
+    clash, done, count = np.full(2, NOBODY, np.int64), 0, 0
     for offset in range(n):
         root = (start + offset) % n
         if colour[root] < 0:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from polymrf import graphs, grid_edges
+from polymrf.graphs import cuts
 from tests.graphs.oracles import as_graph, assert_odd_minor, has_odd_minor, is_balanced, pasted_rows, random_rows
 
 SEARCHES = {4: graphs.odd_k4_minor, 5: graphs.odd_k5_minor}
@@ -79,6 +80,38 @@ def test_a_minor_is_found_through_long_chains_of_frustrated_pieces():
             rows += [(start, a, int(rng.integers(2))), (start, b, 0), (a, b, 0), (a, end, 0), (b, end, 0)]
             n += 3
     assert decide(n, rows).found
+
+
+def test_no_end_of_a_pair_cut_is_passed_over():
+    rng, n_ends = np.random.default_rng(3), 0
+    for _ in range(12):
+        graph = nx.convert_node_labels_to_integers(nx.triangular_lattice_graph(12, 24))
+        edges = list(graph.edges)
+        graph.remove_edges_from(edges[k] for k in rng.choice(len(edges), rng.integers(220), replace=False))
+        graph.add_edges_from((-1, v) for v in rng.choice(len(graph), rng.choice([2, 60]), replace=False).tolist())
+        graph = nx.convert_node_labels_to_integers(graph.subgraph(max(nx.biconnected_components(graph), key=len)))
+        signed = graphs.signed_graph(list(graph.edges), 1)
+        ends = {vertex for vertex in graph if len(cuts.cut_vertices(signed, vertex))}
+        assert ends <= set(cuts.possible_pair_cut_ends(signed).tolist())
+        n_ends += len(ends)
+    assert n_ends
+
+
+@pytest.mark.parametrize("shape", ["ring", "mesh"])
+def test_large_sparse_graphs_are_not_searched_from_every_vertex(monkeypatch, shape):
+    n, rows = grid_with_odd_faces(50, 2)
+    if shape == "ring":
+        k4 = [(u, v, int(v == 1)) for u, v in combinations(range(4), 2)]
+        n, rows = 2400, [(u + first, (v + first) % 2400, sign) for first in range(0, 2400, 3) for u, v, sign in k4]
+    searched = []
+
+    def counting(graph, *removed):
+        searched.append(graph.n_vertices)
+        return cuts.cut_vertices(graph, *removed)
+
+    monkeypatch.setattr("polymrf.graphs.splitting.cut_vertices", counting)
+    assert bool(graphs.pasting(as_graph(n, rows))) == (shape == "ring")
+    assert sum(searched) < n * n / 4
 
 
 def test_a_time_limit_leaves_the_question_open():

@@ -66,7 +66,7 @@ def test_a_planarity_test_that_would_overrun_is_not_begun(monkeypatch):
     crossed = (edges[:, 1] - edges[:, 0] == 30) & (edges[:, 0] >= 15 * 30 + 10) & (edges[:, 0] < 15 * 30 + 20)
     graph = pm.graphs.signed_graph(edges, np.where(crossed, -1, 1))
     assert pm.graphs.odd_k4_minor(graph, time_limit=60).found is False
-    monkeypatch.setattr("polymrf.graphs.splitting._SECONDS_FOR_PLANARITY", 100.0)
+    monkeypatch.setattr("polymrf.graphs.faces._SECONDS_FOR_PLANARITY", 100.0)
     monkeypatch.delattr(nx, "check_planarity")
     assert pm.graphs.odd_k4_minor(graph, time_limit=60).found is None
 
