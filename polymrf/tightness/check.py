@@ -9,13 +9,14 @@ import numpy as np
 from polymrf.budget import Budget
 from polymrf.errors import InputError
 from polymrf.graphs import OddMinor, Piece, signed_graph
-from polymrf.graphs.posiform import is_binary_pairwise
 from polymrf.model import Model
 from polymrf.model.arguments import require_model
 from polymrf.solvers.result import Result
 from polymrf.tightness.counterexamples import counterexample
 from polymrf.tightness.structure import Finding, judge_shape, judge_signs, judge_suspension
-from polymrf.tightness.values import Comparison, is_unconstrained
+from polymrf.tightness.values import Comparison, is_plain_binary
+
+_Fields = dict[str, Any]  # some attributes of a report
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,38 +97,43 @@ def check_tightness(
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise InputError(f"threads must be None or a whole number of at least 1, not {threads!r}.")
     with Budget(time_limit) as budget:
-        report, graph, signs = TightnessReport(int(level)), model.graph, None
-        if is_unconstrained(model) and is_binary_pairwise(graph):
-            signs = judge_signs(signed_graph(model), report.level, budget)
-        plain = signs is not None and len(graph.unary) == 2 * model.n_variables == 2 * graph.n_variables
-        plain = plain and graph.floor < np.inf and not graph.extremes.forbids.any()
-        if plain and signs is not None:
-            report = replace(report, **_for_all_costs(model, report.level, signs, budget, threads))
-        if (found := _structural_reason(model, report.level, signs, plain, budget)) is not None:
+        report = TightnessReport(int(level))
+        if is_plain_binary(model):
+            found, answers = _judge_binary(model, report.level, budget, threads)
+            report = replace(report, **answers)
+        else:
+            found = None if model.connectivity else judge_shape(model.graph, report.level, budget)
+        if found is not None:
             return replace(report, tight=True, reason=found.reason, decomposition=found.witness, gap_at_most=0.0)
         return replace(report, **_by_solving(Comparison(model, report.level, budget, threads)))
 
 
-def _for_all_costs(model: Model, level: int, signs: Finding, budget: Budget, threads: int | None) -> dict[str, Any]:
-    fields: dict[str, Any] = {"always_tight": signs.verdict, "always_reason": signs.reason}
+def _judge_binary(model: Model, level: int, budget: Budget, threads: int | None) -> tuple[Finding | None, _Fields]:
+    """Return a reason from the signs that this model is tight, if any, and the answer for all models with them."""
+    graph = signed_graph(model)
+    signs = judge_signs(graph, level, budget)
+    found = signs if signs.verdict else None
+    if not _allows_every_labelling(model):
+        return found, {}
+    fields: _Fields = {"always_tight": signs.verdict, "always_reason": signs.reason}
     if signs.verdict is False:
-        whole, part = counterexample(model, signed_graph(model), signs.witness)
+        whole, part = counterexample(model, graph, signs.witness)
         comparison = Comparison(part, level, budget, threads)
         gap = comparison.gap[0] if comparison.decide() is False else None
         fields |= {"obstruction": signs.witness, "counterexample": whole, "counterexample_gap": gap}
-    return fields
-
-
-def _structural_reason(model: Model, level: int, signs: Finding | None, plain: bool, budget: Budget) -> Finding | None:
-    found = signs if signs is not None and signs.verdict else None
-    if signs is None and is_unconstrained(model):
-        found = judge_shape(model.graph, level, budget)
-    if found is None and plain and level == 3:
+    if found is None and level == 3:
         found = judge_suspension(model, budget)
-    return found
+    return found, fields
 
 
-def _by_solving(comparison: Comparison) -> dict[str, Any]:
+def _allows_every_labelling(model: Model) -> bool:
+    """Whether every variable is the user's own and has two labels, and no cost is infinite."""
+    graph = model.graph
+    has_two_labels = len(graph.unary) == 2 * model.n_variables == 2 * graph.n_variables
+    return has_two_labels and graph.floor < np.inf and not graph.extremes.forbids.any()
+
+
+def _by_solving(comparison: Comparison) -> _Fields:
     tight = comparison.decide()
     if tight is None:
         reason = _why_undecided(comparison.budget, comparison.relaxed)

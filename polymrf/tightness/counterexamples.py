@@ -9,6 +9,7 @@ from polymrf.model import Model
 
 _TREE_WEIGHT = 4.0  # the whole optimum of the odd K4, so that splitting a branch set never pays
 _CHORDS_IN_ALL = 1 / 8
+_HOLDING_COST = 2.0  # of label 1, whose edges can save a variable at most 1 in all
 _DISAGREE = 1 - np.eye(2)
 
 
@@ -36,10 +37,9 @@ def counterexample(model: Model, graph: SignedGraph, obstruction: OddMinor | np.
     chords = within & (weights == 0)
     weights[chords] = _CHORDS_IN_ALL / max(chords.sum(), 1)
     tables = weights[:, None, None] * np.where(graph.negative[:, None, None], 1 - _DISAGREE, _DISAGREE)
-    # A held variable's edges can save it at most 1 in all.
     degree = np.bincount(edges.ravel(), minlength=n)
     tables[~within, 1, 1] = np.where(graph.negative[~within], 1, -1) / degree[edges[~within]].max(axis=1, initial=1)
-    unary[place < 0, 1] = 2.0
+    unary[place < 0, 1] = _HOLDING_COST
     whole = _binary_model(unary, edges, tables)
     whole.names = deepcopy(model.names)
     return whole, _binary_model(unary[inside], place[edges[within]], tables[within])

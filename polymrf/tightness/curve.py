@@ -1,7 +1,5 @@
 """A relaxation's optimum as a function of one variable's pseudomarginal."""
 
-from copy import deepcopy
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,12 +7,11 @@ from polymrf.arrays import finite_array, first_entry
 from polymrf.budget import Budget
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.graphs import balance, signed_graph
-from polymrf.graphs.posiform import is_binary_pairwise
 from polymrf.model import Model
 from polymrf.model.arguments import require_model
 from polymrf.model.checks import variable_array
 from polymrf.relaxations.sherali_adams import sherali_adams
-from polymrf.tightness.values import is_unconstrained, solve_level
+from polymrf.tightness.values import is_plain_binary, solve_level, with_labels_fixed
 
 
 def conditioned_curve(model: Model, variable: int, y: ArrayLike, level: int = 3) -> np.ndarray:
@@ -40,7 +37,7 @@ def conditioned_curve(model: Model, variable: int, y: ArrayLike, level: int = 3)
         raise InputError(f"{first_entry('y', outside)} is {shares[outside][0]}, and must be between 0 and 1.")
     if number.ndim or model.n_labels[number] != 2:
         raise UnsupportedModelError(f"The curve needs one variable with 2 labels, which {variable} is not.")
-    binary = is_unconstrained(model) and is_binary_pairwise(model.graph)
+    binary = is_plain_binary(model)
     if level == 3 and binary and balance(signed_graph(model).without(int(number))):
         zero, one = (_least_energy_given(model, int(number), label) for label in (0, 1))
         return (1 - shares) * np.where(shares < 1, zero, 0.0) + shares * np.where(shares > 0, one, 0.0)
@@ -54,6 +51,4 @@ def conditioned_curve(model: Model, variable: int, y: ArrayLike, level: int = 3)
 
 
 def _least_energy_given(model: Model, variable: int, label: int) -> float:
-    conditioned = deepcopy(model)
-    conditioned.add_unary(variable, np.where(np.arange(2) == label, 0, np.inf))
-    return solve_level(conditioned, 2, Budget()).energy
+    return solve_level(with_labels_fixed(model, [(variable, label)]), 2, Budget()).energy

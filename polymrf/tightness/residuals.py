@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from polymrf.budget import Budget
 from polymrf.graphs.posiform import posiform
@@ -41,6 +40,8 @@ def bound_above_roof(graph: FactorGraph, budget: Budget) -> float:
 
 
 def _is_contradictory(premises: np.ndarray, conclusions: np.ndarray, n_literals: int) -> bool:
+    from scipy.sparse.csgraph import connected_components
+
     arcs = np.append(premises, conclusions ^ 1), np.append(conclusions, premises ^ 1)
     implications = sparse.csr_array((np.ones(len(arcs[0])), arcs), shape=(n_literals, n_literals))
     component = connected_components(implications, connection="strong")[1]

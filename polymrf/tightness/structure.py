@@ -4,20 +4,20 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from polymrf.arrays import group_rows, ranges
 from polymrf.budget import Budget
 from polymrf.graphs import OddMinor, SignedGraph, balance, odd_k4_minor, suspension
+from polymrf.graphs.chordal import subsets
 from polymrf.graphs.decompositions import elimination_order
 from polymrf.graphs.odd_minors import pieces_without_odd_k5
 from polymrf.graphs.splitting import ALMOST_BALANCED, BALANCED, SMALL, almost_balanced_piece
+from polymrf.graphs.traversal import NOBODY, breadth_first
 from polymrf.kernels.pairwise import QUADRATIC
 from polymrf.model import FactorGraph, Model
 from polymrf.model.terms import expand_pairs
 
-_FEW_EDGES = 5000
+_FEW_EDGES, _FEW_EDGES_A_VERTEX = 5000, 2.5
 
 
 class Finding(NamedTuple):
@@ -52,7 +52,7 @@ def judge_signs(graph: SignedGraph, level: int, budget: Budget) -> Finding:
 def judge_suspension(model: Model, budget: Budget) -> Finding | None:
     """Find a quick proof that level 3 is tight for these signs of edges and fields."""
     graph = suspension(model)
-    if len(graph.edges) > max(_FEW_EDGES, 2.5 * graph.n_vertices):  # slow to try, and seldom planar
+    if len(graph.edges) > max(_FEW_EDGES, _FEW_EDGES_A_VERTEX * graph.n_vertices):  # slow to try, and seldom planar
         return None
     with suppress(TimeoutError):  # raised ahead of a long step, so there may be time left to solve
         if (pieces := pieces_without_odd_k5(graph, budget)) is not None:
@@ -68,7 +68,7 @@ def judge_shape(graph: FactorGraph, level: int, budget: Budget) -> Finding | Non
         return Finding(True, "submodular")
     if level == 3 and graph.factors.arity.max(initial=0) <= 3:
         triples = graph.factors.scope.reshape(-1, 3)
-        edges = np.concatenate([graph.pairs.ends, triples[:, [0, 1, 0, 2, 1, 2]].reshape(-1, 2)])
+        edges = np.concatenate([graph.pairs.ends, subsets(triples, 2)])
         with suppress(TimeoutError):
             order = elimination_order(SignedGraph(graph.n_variables, edges, np.zeros(len(edges), bool)), budget)
             return None if order is None else Finding(True, "treewidth at most 2", order)
@@ -79,8 +79,11 @@ def _is_forest(graph: FactorGraph) -> bool:
     """Whether the graph that joins each term to its variables has no cycle. A variable's own term stands for it."""
     variables, starts = graph.scopes
     n_terms = len(starts) - 1
-    incidence = sparse.csr_array((np.ones(len(variables)), variables, starts), shape=(n_terms, n_terms))
-    return len(variables) - graph.n_variables == n_terms - connected_components(incidence, directed=False)[0]
+    links = np.column_stack([variables, np.repeat(np.arange(n_terms), np.diff(starts))])[graph.n_variables :]
+    if len(links) >= max(n_terms, 1):
+        return False
+    forest = breadth_first(SignedGraph(n_terms, links, np.zeros(len(links), bool)))
+    return len(links) == np.count_nonzero(forest.parent != NOBODY)
 
 
 def _is_submodular(graph: FactorGraph) -> bool:

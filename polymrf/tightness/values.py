@@ -1,6 +1,7 @@
 """Comparing a relaxation's optimum with the least energy."""
 
 import math
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
 
@@ -19,12 +20,20 @@ from polymrf.tightness.residuals import bound_above_roof
 
 TOLERANCE = 1e-8  # that of `solve`
 # The optimum can be far harder than the verdict, so `solve` gets this long, or a few times the relaxation's time.
-_SECONDS_FOR_OPTIMUM = 10.0
+_SECONDS_FOR_OPTIMUM, _RELAXATIONS_FOR_OPTIMUM = 10.0, 3
 
 
-def is_unconstrained(model: Model) -> bool:
-    """Whether the model's graph is the whole model."""
-    return not model.connectivity
+def is_plain_binary(model: Model) -> bool:
+    """Whether a binary pairwise graph is the whole model."""
+    return not model.connectivity and is_binary_pairwise(model.graph)
+
+
+def with_labels_fixed(model: Model, fixed: Iterable[tuple[int, int]]) -> Model:
+    """Return a copy in which each (variable, label) pair is the only choice. Earlier evidence still holds."""
+    restricted = deepcopy(model)
+    for variable, label in fixed:
+        restricted.add_unary(variable, np.where(np.arange(model.n_labels[variable]) == label, 0, np.inf))
+    return restricted
 
 
 def solve_level(model: Model, level: int, budget: Budget, **options: Any) -> Result:
@@ -33,7 +42,7 @@ def solve_level(model: Model, level: int, budget: Budget, **options: Any) -> Res
     if level == 3 or model.graph.n_factors:
         result = relax(model, level, **options)
     else:
-        result = relax(model, "local", "roof" if _is_plain_binary(model) else "auto", **options)
+        result = relax(model, "local", "roof" if is_plain_binary(model) else "auto", **options)
         if result.stopped_by == "stalled" and result.relaxation_value is None:
             options["time_limit"] = budget.remaining
             result = relax(model, "local", "highs", **options)
@@ -61,7 +70,7 @@ class Comparison:
         """Return whether the relaxation is tight; None if time ran out or the relaxation stalled."""
         if self._is_tight():
             return True
-        if self.level == 2 and _is_plain_binary(self.model):
+        if self.level == 2 and is_plain_binary(self.model):
             self.bound = max(self.bound, bound_above_roof(self.model.graph, self.budget))
         solved = self._seek_optimum()
         if not (solved or self._is_tight() or self._is_above(self.bound)):
@@ -89,6 +98,7 @@ class Comparison:
         return value is not None and (bound == np.inf or bound - value > sum(self._margins(bound)))
 
     def _margins(self, energy: float) -> tuple[float, float]:
+        """Return the gap that the tolerance allows at this energy, and what rounding can add to a gap."""
         return TOLERANCE * (energy - self.model.graph.floor), 4 * EPSILON * (self._magnitude + abs(energy))
 
     def _keep_labels(self, result: Result) -> None:
@@ -96,12 +106,14 @@ class Comparison:
             self.labels, self.energy = result.labels, result.energy
 
     def _seek_optimum(self) -> bool:
+        """Spend a while on the least energy, and return whether it was proved."""
         if self.budget.exhausted():
             return False
-        if _is_plain_binary(self.model) and len(special_vertices(self.model)):
+        if is_plain_binary(self.model) and len(special_vertices(self.model)):
             result = solve_almost_balanced(self.model, self.budget.remaining)
         else:
-            seconds = min(max(_SECONDS_FOR_OPTIMUM, 3 * self.relaxed.seconds), self.budget.remaining / 2)
+            wanted = max(_SECONDS_FOR_OPTIMUM, _RELAXATIONS_FOR_OPTIMUM * self.relaxed.seconds)
+            seconds = min(wanted, self.budget.remaining / 2)
             result = solve(self.model, seconds, tolerance=TOLERANCE / 10, threads=self.threads, warm_start=self.labels)
         self._keep_labels(_noting_interrupt(result, self.budget))
         graph = self.model.graph
@@ -121,10 +133,8 @@ class Comparison:
         if not pending or self.budget.exhausted():
             return False
         while pending and not self._is_tight():
-            fixed, restricted = pending.pop(), deepcopy(self.model)
-            for variable, label in fixed:
-                restricted.add_unary(variable, np.where(np.arange(self.model.n_labels[variable]) == label, 0, np.inf))
-            result = self._relax(restricted)
+            fixed = pending.pop()
+            result = self._relax(with_labels_fixed(self.model, fixed))
             self._keep_labels(result)
             if result.status != "unproved" or self._is_above(result.bound):
                 least = min(least, result.bound)
@@ -143,10 +153,6 @@ class Comparison:
         variable = result.marginals.max(axis=1).argmin()
         labels = np.argsort(result.marginals[variable, : self.model.n_labels[variable]])
         return [(*fixed, (variable, label)) for label in labels]
-
-
-def _is_plain_binary(model: Model) -> bool:
-    return is_unconstrained(model) and is_binary_pairwise(model.graph)
 
 
 def _noting_interrupt(result: Result, budget: Budget) -> Result:
