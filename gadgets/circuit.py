@@ -17,8 +17,8 @@ class Circuit:
     ----------
     allowed : list of tuple
         The labels that each object may take.
-    edges : sequence of Edge
-        At most one for a pair of objects.
+    edges : Edges
+        Each is an `Edge`. There is at most one for a pair of objects.
 
     Examples
     --------
@@ -99,7 +99,10 @@ class Circuit:
         result = None
         for term in terms:
             result = term if result is None else self.add(result, term)
-        return self.zero() if result is None else result
+        if result is None:
+            return self.zero()
+        self._check(result)  # a single term has not been through `add`
+        return result
 
     def double(self, u: int) -> int:
         """Return an object with twice the signal. This takes up label 1 of `u`."""
@@ -135,7 +138,10 @@ class Circuit:
         return [self.shift(self.unit(), -exponent) for exponent in _up_to(depth)]
 
     def multiply(self, u: int, factor: int | float | Fraction) -> int:
-        """Return an object with the signal times a nonnegative `factor` whose denominator is a power of 2."""
+        """Return an object with the signal times a nonnegative `factor` whose denominator is a power of 2.
+
+        A float means its exact binary value, so 0.1 costs 55 halvings.
+        """
         self._check(u)
         numerator, denominator = rational(factor).as_integer_ratio()
         if numerator < 0 or denominator.bit_count() != 1:

@@ -1,5 +1,6 @@
 """Edges between three-label objects, each of which allows or forbids every pair of labels."""
 
+import operator
 from collections.abc import Iterator
 from enum import Enum
 from typing import Any, NamedTuple
@@ -52,7 +53,7 @@ _N_FIELDS = len(Edge._fields)
 
 
 class Edges:
-    """A growing sequence of `Edge`.
+    """A growing list of `Edge`, to read by number or in order.
 
     The fields lie end to end in one list. With an object for each of a million edges, the garbage collector
     would spend nearly as long on them as the circuit takes to build.
@@ -71,8 +72,11 @@ class Edges:
     def __len__(self) -> int:
         return len(self._fields) // _N_FIELDS
 
+    def __repr__(self) -> str:
+        return f"<{len(self):,} edges>"
+
     def __getitem__(self, number: int) -> Edge:
-        start = range(0, len(self._fields), _N_FIELDS)[number]
+        start = range(0, len(self._fields), _N_FIELDS)[operator.index(number)]
         return Edge(*self._fields[start : start + _N_FIELDS])
 
     def __iter__(self) -> Iterator[Edge]:
