@@ -20,6 +20,9 @@ Solver = Callable[[Problem, Budget], tuple[np.ndarray, float]]
 FIRST_BLOCK = 200  # variables
 FEW_BITS = 250  # so few are quicker to search directly
 SUCCESS = 0.05  # share of a block's bits
+LEAST_BLOCKS = 3  # that fit side by side in the graph
+MOST_NEIGHBOURS = 30  # on average; beyond this, nearly all of a block is boundary
+SLOW_ROUND = 0.8  # share of the bits still open after a round, above which the blocks grow
 
 
 def tighten_by_blocks(problem: Problem, solve: Solver, goal: float, budget: Budget) -> float:
@@ -28,8 +31,8 @@ def tighten_by_blocks(problem: Problem, solve: Solver, goal: float, budget: Budg
     Returns the total gap of the blocks' solutions, by which the best point in the box may miss the optimum.
     """
     slack, size = 0.0, FIRST_BLOCK
-    sparse = len(problem.graph.weights) < 30 * problem.size
-    while sparse and 3 * size < problem.size and problem.open_bits >= max(goal, FEW_BITS):
+    sparse = len(problem.graph.weights) < MOST_NEIGHBOURS * problem.size
+    while sparse and LEAST_BLOCKS * size < problem.size and problem.open_bits >= max(goal, FEW_BITS):
         bits = problem.open_bits
         slack += _sweep(problem, solve, size, budget)
         mirror = problem.mirrored()
@@ -38,7 +41,7 @@ def tighten_by_blocks(problem: Problem, solve: Solver, goal: float, budget: Budg
         tighten(problem, budget)
         if budget.exhausted():
             break
-        if problem.open_bits > 0.8 * bits:
+        if problem.open_bits > SLOW_ROUND * bits:
             size *= 2
     return slack
 
@@ -50,8 +53,9 @@ def _sweep(problem: Problem, solve: Solver, size: int, budget: Budget) -> float:
     rim = components(problem.graph, ~covered)[0][-1]  # a block there has the least boundary to hold it down
     seeds, front, slack = deque(_ball(problem.graph, rim, problem.size, scratch).tolist()), deque[int](), 0.0
     while front or seeds:
-        skipped, seed = (covered, front.popleft()) if front else (unlikely, seeds.popleft())
-        if skipped[seed] or covered[seed] or problem.low_state[seed] == problem.high_state[seed]:
+        spreading = bool(front)
+        seed = front.popleft() if spreading else seeds.popleft()
+        if covered[seed] or (unlikely[seed] and not spreading) or problem.low_state[seed] == problem.high_state[seed]:
             continue
         nodes = _ball(problem.graph, seed, size, scratch)
         block = problem.restricted(nodes, problem.low, scratch)
@@ -62,6 +66,7 @@ def _sweep(problem: Problem, solve: Solver, size: int, budget: Budget) -> float:
         state = costs_by_state(block, x).argmin(axis=1)
         problem.low[nodes], problem.low_state[nodes] = x, state
         slack += gap
+        # Nodes come nearest first: a block's middle needs no other block, but its rim may.
         if (state - block.low_state).sum() > SUCCESS * block.open_bits:
             covered[nodes[: size // 2]] = True
             front.extend(nodes[size // 2 :].tolist())

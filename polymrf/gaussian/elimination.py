@@ -10,6 +10,8 @@ from polymrf.gaussian.graph import Graph, tension
 from polymrf.gaussian.problem import HELD, Problem, force_noise, gradient, springs
 from polymrf.kernels import kernel
 
+MOST_FILL = 8  # entries of the dense result, for each entry of the sparse factor that it replaces
+
 
 class Condensed(NamedTuple):
     """The Schur complement on `kept`, with the way back."""
@@ -45,7 +47,7 @@ def condense(problem: Problem, empty: Factor, budget: Budget) -> Condensed | Non
     """
     plain = _plain_variables(problem)
     kept = np.flatnonzero(~plain)
-    if 2 * len(kept) >= problem.size or len(kept) ** 2 > 8 * len(empty.rows):
+    if 2 * len(kept) >= problem.size or len(kept) ** 2 > MOST_FILL * len(empty.rows):
         return None
     factor = empty.copy()
     active = springs(problem, problem.low_state, problem.high > problem.anchor)

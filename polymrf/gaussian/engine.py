@@ -13,7 +13,7 @@ from polymrf.gaussian.levels import flat_point, level_windows, savings, within
 from polymrf.gaussian.pattern import elimination_order
 from polymrf.gaussian.persistency import local_minimum, separable_gap, tighten
 from polymrf.gaussian.pivoting import Cursor, lowest_cursor, open_bits
-from polymrf.gaussian.problem import BELOW, HELD, Problem, diagonal, energy_change, gradient
+from polymrf.gaussian.problem import ABOVE, BELOW, HELD, TINY, Problem, diagonal, energy_change, gradient
 from polymrf.gaussian.submodular import Progress, minimum_norm
 from polymrf.gaussian.trees import solve_forest
 
@@ -23,6 +23,9 @@ SEARCH_TOLERANCE = 1e-10  # of the least penalty at stake
 RESTART_SHARE = 0.5  # of the bits; deciding so many pays for shrinking the problem
 RESTART_COST = 6  # in vertices of a small problem
 SMALL = 60  # variables; below this, shrinking costs more than it saves
+LEAST_PROGRESS = 0.02  # share of the bits that a round of direct solves must decide to earn another
+PULL, MOST_PULL = 2.0, 15.0  # towards the first order: for each threshold of distance, and in all
+GRACE = 1.0  # seconds past the time limit, to turn the best set into a point
 
 
 def solve(problem: Problem, budget: Budget) -> Answer:
@@ -139,31 +142,16 @@ def _tighten_directly(problem: Problem, empty: Factor, budget: Budget) -> None:
         if highest := lowest_cursor(problem.mirrored(), empty, budget):
             problem.high[:] = np.maximum(-highest.walk.x, problem.low)
         tighten(problem, budget)
-        if problem.open_bits >= 0.98 * bits:
+        if problem.open_bits >= (1 - LEAST_PROGRESS) * bits:
             return
 
 
 def _search(lowest: Cursor, budget: Budget) -> Answer:
     problem = lowest.problem
     bits, guess = open_bits(problem), local_minimum(problem, budget)
-    stakes = np.abs(problem.cost[bits // 2, 2 * (bits % 2)])
-    target = SEARCH_TOLERANCE * stakes.min()
-
-    def chain(order: np.ndarray) -> tuple[np.ndarray, float] | None:
-        cursor = lowest.copy()
-        changes = cursor.raise_bits(bits[order], budget)
-        return None if changes is None else (changes, cursor.walk.error[0])
-
-    progress = None
-    for count, progress in enumerate(minimum_norm(chain, _first_order(problem, bits, guess))):
-        if progress.closed(target):
-            break
-        if (problem.size > SMALL or count >= RESTART_COST) and np.logical_or(
-            *progress.decided()
-        ).mean() > RESTART_SHARE:
-            break
-    # The best set is worth one more second to turn into a point.
-    best, grace = lowest.copy(), Budget(1 if budget.exhausted() else budget.remaining + 1)
+    target = SEARCH_TOLERANCE * _stakes(problem, bits).min()
+    progress = _search_until_restart(lowest, bits, guess, target, budget)
+    best, grace = lowest.copy(), Budget(GRACE if budget.exhausted() else budget.remaining + GRACE)
     if progress is None or best.raise_bits(bits[progress.members], grace, audit=False) is None:
         return guess, separable_gap(problem, guess)
     answer = best.walk.x, progress.gap + progress.error
@@ -175,15 +163,41 @@ def _search(lowest: Cursor, budget: Budget) -> Answer:
     return _better(problem, answer, (guess, separable_gap(problem, guess)))
 
 
-def _first_order(problem: Problem, bits: np.ndarray, guess: np.ndarray) -> np.ndarray:
+def _search_until_restart(
+    lowest: Cursor, bits: np.ndarray, guess: np.ndarray, target: float, budget: Budget
+) -> Progress | None:
+    # Stop when the gap closes, or when enough bits are decided to go on with a smaller problem.
+    def chain(order: np.ndarray) -> tuple[np.ndarray, float] | None:
+        cursor = lowest.copy()
+        changes = cursor.raise_bits(bits[order], budget)
+        return None if changes is None else (changes, cursor.walk.error[0])
+
+    progress, first_restart = None, 0 if lowest.problem.size > SMALL else RESTART_COST
+    for count, progress in enumerate(minimum_norm(chain, *_first_order(lowest.problem, bits, guess))):
+        if progress.closed(target):
+            break
+        if count >= first_restart and np.logical_or(*progress.decided()).mean() > RESTART_SHARE:
+            break
+    return progress
+
+
+def _stakes(problem: Problem, bits: np.ndarray) -> np.ndarray:
+    # The penalty that each bit switches.
+    return np.abs(problem.cost[bits // 2, np.where(bits % 2, ABOVE, BELOW)])
+
+
+def _first_order(problem: Problem, bits: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, float]:
     # Set first the bits that the guess wants most, judged with each variable's neighbours held still.
+    # Also returns the pull towards that order: the further states are from changing, the more a wild order costs.
     nodes, side = bits // 2, 2 * (bits % 2) - 1
-    curvature = np.maximum(diagonal(problem)[nodes], 1e-300)
+    curvature = np.maximum(diagonal(problem)[nodes], TINY)
     stiffness = problem.stiffness[nodes]
     unheld = (guess - problem.anchor)[nodes] - gradient(problem, guess)[nodes] / curvature
     holding = curvature * np.where(stiffness > 0, stiffness / (stiffness + curvature), 1.0)
-    threshold = np.sqrt(2 * np.abs(problem.cost[nodes, side + HELD]) / holding)
-    return np.argsort(side * threshold - unheld, kind="stable")
+    threshold = np.sqrt(2 * _stakes(problem, bits) / holding)
+    distance = np.abs(unheld).sum()
+    pull = min(PULL * distance / max(threshold.sum(), distance / MOST_PULL, TINY), MOST_PULL)
+    return np.argsort(side * threshold - unheld, kind="stable"), float(pull)
 
 
 def _without_decided(problem: Problem, bits: np.ndarray, progress: Progress) -> Problem:

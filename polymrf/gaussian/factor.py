@@ -12,6 +12,7 @@ from polymrf.gaussian.graph import Graph
 from polymrf.gaussian.pattern import factor_pattern
 from polymrf.gaussian.vectors import subtract_four, subtract_four_dots
 from polymrf.kernels import kernel
+from polymrf.kernels.lanes import peek
 
 LEAST_PIVOT = 1e-15  # relative to the diagonal; a singular matrix then gives a long step along its null vector
 _SAFE_DIVISOR = 1e-150  # the pivot where the diagonal itself is zero; its inverse can still be squared
@@ -53,22 +54,19 @@ def empty_factor(graph: Graph, diagonal: np.ndarray) -> Factor:
 
 
 @kernel(allocates=False, inline=True)
-def _column(factor: Factor, column: int | np.int64) -> tuple:
-    # The last item says that the rows are consecutive, which allows vector instructions.
-    start, end = factor.starts[column], factor.ends[column]
-    rows = factor.rows[start:end]
-    consecutive = end - start > _SHORT_COLUMN and np.int64(rows[-1]) - np.int64(rows[0]) < end - start
-    return rows, factor.values[start:end], consecutive
+def _span(factor: Factor, column: int) -> tuple:
+    # A column's entries. Unsigned numbers spare every access a test for a negative index.
+    return np.uint64(peek(factor.starts, column)), np.uint64(peek(factor.ends, column))
 
 
 @kernel(allocates=False, inline=True)
 def _starts_panel(factor: Factor, column: int) -> bool:
     # Whether this column and the next few are full down to the same row, so that one pass can serve them all.
-    rows, _, consecutive = _column(factor, column)
-    if not consecutive or rows[0] != column + 1:
+    start, end = _span(factor, column)
+    length, last = np.int64(end - start), column + _PANEL - 1
+    if length <= _SHORT_COLUMN or factor.rows[np.int64(end) - 1] != column + length:
         return False
-    last = column + _PANEL - 1
-    return factor.ends[last] - factor.starts[last] == rows.size - (_PANEL - 1)
+    return factor.ends[last] - factor.starts[last] == length - (_PANEL - 1)
 
 
 @kernel(allocates=False, inline=True)
@@ -93,9 +91,9 @@ def _forward(factor: Factor, column: int, end: int, vector: np.ndarray) -> int:
         for inner in range(column, after):
             vector[inner] /= factor.pivots[inner]
         return _PANEL
-    rows, values, _ = _column(factor, column)
-    for index in range(rows.size):
-        vector[rows[index]] -= lead * values[index]
+    start, stop = _span(factor, column)
+    for entry in range(start, stop):
+        vector[factor.rows[entry]] -= lead * factor.values[entry]
     vector[column] = lead / factor.pivots[column]
     return 1
 
@@ -112,10 +110,9 @@ def _backward(factor: Factor, last: int, vector: np.ndarray) -> int:
             for offset in range(last - inner):
                 vector[inner] -= vector[inner + 1 + offset] * factor.values[factor.starts[inner] + offset]
         return _PANEL
-    rows, values, _ = _column(factor, last)
-    total = 0.0
-    for index in range(rows.size):
-        total += values[index] * vector[rows[index]]
+    (start, stop), total = _span(factor, last), 0.0
+    for entry in range(start, stop):
+        total += factor.values[entry] * vector[factor.rows[entry]]
     vector[last] -= total
     return 1
 
@@ -170,7 +167,8 @@ def _rank_one(factor: Factor, first: int, scale: float) -> None:
     work, column = factor.work, np.int64(first)
     factor.bordered[0] = _NOBODY
     while True:
-        rows, values, consecutive = _column(factor, column)
+        start, stop = _span(factor, column)
+        rows, values = factor.rows[start:stop], factor.values[start:stop]
         lead = work[column]
         if lead != 0.0:
             work[column] = 0.0
@@ -178,7 +176,7 @@ def _rank_one(factor: Factor, first: int, scale: float) -> None:
             gain = scale * lead / pivot
             scale *= factor.pivots[column] / pivot
             factor.pivots[column] = pivot
-            if consecutive:
+            if rows.size > _SHORT_COLUMN and rows[-1] == column + rows.size:  # a full column suits vector instructions
                 below = work[rows[0] :]
                 for index in range(rows.size):
                     below[index] = remainder = below[index] - lead * values[index]

@@ -7,6 +7,8 @@ import numpy as np
 from polymrf.gaussian.vectors import add_product
 from polymrf.kernels import kernel
 
+_DENSE_SHARE = 1 / 8  # of all pairs; the factor then fills up in any order
+
 
 class Graph(NamedTuple):
     """Symmetric adjacency lists with positive weights."""
@@ -45,7 +47,7 @@ class Graph(NamedTuple):
         return float((self.weights * (x[self.owners()] - x[self.neighbours]) ** 2).sum() / 4)
 
     def is_dense(self) -> bool:
-        return 8 * len(self.neighbours) > self.size**2
+        return len(self.neighbours) > _DENSE_SHARE * self.size**2
 
     def reordered(self, order: np.ndarray) -> "Graph":
         return Graph(*subgraph(self, order, np.zeros(len(order)), np.full(len(order), -1))[:3])

@@ -8,7 +8,10 @@ import numpy as np
 from polymrf.gaussian.problem import ABOVE, ROUNDING, Problem, state_costs
 
 LARGEST = 1500  # variables; effective resistances take a dense inverse
-SAFETY = 1.001
+SAFETY = 1.001  # widens every range, against rounding
+LEAST_EXTENT = 20  # of the box, in distances at which an observation is dropped
+SLOW_NARROWING = 0.9
+TRUSTED_WEIGHT_RATIO = 1e-6  # least to largest, for inverting the Laplacian
 
 
 def savings(problem: Problem, x: np.ndarray) -> float:
@@ -33,7 +36,7 @@ def level_windows(problem: Problem) -> list[tuple[float, float, float]] | None:
     anchors, stakes = problem.anchor[order], problem.cost[order, ABOVE]
     reach = SAFETY * np.sqrt(2 * stakes / problem.stiffness[order]).max() + ROUNDING * np.abs(anchors).max()
     extent = problem.high.max() - problem.low.min()
-    if extent < 20 * reach or (secured := savings(problem, flat_point(problem))) < 0:
+    if extent < LEAST_EXTENT * reach or (secured := savings(problem, flat_point(problem))) < 0:
         return None
     # The kept observations pay for all the bending, and the bending limits how many can be kept.
     totals, resistance, spread = np.append(0, np.cumsum(stakes)), _largest_resistance(problem), extent
@@ -41,14 +44,14 @@ def level_windows(problem: Problem) -> list[tuple[float, float, float]] | None:
         ends = np.searchsorted(anchors, anchors + spread + 2 * reach, side="right")
         potential = totals[ends] - totals[:-1] + ROUNDING * totals[-1]  # if this is the lowest observation kept
         narrower = SAFETY * np.sqrt(2 * max(potential.max() - secured, 0) * resistance)
-        if not narrower < 0.9 * spread:
+        if not narrower < SLOW_NARROWING * spread:
             break
         spread = narrower
-    if 2 * (2.5 * spread + 2 * reach) > extent:
+    step, margin = spread / 2, spread + reach  # a window holds the anchors within one step, and a margin each side
+    if step + 2 * margin > extent / 2:
         return None
     hopeful = np.flatnonzero(potential > secured)
-    groups = np.split(hopeful, np.flatnonzero(np.diff(anchors[hopeful] // (spread / 2 or reach))) + 1)
-    margin = spread + reach
+    groups = np.split(hopeful, np.flatnonzero(np.diff(anchors[hopeful] // (step or reach))) + 1)
     windows = [
         (potential[ids].max(), anchors[ids[0]] - margin, anchors[ids[-1]] + margin) for ids in groups if len(ids)
     ]
@@ -73,8 +76,8 @@ def _stakes(problem: Problem) -> np.ndarray:
 def _largest_resistance(problem: Problem) -> float:
     # Two variables at resistance r that differ by d cost at least d^2 / 2r in edge terms.
     graph = problem.graph
-    if graph.weights.min() < 1e-6 * graph.weights.max():
-        return float((1 / graph.weights).sum() / 2)  # the inverse could not be trusted
+    if graph.weights.min() < TRUSTED_WEIGHT_RATIO * graph.weights.max():
+        return float((1 / graph.weights).sum() / 2)  # all the edges in series
     laplacian = np.diag(graph.degrees())
     laplacian[graph.owners(), graph.neighbours] = -graph.weights
     inverse = np.linalg.inv(laplacian + graph.weights.mean() / problem.size)

@@ -14,8 +14,10 @@ from polymrf.gaussian.problem import ROUNDING
 from polymrf.graphs.frustration import balance
 from polymrf.graphs.signed import SignedGraph
 from polymrf.kernels import kernel
+from polymrf.kernels.sums import EPSILON
 
 ASYMMETRY = 1e-10  # relative to the diagonal; more than this is not rounding
+CLEAR_DOMINANCE = 1e-3  # share of the diagonal that the rest of its row must leave over
 
 
 def split_matrix(matrix: Any) -> tuple[Graph, np.ndarray]:
@@ -86,7 +88,7 @@ def require_semidefinite(graph: Graph, diagonal: np.ndarray) -> None:
         return
     order = elimination_order(graph)
     pivots = _factorised(graph.reordered(order), diagonal[order], np.ones(len(order), bool))[1]
-    negative = ~(pivots >= -_pivot_noise(diagonal[order]))
+    negative = ~(pivots >= -_noise(len(order)) * np.abs(diagonal[order]))
     if negative.any():
         raise UnsupportedModelError(
             f"Q must be positive semidefinite, but is indefinite: x'Qx is negative along a direction that "
@@ -106,7 +108,7 @@ def finite_top(
         return upper
     pull = graph.pulls(np.where(unlimited, 0, np.maximum(upper, 0))) - linear
     excess = (diagonal - graph.pulls(unlimited))[unlimited]
-    if (excess > 1e-3 * diagonal[unlimited]).all():  # the diagonal dominates, so a constant will do
+    if (excess > CLEAR_DOMINANCE * diagonal[unlimited]).all():  # the diagonal dominates, so a constant will do
         return np.where(unlimited, max((pull[unlimited] / excess).max(), least[unlimited].max()), upper)
     order, top = elimination_order(graph), upper.copy()
     ordered = graph.reordered(order)
@@ -119,7 +121,7 @@ def _unpushed_point(
 ) -> np.ndarray:
     factor, pivots = _factorised(graph, diagonal, free)
     # A singular component has one zero pivot. Holding that variable still leaves a regular system.
-    grounded = free & (pivots <= _pivot_noise(diagonal))
+    grounded = free & (pivots <= _noise(len(free)) * np.abs(diagonal))
     if grounded.any():
         factor = _factorised(graph, diagonal, free & ~grounded)[0]
     order, starts, _ = components(graph, free)
@@ -127,10 +129,7 @@ def _unpushed_point(
     part[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     singular = free & np.isin(part, part[grounded])
     rising = grounded + solved(factor, np.where(singular, graph.pulls(grounded), diagonal))
-    gains, noise = (
-        np.bincount(part, rising * pull),
-        np.bincount(part, rising * np.abs(pull)) * _pivot_noise(np.ones(len(free)))[0],
-    )
+    gains, noise = np.bincount(part, rising * pull), np.bincount(part, rising * np.abs(pull)) * _noise(len(free))
     endless = grounded & (gains > noise)[part]
     if endless.any():
         raise InputError(
@@ -147,5 +146,6 @@ def _factorised(graph: Graph, diagonal: np.ndarray, free: np.ndarray) -> tuple[F
     return factor, release_all(factor, graph, free, np.zeros(len(free)))
 
 
-def _pivot_noise(diagonal: np.ndarray) -> np.ndarray:
-    return (ROUNDING + len(diagonal) * 4 * np.finfo(float).eps) * np.abs(diagonal)
+def _noise(size: int) -> float:
+    # The relative error that factorising a matrix of this size can leave in a pivot.
+    return ROUNDING + 4 * size * EPSILON

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.arrays import finite_array
 from polymrf.budget import Budget
 from polymrf.errors import InputError
+from polymrf.gaussian.inputs import nonnegative_number
 from polymrf.gaussian.problem import ROUNDING
 from polymrf.gaussian.quadratic import Quadratic
 from polymrf.gaussian.signals import Signal
@@ -71,7 +71,7 @@ class PenaltyPath:
 
     def at(self, penalty: float) -> Solution:
         """The solution for one penalty."""
-        penalty = _nonnegative(penalty, "penalty")
+        penalty = nonnegative_number(penalty, "penalty")
         piece = np.searchsorted(self.breakpoints, penalty, side="right")
         loss, paid = float(self.losses[piece]), float(penalty * self.sizes[piece])
         if self.status == "infeasible":
@@ -90,7 +90,7 @@ class PenaltyPath:
         """
         if criterion not in ("aic", "bic"):
             raise InputError(f"criterion must be 'aic' or 'bic', but is {criterion!r}.")
-        scale = self.variance if variance is None else _nonnegative(variance, "variance")
+        scale = self.variance if variance is None else nonnegative_number(variance, "variance")
         if scale is None:
             raise InputError("No edge joins two observations, so the noise cannot be estimated. Pass its variance.")
         return scale * (2.0 if criterion == "aic" else float(np.log(max(self.x[0].size, 1))))
@@ -220,10 +220,3 @@ def _lower_envelope(lines: list[_Line]) -> list[_Line]:
             pieces.pop()
         pieces.append(line)
     return pieces
-
-
-def _nonnegative(value: float, name: str) -> float:
-    number = finite_array(value, name)
-    if number.ndim or number < 0:
-        raise InputError(f"{name} must be one number, 0 or more, but is {value}.")
-    return float(number)

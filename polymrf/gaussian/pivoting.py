@@ -15,6 +15,7 @@ from polymrf.gaussian.problem import ABOVE, BELOW, EITHER, HELD, Problem, force_
 from polymrf.kernels import kernel
 
 WORK_BETWEEN_CLOCK_CHECKS = 20_000_000  # entries of the factor
+WORK_PER_VARIABLE = 10  # in a pivot, outside the factor
 
 
 class Walk(NamedTuple):
@@ -41,7 +42,7 @@ class Cursor(NamedTuple):
         return Cursor(self.problem, Walk(*(field.copy() for field in self.walk)), self.factor.copy())
 
     def pivots_between_checks(self) -> int:
-        return 1 + WORK_BETWEEN_CLOCK_CHECKS // (len(self.factor.rows) + 10 * self.problem.size + 1)
+        return 1 + WORK_BETWEEN_CLOCK_CHECKS // (len(self.factor.rows) + WORK_PER_VARIABLE * self.problem.size + 1)
 
     def raise_bits(self, bits: np.ndarray, budget: Budget, audit: bool = True) -> np.ndarray | None:
         """Set the bits in turn, and return the change of the least energy at each; None if time ran out."""

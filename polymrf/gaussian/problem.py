@@ -11,10 +11,12 @@ import numpy as np
 
 from polymrf.gaussian.graph import Graph, subgraph, tension
 from polymrf.kernels import kernel
+from polymrf.kernels.sums import EPSILON
 
 BELOW, HELD, ABOVE = 0, 1, 2
 EITHER = 3  # released on both sides and paying twice: met on the way, never optimal
-ROUNDING = 64 * float(np.finfo(float).eps)  # relative error allowed for in a computed energy or force
+ROUNDING = 64 * EPSILON  # relative error allowed for in a computed energy or force
+TINY = 1e-300  # stands for zero where a number must be positive
 
 
 class Problem(NamedTuple):
@@ -69,11 +71,12 @@ class Problem(NamedTuple):
         self.high[:], self.high_state[:] = -mirror.low, ABOVE - mirror.low_state
 
     def copy_box(self) -> "Problem":
-        return self._replace(**{name: getattr(self, name).copy() for name in self._fields[-4:]})
+        box = self._fields.index("low")
+        return Problem._make((*self[:box], *map(np.ndarray.copy, self[box:])))
 
     def take(self, nodes: np.ndarray, graph: Graph) -> "Problem":
         """These variables' own terms, on another graph."""
-        return Problem(graph, *(field[nodes] for field in self[1:]))
+        return Problem(graph, *[field.take(nodes, axis=0) for field in self[1:]])
 
     def restricted(self, nodes: np.ndarray, x: np.ndarray, scratch: np.ndarray | None = None) -> "Problem":
         """The problem in `nodes`, in that order, with the others fixed at `x`.
@@ -83,7 +86,9 @@ class Problem(NamedTuple):
         position = np.full(self.size, -1) if scratch is None else scratch
         starts, neighbours, weights, tied, pull = subgraph(self.graph, nodes, x, position)
         part = self.take(nodes, Graph(starts, neighbours, weights))
-        return part._replace(curvature=part.curvature + tied, linear=part.linear - pull)
+        part.curvature[:] += tied
+        part.linear[:] -= pull
+        return part
 
     def shifted(self, origin: np.ndarray) -> "Problem":
         """The problem in ``x - origin``, less a constant."""
@@ -101,11 +106,6 @@ class Problem(NamedTuple):
         nodes = np.arange(self.size)
         np.maximum(self.low, self.floor[nodes, self.low_state], out=self.low)
         np.minimum(self.high, self.ceiling[nodes, self.high_state], out=self.high)
-
-
-def empty_ranges(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """Mask of the bounds that no number satisfies."""
-    return (lower > upper) | (lower == np.inf) | (upper == -np.inf)
 
 
 def indicator_problem(

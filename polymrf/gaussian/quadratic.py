@@ -13,11 +13,11 @@ from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.gaussian.engine import solve
 from polymrf.gaussian.factor import empty_factor
 from polymrf.gaussian.graph import Graph
+from polymrf.gaussian.inputs import each, indicator_bounds
 from polymrf.gaussian.matrices import balancing_signs, finite_top, require_semidefinite, split_matrix
 from polymrf.gaussian.pattern import elimination_order
 from polymrf.gaussian.pivoting import lowest_cursor
-from polymrf.gaussian.problem import ROUNDING, Problem, empty_ranges, indicator_problem
-from polymrf.gaussian.signals import each
+from polymrf.gaussian.problem import ROUNDING, Problem, indicator_problem
 from polymrf.gaussian.solution import TOLERANCE, Solution, verdict
 
 
@@ -167,13 +167,6 @@ class Quadratic:
 
     def _problem(self, penalties: np.ndarray, charged: np.ndarray) -> Problem:
         return indicator_problem(self.graph, self.curvature, self.linear, penalties, self.lower, self.upper, charged)
-
-
-def indicator_bounds(lower: ArrayLike, upper: ArrayLike, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Check bounds that hold when z = 1. Empty ones become [0, 0], and the mask returned last is False there."""
-    low, high = each(real_array(lower, "lower"), (size,), "lower"), each(real_array(upper, "upper"), (size,), "upper")
-    usable = ~empty_ranges(low, high)
-    return np.where(usable, low, 0), np.where(usable, high, 0), usable
 
 
 def _matrix_and_vector(Q: Any, b: ArrayLike) -> tuple[Any, np.ndarray]:

@@ -6,20 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.arrays import broadcast, finite_array, first_entry, integer_array, real_array
+from polymrf.arrays import finite_array, real_array
 from polymrf.budget import Budget
 from polymrf.errors import InputError
 from polymrf.gaussian.engine import solve
 from polymrf.gaussian.graph import Graph, components
+from polymrf.gaussian.inputs import each, empty_ranges, nonnegative_weights, weighted_edges
 from polymrf.gaussian.levels import flat_point, savings
 from polymrf.gaussian.persistency import local_minimum
-from polymrf.gaussian.problem import ABOVE, BELOW, HELD, ROUNDING, Problem, empty_ranges, indicator_problem
+from polymrf.gaussian.problem import ABOVE, BELOW, HELD, ROUNDING, TINY, Problem, indicator_problem
 from polymrf.gaussian.solution import TOLERANCE, Solution, verdict
-from polymrf.model import grid_edges
 
 WIDENING = 1.5  # of the window's margin, each time that it proves too narrow
 LOOSEST_TOLERANCE = 1e-6  # the most that rounding may excuse
 LARGEST = 1e70  # the search squares energies, which are squares already
+TAIL = 5  # one observation in so many, at each end, lies outside the bulk of the data
 MEDIAN_SQUARED_NORMAL = 0.454936423
 
 
@@ -42,7 +43,7 @@ class Signal:
             raise InputError("a has masked entries. Fill them with any number and give them a fit of 0.")
         observed = finite_array(a, "a")
         shape = observed.shape
-        pairs, factors = edge_array(edges, shape)
+        pairs, factors = weighted_edges(edges, shape)
         weights = 2 * factors * nonnegative_weights(smooth, (len(pairs),), "smooth")
         graph = Graph.from_edges(observed.size, pairs[:, 0], pairs[:, 1], weights)
         bounds = (each(real_array(bound, name), shape, name) for bound, name in ((lower, "lower"), (upper, "upper")))
@@ -112,6 +113,11 @@ class Signal:
             if not wanted.any() or budget.exhausted():
                 break
             margins[wanted] *= WIDENING**2
+        return self._robust_solution(problem, step, gap, centre, exact=not wanted.any())
+
+    def _robust_solution(self, problem: Problem, step: np.ndarray, gap: float, centre: float, exact: bool) -> Solution:
+        # `step` is from `centre`. If the clipped problem is `exact`, only rounding can make the true objective higher.
+        penalties = problem.cost[:, ABOVE]
         x = np.where(step == self.observed - centre, self.observed, step + centre).clip(self.lower, self.upper)
         misfits = self.misfits(x)
         objective = np.minimum(misfits, penalties).sum() + self.graph.energy(x)
@@ -119,18 +125,18 @@ class Signal:
         excess = max(objective - relaxed, 0.0)
         # The search adds up energies as large as the window's, however small the penalties are.
         swing = (self.fit + self.graph.degrees()) @ (problem.ceiling - problem.floor)[:, HELD] ** 2
-        rounding = min(ROUNDING * swing, LOOSEST_TOLERANCE * objective) + (0.0 if wanted.any() else excess)
+        rounding = min(ROUNDING * swing, LOOSEST_TOLERANCE * objective) + (excess if exact else 0.0)
         return self._solution(x, misfits > penalties, objective, gap + excess, rounding)
 
     def _first_window(self, penalties: np.ndarray, counts: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         # The median, the range of the bulk of the data, and how far beyond it a lone observation is dropped.
         values = np.sort(self.observed[counts]) if counts.any() else np.zeros(1)
-        centre, tail = values[len(values) // 2], len(values) // 5
+        centre, tail = values[len(values) // 2], len(values) // TAIL
         if not counts.any() or not components(self.graph, np.ones(counts.size, bool))[2].any():
             return centre, values[[0, -1]], np.zeros(2)
         ties = self.graph.degrees()[counts] / 2
         reaches = penalties[counts] * (1 / self.fit[counts] + 1 / np.where(ties > 0, ties, np.inf))
-        margin = max(WIDENING * np.sqrt(reaches.mean()), ROUNDING * np.abs(values[[tail, -1 - tail]]).max(), 1e-300)
+        margin = max(WIDENING * np.sqrt(reaches.mean()), ROUNDING * np.abs(values[[tail, -1 - tail]]).max(), TINY)
         return centre, values[[tail, -1 - tail]], np.full(2, margin)
 
     def _robust_problem(
@@ -176,53 +182,3 @@ def _narrow_sides(problem: Problem, clipped: np.ndarray, budget: Budget) -> np.n
 def _kept_sides(problem: Problem, x: np.ndarray, clipped: np.ndarray) -> np.ndarray:
     # For each side of the window, whether x keeps an observation that was clipped there.
     return (clipped & (problem.stiffness * (x - problem.anchor) ** 2 / 2 < problem.cost[:, ABOVE])).any(axis=1)
-
-
-def edge_array(edges: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray | float]:
-    """Return the edges as checked pairs of flat positions, with any weights that they carry."""
-    size = int(np.prod(shape))
-    if edges is None:
-        return grid_edges(np.arange(size).reshape(shape or (1,))), 1.0
-    if hasattr(edges, "nodes") and hasattr(edges, "edges"):
-        return _networkx_edges(edges, shape)
-    pairs = integer_array(edges, "edges")
-    if pairs.size == 0:
-        return pairs.reshape(0, 2), 1.0
-    if pairs.ndim != 2 or pairs.shape[1] != 2:
-        raise InputError(f"edges must have shape (m, 2), but has shape {pairs.shape}.")
-    outside = (pairs < 0) | (pairs >= size)
-    if outside.any():
-        raise InputError(
-            f"{first_entry('edges', outside)} is {pairs[outside][0]}, but the variables are 0 to {size - 1}."
-        )
-    loops = pairs[:, 0] == pairs[:, 1]
-    if loops.any():
-        raise InputError(f"{first_entry('edges', loops)} joins variable {pairs[loops][0, 0]} to itself.")
-    return pairs, 1.0
-
-
-def _networkx_edges(graph: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    size, labels = int(np.prod(shape)), list(graph.nodes)
-    if len(labels) != size:
-        raise InputError(f"The graph has {len(labels)} nodes, but there are {size} variables.")
-    for natural in (range(size), np.ndindex(shape), labels):
-        position = {label: place for place, label in enumerate(natural)}
-        if all(label in position for label in labels):
-            break
-    listed = list(graph.edges(data="weight", default=1.0))
-    pairs = np.array([(position[first], position[second]) for first, second, _ in listed], np.int64).reshape(-1, 2)
-    return pairs, nonnegative_weights([weight for *_, weight in listed], (len(listed),), "The graph's weight")
-
-
-def each(values: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
-    """One value for each entry of `shape`, flat."""
-    flat = values.shape == (int(np.prod(shape)),)
-    return (values if flat else broadcast(values, shape, name)).flatten()
-
-
-def nonnegative_weights(values: ArrayLike, shape: tuple[int, ...], name: str) -> np.ndarray:
-    """One finite weight of 0 or more for each entry of `shape`, flat."""
-    weights = finite_array(values, name)
-    if (weights < 0).any():
-        raise InputError(f"{first_entry(name, weights < 0)} is {weights[weights < 0][0]}, and must be 0 or more.")
-    return each(weights, shape, name)

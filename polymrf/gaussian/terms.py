@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from polymrf.arrays import finite_array, first_entry
 from polymrf.errors import InputError, UnsupportedModelError
-from polymrf.gaussian.signals import edge_array, nonnegative_weights
+from polymrf.gaussian.inputs import nonnegative_weights, weighted_edges
+from polymrf.gaussian.problem import ROUNDING
 
 
 class Term:
@@ -46,17 +47,17 @@ class ConvexDifferences(Term):
     weights: ArrayLike = 1.0
 
     def expression(self, x: Any, lower: np.ndarray, upper: np.ndarray) -> Any:
-        pairs, factors = edge_array(self.edges, lower.shape)
+        pairs, factors = weighted_edges(self.edges, lower.shape)
         weights = factors * nonnegative_weights(self.weights, (len(pairs),), "weights")
         return _convex_sum(self.function, [x[first] - x[second] for first, second in pairs], weights)
 
 
 @dataclass(frozen=True, eq=False)
 class ConicQuadratic(Term):
-    """``sqrt(x'Qx)`` for x >= 0. Q must be diagonal, or 2 by 2 with an entry of at most 0 off the diagonal.
+    """``sqrt(x'Qx)`` for x >= 0. Q must be positive semidefinite, and diagonal or 2 by 2.
 
-    Nonpositive entries off the diagonal are not enough: in a positive definite Q of three or more variables,
-    any such entry breaks submodularity somewhere in x >= 0.
+    With three or more variables, entries of at most 0 off the diagonal are not enough. The mixed derivative in
+    unrelated variables i and j has the sign of ``-(Qx)[i] * (Qx)[j]``, and one negative entry makes that positive.
     """
 
     Q: ArrayLike
@@ -68,14 +69,14 @@ class ConicQuadratic(Term):
         if matrix.shape != (size, size) or not np.array_equal(matrix, matrix.T):
             raise InputError(f"Q must be a symmetric matrix of shape {(size, size)}.")
         _require_nonnegative(lower, "sqrt(x'Qx)")
-        coupled = ~np.eye(size, dtype=bool) & ((matrix > 0) if size == 2 else (matrix != 0))
-        if coupled.any():
+        coupled = ~np.eye(size, dtype=bool) & (matrix != 0)
+        if size > 2 and coupled.any():
             raise UnsupportedModelError(
-                f"sqrt(x'Qx) is not known to be submodular, because {first_entry('Q', coupled)} is "
-                f"{matrix[coupled][0]}. Q must be diagonal, or 2 by 2 with no positive entry off the diagonal."
+                f"Q must be diagonal or 2 by 2, but {first_entry('Q', coupled)} is {matrix[coupled][0]}. "
+                "With three or more variables, even a negative entry there stops sqrt(x'Qx) from being submodular."
             )
         eigenvalues, vectors = np.linalg.eigh(matrix)
-        if eigenvalues.min() < -1e-14 * eigenvalues.max():
+        if eigenvalues.min() < -ROUNDING * eigenvalues.max():
             raise UnsupportedModelError("Q must be positive semidefinite, but is indefinite.")
         return cvxpy.norm((vectors * np.sqrt(eigenvalues.clip(0))).T @ x)
 

@@ -12,7 +12,11 @@ from polymrf.gaussian.graph import Graph, components
 from polymrf.gaussian.problem import ABOVE, BELOW, HELD, ROUNDING, Problem, state_costs
 from polymrf.kernels import kernel
 
-LEFT, RIGHT, CENTRE, VALUE, SLOPE, CURVATURE = range(6)
+N_FIELDS = 6
+LEFT, RIGHT, CENTRE, VALUE, SLOPE, CURVATURE = range(N_FIELDS)
+USUAL_PIECES = 16  # for each variable; the pool doubles if it needs more
+OWN_PIECES = 4  # at most: three states and the smooth term
+PARTS = 3  # at most, that one piece gives to a message
 PIECES_BETWEEN_CLOCK_CHECKS = 200_000
 
 
@@ -24,13 +28,14 @@ def solve_forest(problem: Problem, budget: Budget) -> tuple[np.ndarray, float] |
     order = components(problem.graph, np.ones(size, bool))[0]
     parent, coupling = _parents(problem.graph, order)
     # Row 0 of `spans` locates each variable's own function in the pool, and row 1 its message.
-    pool, spans, least = np.zeros((16 * size + 256, 6)), np.zeros((2, size, 2), np.int64), np.zeros(size)
+    pool, spans = np.zeros((USUAL_PIECES * (size + USUAL_PIECES), N_FIELDS)), np.zeros((2, size, 2), np.int64)
+    least = np.zeros(size)
     left, used = size, 0
     while left:
         left, used, full = _collect(local, order, parent, coupling, pool, spans, least, left, used)
         if full:
             require_memory(3 * pool.nbytes, f"The dynamic programme on {size:,} variables")
-            pool, filled = np.zeros((2 * len(pool), 6)), pool[:used]
+            pool, filled = np.zeros((2 * len(pool), N_FIELDS)), pool[:used]
             pool[:used] = filled
         if left and budget.exhausted():
             return None
@@ -211,7 +216,7 @@ def _envelope(pool: np.ndarray, row: int, coupling: float, start: float, finish:
 @kernel(allocates=False)
 def _move(pool: np.ndarray, first: int, end: int, target: int) -> int:
     for row in range(end - first):
-        for column in range(6):
+        for column in range(N_FIELDS):
             pool[target + row, column] = pool[first + row, column]
     return target + end - first
 
@@ -245,14 +250,15 @@ def _collect(
     used: int,
 ) -> tuple[int, int, bool]:
     # Pass messages from the leaves. Returns how many variables are left, the pool's end, and whether it is full.
-    graph, pause, runs = problem.graph, used + PIECES_BETWEEN_CLOCK_CHECKS, np.zeros(64, np.int64)
+    graph, pause = problem.graph, used + PIECES_BETWEEN_CLOCK_CHECKS
+    runs = np.zeros(64, np.int64)  # each is less than half as long as the one before, so this is enough
     while left and used < pause:
         node = order[left - 1]
         neighbours = graph.neighbours[graph.starts[node] : graph.starts[node + 1]]
-        pieces = 4
+        pieces = OWN_PIECES
         for child in neighbours:
             pieces += spans[1, child, 1] - spans[1, child, 0]
-        if used + 6 * pieces > len(pool):
+        if used + (PARTS + 3) * pieces > len(pool):  # the message, the function, and scratch for each
             return left, used, True
         own = _own_terms(problem, node, pool, used)
         _write(pool, own, -np.inf, np.inf, 0.0, 0.0, problem.linear[node], problem.curvature[node])
@@ -266,7 +272,8 @@ def _collect(
         spans[0, node, 0], spans[0, node, 1] = used, end
         above, first, used = parent[node], used, end
         if above >= 0:
-            used = _message(pool, first, end, coupling[node], problem.low[above], problem.high[above], end + 3 * pieces)
+            stack = end + PARTS * pieces
+            used = _message(pool, first, end, coupling[node], problem.low[above], problem.high[above], stack)
             spans[1, node, 0], spans[1, node, 1] = end, used
         left -= 1
     return left, used, False

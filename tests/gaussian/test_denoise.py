@@ -9,6 +9,7 @@ import pytest
 from polymrf import budget, gaussian
 from polymrf.errors import InputError
 from polymrf.gaussian import blocks, engine
+from polymrf.gaussian.corral import Corral
 from polymrf.model import grid_edges
 from tests.gaussian.brute import assert_proved, random_signal, signal_losses
 from tests.shared_data import DATA, needs_data
@@ -114,6 +115,14 @@ def test_robust_with_a_tiny_penalty(penalty):
     assert result.status == "optimal"
     assert result.objective == pytest.approx(min(loss + penalty * paid.sum() for paid, loss in losses), rel=1e-8, abs=0)
     assert gaussian.robust(image(6, 8), penalty=penalty, time_limit=60).status == "optimal"
+
+
+def test_grid_that_drops_most_observations_takes_few_vertices(monkeypatch):
+    vertices, add = itertools.count(), Corral.add
+    monkeypatch.setattr(Corral, "add", lambda *arguments: (next(vertices), add(*arguments))[1])
+    result = gaussian.robust(image(12, 0), penalty=0.01)
+    assert result.status == "optimal" and result.support.mean() > 0.7
+    assert next(vertices) < 1500  # ordering by the point alone takes over 10,000
 
 
 def test_robust_keeps_a_plateau_far_from_the_other_data():

@@ -70,6 +70,38 @@ def test_convex_objectives(name, seed):
     assert result.bound <= min(values) + 1e-7
 
 
+def submodular_on_a_lattice(Q):
+    points = np.array(list(product([0, 0.001, 0.03, 1, 2], repeat=len(Q))))
+    first, second = np.broadcast_arrays(points[:, None], points[None])
+    corners = np.array([np.minimum(first, second), np.maximum(first, second), first, second])
+    meet, join, *own = np.sqrt(((corners @ Q) * corners).sum(axis=-1))
+    return (meet + join <= sum(own) + 1e-12).all()
+
+
+@pytest.mark.parametrize(
+    "Q",
+    [
+        [[2, -1], [-1, 1]],
+        [[2, 1], [1, 1]],
+        np.diag([1, 2, 3]),
+        [[2, -1, 0], [-1, 2, 0], [0, 0, 1]],
+        4 * np.eye(3) - 1,
+        np.eye(3) + np.diag([0.3, 0], 1) + np.diag([0.3, 0], -1),
+    ],
+)
+def test_conic_quadratics_are_accepted_where_brute_force_finds_them_submodular(Q):
+    Q, term = np.array(Q, float), gaussian.ConicQuadratic(Q)
+    b, c = -0.9 * np.sqrt(Q.diagonal()) - 0.2, np.linspace(0.05, 0.4, len(Q))
+    if submodular_on_a_lattice(Q):
+        x = cp.Variable(len(Q))
+        objective = cp.Minimize(cp.norm(np.linalg.cholesky(Q).T @ x) + b @ x)
+        best = min(cp.Problem(objective, [x >= 0, x <= z]).solve("CLARABEL") + c @ z for z in subsets(len(Q)))
+        assert gaussian.minimize_convex(term, b, c, 0, 1).objective == pytest.approx(best, abs=1e-6)
+    else:
+        with pytest.raises(InputError, match="diagonal or 2 by 2"):
+            gaussian.minimize_convex(term, b, c, 0, 1)
+
+
 def test_convex_differences_agree_with_the_quadratic_solver():
     a = np.random.default_rng(0).normal(0, 2, 10)
     terms = [gaussian.ConvexDifferences(cp.square), gaussian.Separable(cp.square, a)]
