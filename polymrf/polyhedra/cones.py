@@ -11,7 +11,7 @@ import numpy as np
 
 from polymrf.arrays import require_memory
 from polymrf.errors import InputError
-from polymrf.polyhedra.polyhedron import Polyhedron
+from polymrf.polyhedra.polyhedron import BYTES_PER_ENTRY, Polyhedron
 
 # Beyond this, the error nears rounding and LP solvers begin to fail.
 MOST_FOLDS = 20
@@ -124,13 +124,13 @@ def polygon(sides: int | None = None, *, error: float | None = None, inner: bool
     sides = _count(sides, "sides", 3, 2 ** (MOST_FOLDS + 1))
     angles = math.pi * (2 * np.arange(sides) + 1) / sides
     normals = np.column_stack([np.cos(angles), np.sin(angles)])
-    normals[np.abs(normals) < 1e-12] = 0.0
+    normals[np.abs(normals) < 1e-12] = 0.0  # a right angle's cosine comes out as a trace that solvers refuse
     return Polyhedron(normals, row_upper=math.cos(math.pi / sides) if inner else 1.0, blocks={"x": np.arange(2)})
 
 
 def _add_tree(result: Polyhedron, n: int, radius: np.ndarray, root: Polyhedron, planar: Polyhedron) -> None:
     """Add n coordinates and bound their norm. Each pair's norm joins the end of a queue, until one pair is left."""
-    require_memory(48.0 * n * planar.A.nnz, f"A cone in {n:,} dimensions")
+    require_memory(BYTES_PER_ENTRY * int(n) * planar.A.nnz, f"A cone in {n:,} dimensions")
     point, norms = result.add_variables(n, name="x"), result.add_variables(n - 2, lower=0, visible=False)
     pairs = np.append(point, norms).reshape(-1, 2)
     result.constrain(np.append(radius, pairs[-1]), root)

@@ -6,7 +6,8 @@ from polymrf.errors import TooLargeError
 
 MOST_RAYS = 20_000
 _MOST_WORK = 3e11  # multiplications in the adjacency tests; several seconds' worth
-_CHUNK = 2**22
+_PAIR_OVERHEAD = 32.0  # what looking at a pair of rays costs besides, in multiplications
+_CHUNK = 2**22  # pairs of rays compared at once
 
 
 def generators(equations: np.ndarray, inequalities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +75,7 @@ def _adjacent(
         some = above[start : start + step]
         rows, columns = np.nonzero(counts[some] @ counts[below].T >= needed)
         pairs = np.column_stack([some[rows], below[columns]])
-        work += (len(some) * len(below) + len(pairs) * n_rays) * (n_rows + 32.0)
+        work += (len(some) * len(below) + len(pairs) * n_rays) * (n_rows + _PAIR_OVERHEAD)
         if work > _MOST_WORK:
             raise TooLargeError("This polytope is too complex to enumerate exactly; use support or outline.")
         for batch in np.array_split(pairs, len(pairs) // step + 1):

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from polymrf.arrays import broadcast, finite_array
+from polymrf.arrays import broadcast, finite_array, real_array
 from polymrf.errors import InputError
 from polymrf.polyhedra.polyhedron import Polyhedron, continuous, sparse_matrix
 from polymrf.polyhedra.queries import is_empty
 
-_TRACE = 1e-15
+_TRACE = 1e-15  # of its row's largest entry, below which a coefficient is rounding
 
 
 def box(lower: ArrayLike, upper: ArrayLike) -> Polyhedron:
@@ -23,8 +23,8 @@ def box(lower: ArrayLike, upper: ArrayLike) -> Polyhedron:
     >>> box([0, 0], [1, 2]).support([1, 1])
     3.0
     """
-    result = Polyhedron()
-    result.add_variables(max(np.size(lower), np.size(upper)), lower, upper)
+    result, corners = Polyhedron(), (real_array(lower, "lower"), real_array(upper, "upper"))
+    result.add_variables(max(corners, key=np.size).shape, *corners)
     return result
 
 

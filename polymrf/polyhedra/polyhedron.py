@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from polymrf.polyhedra.cvxpy_problem import CvxpyProblem
     from polymrf.polyhedra.program import LinearProgram
 
+BYTES_PER_ENTRY = 48  # of a column or a nonzero, with the copies made while adding it
+_LONGEST_NAME = 24
+
 
 @dataclass(eq=False, repr=False)
 class Polyhedron:
@@ -57,10 +60,8 @@ class Polyhedron:
 
     def __post_init__(self) -> None:
         self.A = sparse_matrix(np.zeros((0, 0)) if self.A is None else self.A, "A")
-        self.row_lower = _limits(self.row_lower, (self.n_rows,), "row_lower", unreachable=np.inf)
-        self.row_upper = _limits(self.row_upper, (self.n_rows,), "row_upper", unreachable=-np.inf)
-        self.lower = _limits(self.lower, (self.n_columns,), "lower", unreachable=np.inf)
-        self.upper = _limits(self.upper, (self.n_columns,), "upper", unreachable=-np.inf)
+        self.row_lower, self.row_upper = _limits(self.row_lower, self.row_upper, (self.n_rows,), prefix="row_")
+        self.lower, self.upper = _limits(self.lower, self.upper, (self.n_columns,))
         if self.visible is not None:
             self.visible = self.checked_columns(self.visible, "visible").flatten()
         self.blocks = {name: self.checked_columns(block, f"blocks[{name!r}]") for name, block in self.blocks.items()}
@@ -95,7 +96,7 @@ class Polyhedron:
         shape = checked_shape(shape)
         if name is not None and (not isinstance(name, str) or name in self.blocks):
             raise InputError(f"name must be a string that no other block has, not {name!r}.")
-        bounds = _limits(lower, shape, "lower", unreachable=np.inf), _limits(upper, shape, "upper", unreachable=-np.inf)
+        bounds = _limits(lower, upper, shape)
         columns = self.n_columns + np.arange(math.prod(shape))
         if self.visible is None and not visible:
             self.visible = self.visible_columns
@@ -120,7 +121,7 @@ class Polyhedron:
         except ValueError:
             raise InputError(f"coefficients has shape {values.shape}, which does not fit {where.shape}.") from None
         shape, starts = where.shape[:-1], where.shape[-1] * np.arange(math.prod(where.shape[:-1]) + 1)
-        limits = _limits(lower, shape, "lower", unreachable=np.inf), _limits(upper, shape, "upper", unreachable=-np.inf)
+        limits = _limits(lower, upper, shape)
         return self._append_rows(values.flatten(), where.flatten(), starts, *limits).reshape(shape)
 
     def add_matrix(
@@ -131,8 +132,7 @@ class Polyhedron:
         where = np.arange(self.n_columns) if columns is None else self.checked_columns(columns).ravel()
         if rows.shape[1] != len(where):
             raise InputError(f"matrix has {rows.shape[1]} columns, and needs {len(where)}.")
-        shape = rows.shape[:1]
-        limits = _limits(lower, shape, "lower", unreachable=np.inf), _limits(upper, shape, "upper", unreachable=-np.inf)
+        limits = _limits(lower, upper, rows.shape[:1])
         return self._append_rows(rows.data.copy(), where[rows.indices], rows.indptr.copy(), *limits)
 
     def constrain(self, columns: ArrayLike, within: "Polyhedron") -> np.ndarray:
@@ -145,7 +145,7 @@ class Polyhedron:
             raise InputError(f"columns has shape {where.shape}, but the polyhedron has {part.n_visible} coordinates.")
         part = part.copy() if part is self else part
         count = math.prod(where.shape[:-1])
-        require_memory(48.0 * count * (part.A.nnz + part.n_columns), f"Adding {count:,} copies of {part}")
+        require_memory(BYTES_PER_ENTRY * count * (part.A.nnz + part.n_columns), f"Adding {count:,} copies of {part}")
         points = where.reshape(count, part.n_visible)
         own, first, coordinate = np.unique(part.visible_columns, return_index=True, return_inverse=True)
         hidden, places = np.setdiff1d(np.arange(part.n_columns), own), np.empty((count, part.n_columns), np.int64)
@@ -285,6 +285,8 @@ def sparse_matrix(values: Any, name: str) -> sparse.csr_array:
     matrix = values if sparse.issparse(values) else finite_array(values, name)
     if matrix.ndim != 2:
         raise InputError(f"{name} must be a matrix, not of shape {matrix.shape}.")
+    if matrix.dtype.kind == "c":
+        raise InputError(f"{name} must hold real numbers, not {matrix.dtype} values.")
     matrix = sparse.csr_array(matrix, dtype=np.float64)
     finite_array(matrix.data, f"{name}.data")
     matrix.sum_duplicates()
@@ -296,17 +298,21 @@ def checked_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
     if sides.ndim > 1 or (sides < 0).any():
         raise InputError(f"shape must be a count or a tuple of counts, not {shape!r}.")
     shape = tuple(sides.ravel().tolist())
-    require_memory(48 * math.prod(shape), f"Adding {math.prod(shape):,} columns")
+    require_memory(BYTES_PER_ENTRY * math.prod(shape), f"Adding {math.prod(shape):,} columns")
     return shape
 
 
 def exported(name: Any) -> str:
     """Shorten a user's name to what every solver's file reader accepts."""
-    return re.sub("[^A-Za-z0-9]+", "_", str(name))[:24]
+    return re.sub("[^A-Za-z0-9]+", "_", str(name))[:_LONGEST_NAME]
 
 
-def _limits(values: Any, shape: tuple[int, ...], name: str, unreachable: float) -> np.ndarray:
-    limits = real_array(values, name)
-    if (limits == unreachable).any():
-        raise InputError(f"{first_entry(name, limits == unreachable)} is {unreachable}, which no point can meet.")
-    return broadcast(limits, shape, name).flatten()
+def _limits(lower: Any, upper: Any, shape: tuple[int, ...], prefix: str = "") -> list[np.ndarray]:
+    """Return checked lower and upper limits as flat copies."""
+    checked = []
+    for values, name, unreachable in ((lower, f"{prefix}lower", np.inf), (upper, f"{prefix}upper", -np.inf)):
+        limits = real_array(values, name)
+        if (limits == unreachable).any():
+            raise InputError(f"{first_entry(name, limits == unreachable)} is {unreachable}, which no point can meet.")
+        checked.append(broadcast(limits, shape, name).flatten())
+    return checked

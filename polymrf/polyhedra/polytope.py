@@ -15,6 +15,7 @@ from polymrf.polyhedra.double_description import MOST_RAYS, generators, primitiv
 from polymrf.polyhedra.polyhedron import Polyhedron, continuous
 
 MOST_COLUMNS, MOST_ROWS = 500, 5_000
+_MOST_BITS = 20  # in a coefficient that an LP solver is given
 Point = tuple[Fraction, ...]
 
 
@@ -41,6 +42,8 @@ class Polytope:
     """
 
     def __init__(self, points: Iterable[Any], *, n_coordinates: int | None = None, extreme: bool = False) -> None:
+        if not isinstance(points, Iterable):
+            raise InputError(f"points must list points, not be a {type(points).__name__}; see Polytope.of.")
         self._points, self._extreme = sorted({_point(point, "points") for point in points}), extreme
         sizes = {len(point) for point in self._points} | ({n_coordinates} if n_coordinates is not None else set())
         if len(sizes) != 1:
@@ -138,7 +141,7 @@ class Polytope:
         """Return the equations and facets as a `Polyhedron`, in floating point."""
         rows = [(limit, *normal) for normal, limit in self.equations + self.facets]
         # Powers of two bring long integers into range without rounding short ones.
-        units = [2 ** max(max(map(abs, row[1:]), default=0).bit_length() - 20, 0) for row in rows]
+        units = [2 ** max(max(map(abs, row[1:]), default=0).bit_length() - _MOST_BITS, 0) for row in rows]
         matrix = np.array([[value / unit for value in row] for row, unit in zip(rows, units, strict=True)])
         matrix = matrix.reshape(len(rows), self.n_coordinates + 1)
         lower = np.where(np.arange(len(rows)) < len(self.equations), matrix[:, 0], -np.inf)

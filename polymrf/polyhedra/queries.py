@@ -1,6 +1,7 @@
 """Questions about a polyhedron's visible points that linear programs answer."""
 
 import math
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,10 @@ MOST_OUTLINE_VERTICES = 20_000
 _TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 # Those are absolute, so costs and limits scaled to near 2^12 make them a relative 2e-14.
 _WORKING_EXPONENT = 12
+_FAINT_COST = 1e-9  # well under this, HiGHS takes a cost for zero
 _PRIMAL_SIMPLEX = 4
+# Of the coordinates' size. An axis on which a polygon is flat must not magnify rounding into vertices.
+_LEAST_EXTENT = 1e-5
 
 
 def support(polyhedron: Polyhedron, direction: ArrayLike) -> Any:
@@ -30,9 +34,7 @@ def support(polyhedron: Polyhedron, direction: ArrayLike) -> Any:
 
 
 def contains(polyhedron: Polyhedron, point: ArrayLike, tolerance: float) -> Any:
-    points, margin = _points(polyhedron, point, "point"), finite_array(tolerance, "tolerance")
-    if margin.ndim or margin < 0:
-        raise InputError(f"tolerance must be a number of at least 0, not {tolerance!r}.")
+    points, margin = _points(polyhedron, point, "point"), _checked_tolerance(tolerance)
     # Minimise the distance to the point, which is the bounds of the `target` columns.
     program, shown = polyhedron.program(), polyhedron.visible_columns
     distance, target = program.add_variables(lower=0, cost=1), program.add_variables(len(shown))
@@ -46,6 +48,13 @@ def contains(polyhedron: Polyhedron, point: ArrayLike, tolerance: float) -> Any:
 
 
 def is_empty(polyhedron: Polyhedron) -> bool:
+    """Whether the polyhedron has no point, by one LP.
+
+    Examples
+    --------
+    >>> is_empty(Polyhedron([[1, 1]], row_upper=-1, lower=0))
+    True
+    """
     return _maximiser(checked_polyhedron(polyhedron))(np.zeros(polyhedron.n_visible))[0] == -np.inf
 
 
@@ -62,7 +71,7 @@ def outline(polyhedron: Polyhedron, tolerance: float = 1e-9) -> np.ndarray:
     """
     if checked_polyhedron(polyhedron).n_visible != 2:
         raise InputError(f"An outline needs 2 visible coordinates, not {polyhedron.n_visible}; project it first.")
-    farthest = _maximiser(polyhedron)
+    tolerance, farthest = _checked_tolerance(tolerance), _maximiser(polyhedron)
 
     def extreme(direction: np.ndarray) -> np.ndarray:
         value, point = farthest(direction)
@@ -73,9 +82,16 @@ def outline(polyhedron: Polyhedron, tolerance: float = 1e-9) -> np.ndarray:
     corners = np.array([extreme(direction) for direction in np.array([[1.0, 0], [0, 1], [-1, 0], [0, -1]])])
     if not corners.size:
         return np.zeros((0, 2))
-    # An axis on which the polygon is flat must not magnify rounding into vertices.
-    extent = np.maximum(np.ptp(corners, axis=0), 1e-5 * np.abs(corners).max(axis=0))
+    extent = np.maximum(np.ptp(corners, axis=0), _LEAST_EXTENT * np.abs(corners).max(axis=0))
     extent[extent == 0] = 1.0
+    ring = _boundary(extreme, corners, extent, tolerance)
+    return ring[_turns(ring / extent, tolerance)]
+
+
+def _boundary(
+    extreme: Callable[[np.ndarray], np.ndarray], corners: np.ndarray, extent: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """Go round the four extreme points, pushing each side outwards until nothing lies beyond it."""
     found, pending = [corners[0]], list(corners[[0, 3, 2, 1]])
     while pending:
         side = (pending[-1] - found[-1]) / extent
@@ -89,8 +105,7 @@ def outline(polyhedron: Polyhedron, tolerance: float = 1e-9) -> np.ndarray:
             found.append(pending.pop())
         if len(found) + len(pending) > MOST_OUTLINE_VERTICES:
             raise TooLargeError(f"The outline has over {MOST_OUTLINE_VERTICES:,} vertices; raise the tolerance.")
-    ring = np.array(found[:-1] or found)
-    return ring[_turns(ring / extent, tolerance)]
+    return np.array(found[:-1] or found)
 
 
 def _turns(ring: np.ndarray, tolerance: float) -> np.ndarray:
@@ -98,6 +113,12 @@ def _turns(ring: np.ndarray, tolerance: float) -> np.ndarray:
     before, after = ring - np.roll(ring, 1, axis=0), np.roll(ring, -1, axis=0) - ring
     area = before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0]
     return (area > tolerance / 2 * np.hypot(*(before + after).T)) | ((before * after).sum(axis=1) <= 0)
+
+
+def _checked_tolerance(tolerance: float) -> float:
+    if not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < math.inf):
+        raise InputError(f"tolerance must be a number of at least 0, not {tolerance!r}.")
+    return float(tolerance)
 
 
 def _points(polyhedron: Polyhedron, values: ArrayLike, name: str) -> np.ndarray:
@@ -122,10 +143,23 @@ def _maximiser(polyhedron: Polyhedron) -> Callable[[np.ndarray], tuple[float, np
         exponent = _magnifying_exponent(direction)
         program.c = np.ldexp(np.bincount(shown, direction, program.n_columns), exponent)
         found = _solved(session)
-        point = None if found.x is None else np.ldexp(found.x[shown], -growth)
-        return math.ldexp(found.objective, -exponent - growth) + 0.0, point
+        value, x = _with_faint_costs(session, found) if found.status == "optimal" else (found.objective, found.x)
+        return math.ldexp(value, -exponent - growth) + 0.0, None if x is None else np.ldexp(x[shown], -growth)
 
     return farthest
+
+
+def _with_faint_costs(session: Session, found: Solution) -> tuple[float, np.ndarray | None]:
+    """Try again with any faint costs magnified, since they add up along a very long axis. Keep the better point."""
+    costs = session.program.c
+    faint = (costs != 0) & (np.abs(costs) < _FAINT_COST)
+    if faint.any():
+        session.program.c = costs.copy()
+        session.program.c[faint] = costs[faint] / np.abs(costs[faint]).max() * _FAINT_COST
+        again = session.solve(Budget())
+        if again.status == "optimal" and costs @ again.x > found.objective:
+            return float(costs @ again.x), again.x
+    return found.objective, found.x
 
 
 def _magnifying_exponent(values: np.ndarray) -> int:

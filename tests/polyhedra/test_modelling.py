@@ -7,6 +7,7 @@ import cvxpy
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from scipy import sparse
 from scipy.spatial import ConvexHull
 
 import polymrf as pm
@@ -190,3 +191,23 @@ def test_a_rotation_by_a_right_angle_is_taken():
 def test_queries_refuse_what_is_no_polyhedron(query):
     with pytest.raises(pm.InputError, match="Expected a Polyhedron"):
         query([[0, 1]])
+
+
+def test_a_faint_cost_counts_along_a_very_long_axis():
+    assert ph.box([0, 0], [1, 1e15]).support([1, 1e-15]) == pytest.approx(2)
+    assert len(ph.outline(ph.box([0, 0], [1e-12, 1e12]))) == 4
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: ph.box([[0, 0], [0]], 1), "rectangular"),
+        (lambda: ph.outline(ph.disc(2), -1), "tolerance"),
+        (lambda: ph.outline(ph.disc(2), np.nan), "tolerance"),
+        (lambda: ph.Polytope(ph.disc(2)), "Polytope.of"),
+        (lambda: ph.Polyhedron(sparse.csr_array([[1j]])), "real numbers"),
+    ],
+)
+def test_awkward_arguments_are_named(call, message):
+    with pytest.raises(pm.InputError, match=message):
+        call()
