@@ -71,7 +71,8 @@ def building_rows(sides):
         unary, segments = inputs = scene(side)
         lowering, _ = timed(lambda inputs=inputs: segmentation_model(*inputs).graph, budget=1)
         model = segmentation_model(unary, segments)
-        writing, _ = timed(lambda model=model: compact_lp(model), budget=1)
+        # Equal repeats at every size, and no LP kept: a first run mostly waits for the system to supply fresh memory.
+        writing, _ = timed(lambda model=model: compact_lp(model).n_columns, repeats=3, budget=np.inf)
         row = {"image": f"{side}x{side}", "superpixels": int(segments.max()) + 1, "model and lowering": lowering}
         yield row | {"µs a pixel": 1e6 * lowering / side**2, "compact LP": writing}
 

@@ -44,6 +44,8 @@ def connected_subgraph_cuts(
     [Inequality(kind='separator', vertices=['a', 'c', 'b'], coefficients=array([ 1.,  1., -1.]), limit=1.0)]
     """
     nodes, requirement = requirement_on(graph, roots, allow_empty)
+    if not isinstance(values, Mapping):
+        raise InputError(f"values must be a dict from nodes to numbers, not {type(values).__name__}.")
     if missing := [node for node in nodes if node not in values]:
         raise InputError(f"values has no entry for the node {missing[0]!r}.")
     chance = finite_array([values[node] for node in nodes], "values")
@@ -119,27 +121,29 @@ def separate_pair(
 
 
 def _separators(edges: np.ndarray, chance: np.ndarray, budget: Budget) -> Iterator[tuple[int, int, np.ndarray]]:
-    """Yield pairs with a minimal separator that is too light for them, trying the likeliest pairs first."""
+    """Yield pairs with a minimal separator that is too light for them, trying the likeliest pairs first.
+
+    One end can always be the highest vertex: it is too heavy to be in such a separator, which therefore parts it
+    from one of the pair.
+    """
     n, peaks = len(chance), _peaks(edges, chance)
     support = edges[(chance[edges] > 0).all(axis=1)]
     # Vertex v is the arc from v to n + v.
     arcs = np.concatenate([np.arange(n)[:, None] + [0, n], np.add(support, [n, 0]), np.add(support[:, ::-1], [n, 0])])
     capacity, count = np.append(chance, np.full(2 * len(support), np.inf)), 0
-    for place, one in enumerate(peaks):
-        for other in peaks[place + 1 :]:
-            need = chance[one] + chance[other] - 1 - _VIOLATED
-            if need <= 0 or count >= _ENOUGH_ROWS or budget.exhausted():
-                break
-            value, before, after = separate_pair(2 * n, arcs, capacity, n + one, other)
-            if value < need:
-                # The sides leave out vertices of value 0, which therefore end up in their neighbourhoods.
-                near, far = _minimal(edges, before[n:], other), _minimal(edges, after[:n], one)
-                yield one, other, near
-                if not np.array_equal(near, far):
-                    yield one, other, far
-                count += 1
-        if count or chance[one] <= 0.5:
+    for other in peaks[1:]:
+        top = peaks[0]
+        need = chance[top] + chance[other] - 1 - _VIOLATED
+        if need <= 0 or count >= _ENOUGH_ROWS or budget.exhausted():
             return
+        value, before, after = separate_pair(2 * n, arcs, capacity, n + top, other)
+        if value < need:
+            # The sides leave out vertices of value 0, which therefore end up in their neighbourhoods.
+            near, far = _minimal(edges, before[n:], other), _minimal(edges, after[:n], top)
+            yield top, other, near
+            if not np.array_equal(near, far):
+                yield top, other, far
+            count += 1
 
 
 def _peaks(edges: np.ndarray, chance: np.ndarray) -> np.ndarray:

@@ -14,17 +14,35 @@ from polymrf.budget import Budget
 from polymrf.errors import InputError
 from polymrf.model import FactorGraph
 from polymrf.polyhedra import Polyhedron
+from polymrf.polyhedra.polyhedron import sparse_matrix
 from polymrf.relaxations.program import padded_rows
 
 
 @dataclass(eq=False, repr=False)
-class Cuts(Polyhedron):
+class Cuts:
     """Rows ``row_lower <= A x <= row_upper`` over `Point.x`, which every allowed labelling satisfies.
 
     `reasons` may hold anything, one item a row. The certificate keeps those of the rows that it uses.
     """
 
+    A: Any
+    row_lower: Any = -np.inf
+    row_upper: Any = np.inf
     reasons: Sequence[Any] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self.A = sparse_matrix(self.A, "A")
+        # With no columns, as their limits would make every cut cost as much as the model is large.
+        checked = Polyhedron(sparse.csr_array((self.n_rows, 0)), self.row_lower, self.row_upper)
+        self.row_lower, self.row_upper = checked.row_lower, checked.row_upper
+
+    @property
+    def n_rows(self) -> int:
+        return self.A.shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return self.A.shape[1]
 
     @classmethod
     def joined(cls, parts: Sequence["Cuts"], n_columns: int) -> Self:

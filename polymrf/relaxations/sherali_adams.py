@@ -139,10 +139,14 @@ def _named_clusters(model: Model, k: int, name: str) -> list[np.ndarray]:
 def _listed_clusters(graph: FactorGraph, clusters: Any) -> list[np.ndarray]:
     if not isinstance(clusters, Iterable):
         raise InputError(f"clusters must be a name or a list of sets of variables, not {clusters!r}.")
+    if isinstance(clusters, np.ndarray) and clusters.ndim == 2 and clusters.size:
+        rows = np.sort(integer_array(clusters, "clusters"), axis=1)
+        if np.diff(rows, axis=1).all() and 0 <= rows.min() <= rows.max() < graph.n_variables:
+            return [rows]  # otherwise the loop names the row at fault
     sets = []
     for place, cluster in enumerate(clusters):
         name = f"clusters[{place}]"
-        given = integer_array(sorted(cluster) if isinstance(cluster, set | frozenset) else cluster, name)
+        given = integer_array(list(cluster) if isinstance(cluster, set | frozenset) else cluster, name)
         if given.ndim != 1 or not len(given):
             raise InputError(f"{name} must be a list of one or more variables, not {cluster!r}.")
         members = np.unique(given)

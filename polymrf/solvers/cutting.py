@@ -159,16 +159,16 @@ class CuttingPlanes:
     def _nonzeros(self, clusters: np.ndarray) -> float:
         return clusters.shape[1] * self.form.graph.n_labels[clusters].prod(axis=1, dtype=float).sum()
 
-    def _violated(self, batch: Batch, values: np.ndarray) -> tuple[Batch, Polyhedron]:
+    def _violated(self, batch: Batch, values: np.ndarray) -> tuple[Batch, Cuts]:
         rows = self.form.rows(batch)
         activity = rows.A @ values[: rows.n_columns]
         scale = np.minimum(abs(rows.A).sum(axis=1), 1.0) if isinstance(batch, Cuts) else 1.0
         which = np.flatnonzero(np.maximum(rows.row_lower - activity, activity - rows.row_upper) > VIOLATED_BY * scale)
         if len(which) == rows.n_rows:
             return batch, rows
-        return batch.subset(which), Polyhedron(rows.A[which], rows.row_lower[which], rows.row_upper[which])
+        return batch.subset(which), rows.subset(which)
 
-    def _append(self, batch: Batch, rows: Polyhedron) -> None:
+    def _append(self, batch: Batch, rows: Cuts) -> None:
         if rows.n_rows:
             self.session.add_rows(rows.A, rows.row_lower, rows.row_upper)
             self._note_new_rows(len(self._batches))

@@ -12,7 +12,7 @@ from polymrf.budget import Budget
 from polymrf.kernels.paths import VIOLATED_BY
 from polymrf.kernels.sums import EPSILON, accurate_sum
 from polymrf.model import FactorGraph
-from polymrf.polyhedra import LinearProgram, Polyhedron
+from polymrf.polyhedra import LinearProgram
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.agreement import agreement_rows
 from polymrf.relaxations.cuts import Cuts, Point
@@ -61,9 +61,9 @@ class TableForm:
     def own_cuts(self, point: Point) -> list[Batch]:
         return []
 
-    def rows(self, cuts: Batch) -> Polyhedron:
+    def rows(self, cuts: Batch) -> Cuts:
         assert not isinstance(cuts, EntryLimits)  # they are this form's column limits
-        return cuts if isinstance(cuts, Cuts) else Polyhedron(cuts.matrix(self.graph), cuts.lower)
+        return cuts if isinstance(cuts, Cuts) else Cuts(cuts.matrix(self.graph), cuts.lower)
 
     def add_clusters(self, session: Session, clusters: list[np.ndarray]) -> None:
         family, n_labels = self.family, self.graph.n_labels
@@ -123,13 +123,13 @@ class CutForm:
     def own_cuts(self, point: Point) -> list[Batch]:
         return [] if point.consistent else [EntryLimits(np.flatnonzero(self._broken(point.x)))]
 
-    def rows(self, cuts: Batch) -> Polyhedron:
+    def rows(self, cuts: Batch) -> Cuts:
         if isinstance(cuts, Cycles):  # a term's number is also that of its column
             layout = cuts.signs, cuts.term.copy(), cuts.start.copy()
-            return Polyhedron(sparse.csr_array(layout, shape=(len(cuts), self.program.n_columns)), cuts.lower)
+            return Cuts(sparse.csr_array(layout, shape=(len(cuts), self.program.n_columns)), cuts.lower)
         if isinstance(cuts, EntryLimits):
             limit = -self._shift[cuts.entries]
-            return Polyhedron(self._lift[cuts.entries], limit, np.where(self.forbidden[cuts.entries], limit, np.inf))
+            return Cuts(self._lift[cuts.entries], limit, np.where(self.forbidden[cuts.entries], limit, np.inf))
         matrix, constant = cuts.A @ self._lift, cuts.A @ self._shift
         # Sums of whole coefficients are exact. Other rows are widened by what rounding and dropping can lose.
         sizes, fractions = abs(cuts.A), cuts.A.copy()
@@ -138,7 +138,7 @@ class CutForm:
         tiny.data *= np.abs(tiny.data) < 4 * _NOISE
         loss = 4 * EPSILON * np.diff(sizes.indptr) * sizes.sum(axis=1) * (fractions.sum(axis=1) > 0)
         loss += abs(tiny).sum(axis=1)
-        return Polyhedron(matrix - tiny, cuts.row_lower - constant - loss, cuts.row_upper - constant + loss)
+        return Cuts(matrix - tiny, cuts.row_lower - constant - loss, cuts.row_upper - constant + loss)
 
     def moved(self, own_duals: np.ndarray, charged: np.ndarray, costless: bool) -> np.ndarray:
         """Move to each variable the part of its edges' costs, less the cuts' `charged`, that is linear in it."""

@@ -19,14 +19,16 @@ _REFINEMENT, _REFINEMENT_IF_STUCK = 16, 2
 _NEGLIGIBLE_MASS = 1e-6
 
 
-def certify(passing: MessagePassing, tracker: Tracker, executor: Executor, iterations: int, stage: str) -> None:
-    """Offer the bound and the labelling that some iterations of TRW-S make of the present messages."""
+def certify(passing: MessagePassing, tracker: Tracker, executor: Executor, iterations: int, stage: str) -> float:
+    """Offer the bound and the labelling that some iterations of TRW-S make of the messages, and return that bound."""
     threads = passing.useful_threads(tracker.threads)
     for _ in range(iterations):
-        tracker.offer_bound(passing.iterate(1, threads, executor)[0], stage, passing.duals)
+        bound = passing.iterate(1, threads, executor)[0]
+        tracker.offer_bound(bound, stage, passing.duals)
         if tracker.exhausted():
             break
     tracker.offer_labels(passing.labels())
+    return bound
 
 
 def typical_cost(passing: MessagePassing) -> float:

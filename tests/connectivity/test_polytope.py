@@ -6,6 +6,7 @@ import pytest
 from scipy.optimize import linprog
 
 import polymrf as pm
+from polymrf.relaxations import connected
 from polymrf.relaxations.connected import connected_subgraph_cuts
 from tests.connectivity.brute import connected_sets
 
@@ -55,3 +56,11 @@ def test_separation_is_exact_and_finds_minimal_separators():
             for row in found:
                 assert (frozenset(row.vertices[:2]), frozenset(row.vertices[2:])) in minimal
                 assert row.coefficients @ y[row.vertices] > row.limit
+
+
+def test_separation_takes_one_flow_for_each_further_peak(monkeypatch):
+    flows, separate_pair = [], connected.separate_pair
+    monkeypatch.setattr(connected, "separate_pair", lambda *given: flows.append(1) or separate_pair(*given))
+    values = {node: 0.55 if node % 2 else 0.3 for node in range(40)}
+    assert connected_subgraph_cuts(nx.cycle_graph(40), values, indegree=False) == []
+    assert len(flows) == 19

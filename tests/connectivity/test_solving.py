@@ -130,3 +130,14 @@ def test_large_whole_costs_are_proved_by_the_ascent():
     model.require_connected(x, pm.grid_edges(x))
     result = solved(model)
     assert (result.status, result.bound, result.stage) == ("optimal", -11e14, "dual ascent")
+
+
+def test_an_empty_graph_has_no_nonempty_subgraph():
+    assert max_weight_connected_subgraph(nx.Graph(), allow_empty=False).status == "infeasible"
+
+
+def test_weights_and_values_of_the_wrong_kind():
+    with pytest.raises(pm.InputError, match="name of a node attribute"):
+        max_weight_connected_subgraph(nx.path_graph(2), weight=[1, 2])
+    with pytest.raises(pm.InputError, match="dict from nodes"):
+        pm.connected_subgraph_cuts(nx.path_graph(2), [1, 0])

@@ -9,6 +9,7 @@ from polymrf.solvers.trws.layout import layout_of
 from tests.frank_wolfe.running import run
 from tests.shared_data import DATA, expected
 from tests.test_conformance import case_and_optimum, check_result, frustrated
+from tests.test_pdhg import frustrated_grid
 
 both_ways = pytest.mark.parametrize("in_face", [True, False])
 
@@ -70,6 +71,12 @@ def test_infeasibility_that_arc_consistency_misses():
     assert run(model)[0].status == "infeasible"
 
 
+def test_momentum_does_not_run_away_on_a_dense_model():
+    model = frustrated_grid(11, side=5)
+    model.add_pairwise([[0, 24], [3, 20]], 1e5 * np.eye(12))
+    assert run(model, max_iterations=10)[0].bound == pytest.approx(pm.relax(model).bound, rel=2e-3)
+
+
 def test_trees_cover_each_pair_once():
     graph = frustrated(40).graph
     layout = layout_of(graph)
@@ -108,7 +115,7 @@ def test_in_face_directions_save_calls_to_whole_oracles():
     assert plain_work.in_face == 0 < work.in_face and work.whole < plain_work.whole / 1.5
 
 
-SMALL_FILES = ("pedigree9", "Promedas_70", "water", "CSP_12", "sat-grid")
+SMALL_FILES = ("pedigree9", "linkage_21", "Promedas_70", "water", "CSP_12", "sat-grid")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from scipy.sparse.csgraph import floyd_warshall
 import polymrf as pm
 from polymrf.budget import Budget
 from polymrf.kernels.paths import odd_cycles
+from polymrf.relaxations.cuts import Point
 from polymrf.relaxations.cycles import violated_cycles
 from polymrf.solvers.cutting import CuttingPlanes
 from polymrf.solvers.formulations import CutForm, TableForm
@@ -121,3 +123,15 @@ def test_idle_cuts_are_purged():
     loop.separators.append(lambda point: added.append(len(violated_cycles(point)[0])) or [])
     converged(loop)
     assert len(loop.cycles()) == loop.form.program.n_rows == loop.session.highs.getNumRow() < sum(added)
+
+
+def test_a_cut_takes_no_memory_for_the_columns_that_it_leaves_out():
+    model = pm.Model()
+    model.add_variables(100_000)
+    point = Point(model.graph, np.full(200_000, 0.5), Budget())
+    point.cut([0], upper=1)
+    tracemalloc.start()
+    cut = point.cut([1, 199_999], upper=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert cut.A.shape == (1, 200_000) and peak < 50_000

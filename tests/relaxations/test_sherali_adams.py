@@ -98,3 +98,11 @@ def test_connectivity_is_not_dropped_silently():
     model.require_connected([0, 1, 2], [[0, 1], [1, 2]])
     model.add_unary([0, 1, 2], [[9, 0], [0, 5], [9, 0]])
     assert pm.sherali_adams(model, 3, integer=True).solve().objective == pytest.approx(model.energy([1, 1, 1]))
+
+
+def test_clusters_as_an_array_are_those_of_the_list():
+    model, rows = pm.Model(), np.array([[2, 0, 1], [1, 3, 2]])
+    model.add_variables(4)
+    assert sherali_adams_size(model, 3, rows) == sherali_adams_size(model, 3, rows.tolist())
+    with pytest.raises(pm.InputError, match=r"clusters\[1\]"):
+        pm.sherali_adams(model, 3, np.array([[0, 1, 2], [1, 1, 3]]))

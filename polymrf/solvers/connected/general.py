@@ -24,6 +24,8 @@ _LABEL_IN_USE, _VARIABLE_TAKEN = 4, 10
 
 def search_connected(graph: FactorGraph, tracker: Tracker) -> None:
     """Solve any model with connectivity requirements, given time."""
+    if not all(len(requirement.variables) or requirement.allow_empty for requirement in tracker.model.connectivity):
+        return tracker.offer_bound(np.inf, "connectivity", source="search")
     _seed(graph, tracker)
     if graph.entry_start[-1] > _WORTH_PASSING_MESSAGES and not tracker.should_stop():
         from polymrf.solvers.trws import trws

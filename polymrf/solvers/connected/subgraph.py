@@ -42,6 +42,8 @@ def max_weight_connected_subgraph(
     Subgraph(nodes={0, 1, 2}, weight=6.0, bound=6.0, status='optimal')
     """
     nodes, requirement = requirement_on(graph, roots, allow_empty)
+    if not isinstance(weight, Hashable):
+        raise InputError(f"weight must be the name of a node attribute, not {type(weight).__name__}.")
     if missing := [node for node in nodes if weight not in graph.nodes[node]]:
         raise InputError(f"Node {missing[0]!r} has no attribute {weight!r}. Name the nodes' weights with weight=.")
     weights = finite_array([graph.nodes[node][weight] for node in nodes], weight)

@@ -151,7 +151,7 @@ def _run_on_grid(solver: Proximal, tracker: _JoinedTracker, regridding: Regriddi
     pace = Pace(solver, tracker)
     while True:
         pace.iterate()
-        _offer(solver, tracker)
+        pace.note_bound(_offer(solver, tracker))
         tracker.record()
         if tracker.should_stop() or np.abs(solver.previous[solver.usable]).max() > _RUNAWAY:
             return None
@@ -169,8 +169,8 @@ def _probed_spread(attached: Attached) -> float:
     return max(known, default=attached.floor) - attached.floor
 
 
-def _offer(solver: Proximal, tracker: _JoinedTracker) -> None:
-    """Give the tracker a bound, labellings and, once the blocks agree, a feasible point."""
+def _offer(solver: Proximal, tracker: _JoinedTracker) -> float:
+    """Give the tracker a bound, labellings and, once the blocks agree, a feasible point. Return the bound."""
     graph, (excess, prices) = solver.passing.graph, solver.bound()
     tracker.offer_bound(excess, "frank-wolfe", OracleDuals(prices))
     marginals = marginals_of(solver)
@@ -189,3 +189,4 @@ def _offer(solver: Proximal, tracker: _JoinedTracker) -> None:
     if solver.residual <= FEASIBLE_WITHIN**2:
         tracker.term_excess = solver.term_excess()
         offer_repaired(graph, tracker, marginals, term_masses(solver))
+    return excess

@@ -53,23 +53,25 @@ def _run_on_grid(solver: Proximal, tracker: Tracker, regridding: Regridding, exe
     pace = Pace(solver, tracker)
     while True:
         pace.iterate()
-        _offer(solver, tracker, executor)
+        pace.note_bound(_offer(solver, tracker, executor))
         tracker.record()
         if tracker.should_stop():
             return None
         stuck = pace.stalled()
-        grid = (stuck and regridding.raised(marginals_of(solver), term_masses(solver))) or regridding.finer(stuck)
+        raised = regridding.raised(marginals_of(solver), term_masses(solver)) if stuck else None
+        grid = raised or regridding.finer(stuck)
         if grid or (stuck and tracker.may_stall):
             return grid
 
 
-def _offer(solver: Proximal, tracker: Tracker, executor: Executor) -> None:
-    """Give the tracker a bound, labellings and a feasible point."""
+def _offer(solver: Proximal, tracker: Tracker, executor: Executor) -> float:
+    """Give the tracker a bound, labellings and a feasible point, and return the bound."""
     passing, graph = solver.passing, solver.passing.graph
     passing.adopt(solver.duals())
-    certify(passing, tracker, executor, 1, "frank-wolfe")
+    bound = certify(passing, tracker, executor, 1, "frank-wolfe")
     if not tracker.proved:
         marginals = marginals_of(solver)
         offer_repaired(graph, tracker, marginals, term_masses(solver))
         if tracker.should_stop() or (tracker.iterations + 1) % _ITERATIONS_A_ROUNDING == 0:
             tracker.offer_labels(rounded(graph, marginals))
+    return bound

@@ -36,15 +36,18 @@ class Pace:
             if self.tracker.exhausted():
                 break
         solver.recount()
-        self._bounds.append(self.tracker.excess_bound)
         self._adapt_step(np.linalg.norm(solver.previous - multipliers), np.linalg.norm(solver.point.mass - mass))
+
+    def note_bound(self, bound: float) -> None:
+        """Call once an iteration, with the bound at its multipliers, which need not be the best so far."""
+        self._bounds.append(bound)
 
     def _adapt_step(self, dual_move: np.floating, primal_move: np.floating) -> None:
         """Where one side moves far more than the other, the step is on the wrong scale for the costs that matter."""
         solver, bounds = self.solver, self._bounds
         if dual_move > _IMBALANCE * solver.step * primal_move and solver.residual > _AGREED:
             solver.step = min(2 * solver.step, _LONGEST_STEP)
-        elif len(bounds) == _SETTLING and bounds[-1] <= bounds[0] * self._progress:
+        elif len(bounds) == _SETTLING and max(bounds) < min(bounds) * self._progress:
             # The masses now drift over the optimal face, which says nothing of scale. Long steps make them agree.
             solver.step = max(min(2 * solver.step, self._first_step), solver.step)
         elif _IMBALANCE * dual_move < solver.step * primal_move and primal_move > _MASS_NOISE:

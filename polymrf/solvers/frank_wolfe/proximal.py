@@ -24,7 +24,8 @@ from polymrf.solvers.trws.passing import MessagePassing
 _FIRST_STEP = 0.7  # times a typical cost
 _STEPS_A_WHOLE_PASS = 3
 # Momentum survives a step whose gap is at most this many times the step's length times the disagreement.
-_LOOSEST_STEP = 4
+# From about 2.5 on, momentum can amplify the steps' errors until the copies never agree.
+_LOOSEST_STEP = 2
 _FIRST_ROOM = 8  # atoms for each piece
 _BYTES_A_LABEL, _BYTES_AN_ATOM = 64, 30  # for each node
 

@@ -36,7 +36,8 @@ def pdhg(graph: FactorGraph, tracker: Tracker, most_steps: float = math.inf) -> 
             if tracker.should_stop() or rounds.pace.steps >= most_steps:
                 return
             stuck = rounds.idle >= _IDLE_ROUNDS_WHEN_STUCK
-            if grid := (stuck and regridding.raised(rounds.marginals, rounds.entries)) or regridding.finer(stuck):
+            raised = regridding.raised(rounds.marginals, rounds.entries) if stuck else None
+            if grid := raised or regridding.finer(stuck and rounds.feels_rounding):
                 passing.restart(grid, passing.duals)
                 certify(passing, tracker, executor, 1, "pdhg")
                 rounds = Rounds(passing, tracker, executor, rounds.pace.steps)

@@ -21,7 +21,7 @@ from polymrf.solvers.trws.passing import MessagePassing
 # In margins: how much slack an active label may have, how far a multiplier may move, and the first primal weight.
 _LABEL_MARGIN, _BOX, _FIRST_WEIGHT = 1.5, 0.7, 4.0
 _WIDEST_FIRST_MARGIN = 0.3  # times a typical cost
-_FINEST_MARGIN = 512.0  # in the grid's units
+_FINEST_MARGIN, _COARSE_MARGIN = 512.0, 1e6  # in the grid's units
 # The margin narrows by this factor while the LP has this many times more entries than have mass.
 _NARROWING, _WORTH_NARROWING = 4, 1.3
 _IDLE_IF_WIDENED = 0.25  # a round that widens the margin is still searching, and counts as only partly idle
@@ -64,6 +64,14 @@ class Rounds:
         if len(lp.entries.term) >= _WORTH_NARROWING * len(self.entries.term):
             self._margin /= _NARROWING
         self._margin = max(2 * moved, -self._slack.min(), self._margin, _FINEST_MARGIN)
+
+    @property
+    def feels_rounding(self) -> bool:
+        """Whether the multipliers move so little that the grid may hold them back.
+
+        A structured cost's rounded slope errs by a unit for each step of distance, so this starts well above a unit.
+        """
+        return self._margin < _COARSE_MARGIN
 
     def _step(self, lp: Restriction) -> float:
         """Run PDHG until a restart, and return how far the multipliers moved."""
