@@ -9,10 +9,10 @@ from polymrf.model import FactorGraph
 from polymrf.polyhedra import LinearProgram
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.local import local_program
-from polymrf.solvers.constraints import only_forbids, penalty_level
 from polymrf.solvers.cutting import affords
 from polymrf.solvers.local_search import cheapest_labels
 from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.traits import only_forbids, penalty_level
 from polymrf.solvers.whole import excess_entries
 
 # HiGHS prunes with absolute tolerances near 1e-6, so the best excess is scaled to this size and the

@@ -7,6 +7,8 @@ import numpy as np
 from polymrf.model import FactorGraph
 from polymrf.solvers.tracker import Tracker
 
+GRACE = 0.3  # seconds by which a step that cannot be interrupted may overrun
+
 
 class Share:
     """Ends with the tracker, or after `seconds` if that is sooner."""

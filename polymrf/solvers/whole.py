@@ -106,8 +106,13 @@ def cutoff_of(graph: FactorGraph, tracker: Tracker, costs: WholeCosts) -> int:
     best, margin = math.ceil(tracker.excess / costs.unit), max(tracker.tolerance, 1e-12) / 2
     if graph.integral and costs.unit <= 1 and tracker.excess % 1 == 0:
         # The tracker rounds a bound up to a whole cost, and wants no whole cost left in the gap.
-        return max(best - int(1 / costs.unit) + 1, 0)
+        return max(best - whole_slack(graph, costs), 0)
     return best - int(best * margin)
+
+
+def whole_slack(graph: FactorGraph, costs: WholeCosts) -> int:
+    """Return how many units below one labelling's cost no other's can lie."""
+    return int(1 / costs.unit) - 1 if graph.integral and costs.unit < 1 else 0
 
 
 def too_coarse(graph: FactorGraph, tracker: Tracker, costs: WholeCosts) -> bool:

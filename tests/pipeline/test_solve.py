@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -177,3 +178,31 @@ def test_ctrl_c_during_the_search_returns_the_best_so_far_and_leaves_no_thread(t
     assert (result.status, result.stopped_by) == ("unproved", "interrupt")
     assert sent[0].bound <= result.bound < result.energy == model.energy(result.labels) <= sent[0].energy
     assert (np.diff(result.history.bound) >= 0).all() and threading.active_count() == before
+
+
+def test_a_tiny_model_does_not_import_the_later_stages():
+    script = """
+import sys, polymrf as pm
+model = pm.Model()
+model.add_variables(3)
+model.add_pairwise([[0, 1], [1, 2], [0, 2]], [[1, 0], [0, 1]])
+assert pm.solve(model).stage == "elimination"
+print(*sys.modules)
+"""
+    imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {f"polymrf.solvers.{name}" for name in ("trws", "moves", "mip", "cutting")}.intersection(imported)
+
+
+def test_elimination_pauses_within_a_large_table():
+    rng, model, n = np.random.default_rng(0), pm.Model(), 23
+    model.add_variables(n)
+    side, edges = rng.integers(2, size=n), np.array(list(itertools.combinations(range(n), 2)))
+    tables = rng.integers(1, 9, (len(edges), 2, 2))
+    tables[np.arange(len(edges)), *side[edges].T] = 0
+    model.add_pairwise(edges, tables)
+    tracker = SearchTracker(model, tolerance=0)
+    eliminate_all(model.graph, tracker)
+    assert tracker.proved and (tracker.labels == side).all()
+    hurried = SearchTracker(model, tolerance=0, time_limit=0)
+    eliminate_all(model.graph, hurried)
+    assert hurried.labels is None

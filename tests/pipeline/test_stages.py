@@ -1,18 +1,22 @@
 """Each stage forced on alone, against exact brute force."""
 
+import itertools
 from functools import cache, partial
 
 import numpy as np
 import pytest
 
 import polymrf as pm
+from polymrf.solvers.depth_first.probing import Probe
 from polymrf.solvers.mip import search_mip
 from polymrf.solvers.pipeline import run_pipeline, stages
 from polymrf.solvers.pipeline.elimination import eliminate_all
+from polymrf.solvers.pipeline.followers import without_followers
 from polymrf.solvers.pipeline.search import search, search_with_cycles
 from polymrf.solvers.pipeline.shrinking import balance, confine
 from polymrf.solvers.pipeline.trackers import SearchTracker, Turn
 from polymrf.solvers.trws import trws
+from polymrf.solvers.whole import whole_costs
 from tests.random_models import random_case
 from tests.test_conformance import check_result
 
@@ -36,6 +40,16 @@ def after_messages(stage):
     return both
 
 
+def probed(graph, tracker):
+    if (balanced := balance(graph, tracker)) is None:
+        tracker.offer_bound(np.inf, "reduced costs", source="search")
+    else:
+        use_balanced = tracker.labels is not None and balanced.bound >= 0
+        probe = Probe(graph, tracker, balanced.whole() if use_balanced else whole_costs(graph, tracker))
+        probe.glance()
+        probe.persist()
+
+
 def confined(graph, tracker):
     if (balanced := balance(graph, tracker)) is None:
         tracker.offer_bound(np.inf, "reduced costs", source="search")
@@ -47,18 +61,21 @@ STAGES = {
     "elimination": eliminate_all,
     "labels": reduced_by(stages.drop_labels, share=0.0),
     "variables": reduced_by(stages.drop_variables, share=0.0),
+    "followers": reduced_by(stages.drop_followers, share=0.0),
     "components": reduced_by(stages.split),
     "reduced costs": reduced_by(stages.shrink, share=0.0),
     "reduced costs of messages": after_messages(reduced_by(stages.shrink, share=0.0)),
     "confinement": confined,
     "confinement of messages": after_messages(confined),
+    "probe": probed,
+    "probe of messages": after_messages(probed),
     "mip": search_mip,
     "cycles": search_with_cycles,
     "search": search,
     "certify": partial(run_pipeline, certify=True),
 }
 # Costs 24 orders of magnitude apart are beyond these stages alone, which may then leave a gap.
-INEXACT = {"confinement", "confinement of messages", "cycles", "mip"}
+INEXACT = {"confinement", "confinement of messages", "cycles", "mip", "probe", "probe of messages"}
 
 
 def run_stage(stage, model, **options):
@@ -120,7 +137,7 @@ def check_nested(seed):
 
 
 def test_nested_reductions_agree_with_dynamic_programming(monkeypatch):
-    monkeypatch.setattr(stages, "_QUICK_WORK", 0)
+    monkeypatch.setattr(stages, "_MODEST_WORK", 0)
     for seed in range(24):
         check_nested(seed)
 
@@ -134,3 +151,33 @@ def test_the_mip_takes_penalties_for_constraints_only_where_they_can_be_met(n_co
     exact, result = run_stage(eliminate_all, model), run_stage(search_mip, model)
     assert (exact.energy > 100) == (n_colours == 2)
     assert result.status == "optimal" and result.energy == pytest.approx(exact.energy)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_followers_are_merged_without_changing_the_optimum(seed):
+    rng, model = np.random.default_rng(seed), pm.Model()
+    sizes = rng.integers(2, 5, 10)
+    order = rng.permutation(model.add_variables(10, sizes))
+    links = {tuple(sorted(pair, key=lambda v: sizes[v])) for pair in order.reshape(5, 2)}
+    for u, v in itertools.permutations(range(10), 2):
+        table = rng.integers(0, 9, (sizes[u], sizes[v])) * (rng.random() < 0.3)
+        if (u, v) in links:
+            partners = rng.integers(sizes[v], size=(sizes[u], 1))
+            table = np.where(np.arange(sizes[v]) == partners, table, 10**4 if seed % 2 else np.inf)
+        model.add_pairwise([[u, v]], table)
+    exact = run_stage(eliminate_all, model)
+    reduction = without_followers(model.graph, 5000.0)
+    merged = run_stage(eliminate_all, reduction.target)
+    labels = reduction.decode(merged.labels)
+    assert reduction.target.n_variables == 5 and (reduction.encode(labels) == merged.labels).all()
+    assert model.energy(labels) == exact.energy == merged.energy + model.graph.floor
+
+
+def test_reduced_costs_keep_the_bound_of_messages_where_labels_are_forbidden():
+    rng, model = np.random.default_rng(0), pm.Model()
+    x = model.add_variables((12, 12), 4)
+    model.add_unary(x, np.where(np.arange(4) == rng.integers(4, size=(12, 12, 1)), np.inf, rng.random((12, 12, 4))))
+    model.add_pairwise(pm.grid_edges(x), rng.random((264, 4, 4)))
+    tracker = SearchTracker(model, tolerance=1e-8)
+    trws(model.graph, tracker)
+    assert balance(model.graph, tracker).bound >= tracker.excess_bound * (1 - 1e-6)

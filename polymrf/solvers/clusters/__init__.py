@@ -13,7 +13,7 @@ from polymrf.solvers.clusters.tightened import Tightened
 from polymrf.solvers.local_search import cheapest_labels, improved
 from polymrf.solvers.moves.fusion import crossed
 from polymrf.solvers.moves.landscape import landscape_of
-from polymrf.solvers.share import Share, settled_at_once
+from polymrf.solvers.share import GRACE, Share, settled_at_once
 from polymrf.solvers.tracker import Tracker
 from polymrf.solvers.whole import (
     MOST_ENTRIES,
@@ -26,12 +26,14 @@ from polymrf.solvers.whole import (
 
 __all__ = ["Tightened", "tighten_dual"]
 
-_ITERATIONS, _EVEN_SWEEPS = 20, 3
+_ITERATIONS, _EVEN_SWEEPS = 20, 3  # in a round
+_DROP_EVERY, _ROUND_EVERY = 5, 10  # iterations
+_LEAST_GAIN = 2**12  # a cluster must gain one part in this many of the gap for each variable
 _FEWEST_GROUPS, _FEWEST_ENTRIES = 20, 100_000  # that a round may add
 _WINDOW, _STALL = 5, 0.03  # so many rounds must close this share of the gap
 _WORTH_DROPPING = 0.1  # share of the labels
-_EXPOSING_ROUND, _MOST_EXPOSED = 4, 30_000
-_SECONDS_A_LINK, _GRACE = 2e-6, 0.3  # laying out the regions cannot be interrupted
+_EXPOSING_ROUND, _MOST_EXPOSED = 4, 30_000  # when the pairs within factors get regions, and for how many factors
+_SECONDS_A_LINK = 2e-6  # laying out the regions cannot be interrupted
 
 
 def tighten_dual(graph: FactorGraph, tracker: Tracker, seconds: float | None = None) -> Tightened | None:
@@ -54,7 +56,7 @@ def tighten_dual(graph: FactorGraph, tracker: Tracker, seconds: float | None = N
     share = Share(tracker, seconds)
     if share.over() or settled_at_once(graph, tracker) or not fits_in_tables(graph):
         return None
-    if _SECONDS_A_LINK * (graph.n_pairs + np.square(graph.factors.arity).sum()) > tracker.remaining + _GRACE:
+    if _SECONDS_A_LINK * (graph.n_pairs + np.square(graph.factors.arity).sum()) > tracker.remaining + GRACE:
         return None
     ascent = _Ascent(graph, tracker, share)
     while not (share.over() or ascent.closed or ascent.stalled):
@@ -92,9 +94,9 @@ class _Ascent:
             self._sweep(FORWARD, BACKWARD)
             if self.closed or self.share.over():
                 break
-            if iteration % 5 == 0:
+            if iteration % _DROP_EVERY == 0:
                 self._drop_labels()
-            if iteration % 10 == 0 or self.tracker.labels is None:
+            if iteration % _ROUND_EVERY == 0 or self.tracker.labels is None:
                 self._round()
         if self.tracker.labels is None:
             self._round()
@@ -137,7 +139,7 @@ class _Ascent:
         # Chance decides among nearly tied labels, so that each round looks for different cycles.
         unary = (costs.cost[: costs.label_start[-1]] + 1.0) * self.rng.exponential(size=costs.label_start[-1])
         labels = cheapest_labels(unary, costs.label_start)
-        least_gain, most = (self.cutoff - self.bound) // (2**12 * n), max(_FEWEST_GROUPS, n // 8)
+        least_gain, most = (self.cutoff - self.bound) // (_LEAST_GAIN * n), max(_FEWEST_GROUPS, n // 8)
         room = min(max(_FEWEST_ENTRIES, len(costs.cost) // 3), MOST_ENTRIES - len(costs.cost))
         chosen: list[Scope] = []
         for group in candidate_groups(costs, labels, least_gain, most, self.share):

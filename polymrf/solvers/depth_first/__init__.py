@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from polymrf.model import FactorGraph
-from polymrf.solvers.depth_first.best_first import Frontier
+from polymrf.solvers.depth_first.best_first import SLICE_SECONDS, Frontier
 from polymrf.solvers.depth_first.cover import Enumeration, enumeration_work, small_cover
 from polymrf.solvers.depth_first.dolls import Dolls
 from polymrf.solvers.share import Share, settled_at_once
@@ -21,12 +21,13 @@ from polymrf.solvers.whole import (
     offer_whole_bound,
     too_coarse,
     whole_costs,
+    whole_slack,
 )
 
 __all__ = ["enumeration_work", "search_depth_first"]
 
-_SLICE_SECONDS = 0.04
 _QUICK_ENUMERATION, _PARTS = 2e10, 8
+_SLICES_A_RECORD = 8
 _DOLL_SLICE = 500_000
 # Dolls are opened while the work they seem to need is below this much for each second the search has run.
 _DOLL_PATIENCE = 3e8
@@ -98,7 +99,7 @@ def _enumerate(graph: FactorGraph, tracker: Tracker, share: Share, executor: Exe
 def _branch(graph: FactorGraph, tracker: Tracker, share: Share, executor: Executor, start: Start | None) -> None:
     """Search on one rounding of the costs, until it is done or has become too coarse."""
     costs = whole_costs(graph, tracker) if start is None else start.costs
-    frontier = Frontier(costs, int(1 / costs.unit) - 1 if graph.integral and costs.unit < 1 else 0)
+    frontier = Frontier(costs, whole_slack(graph, costs))
     frontier.cutoff = costs.top if start is None else start.cutoff
     margin = min(tracker.tolerance, 1 / (costs.top * costs.unit) if graph.integral else 1) / 2
     dolls, began, offered, slices = None, tracker.elapsed, None, 0
@@ -119,21 +120,20 @@ def _branch(graph: FactorGraph, tracker: Tracker, share: Share, executor: Execut
             offer_whole_bound(tracker, opening.costs, opening.bound, "russian dolls")
         if frontier.bound >= frontier.cutoff:
             return
-        if slices % 8 == 0:
+        if slices % _SLICES_A_RECORD == 0:
             tracker.record()
 
 
 def _run_slice(frontier: Frontier, dolls: Dolls | None, threads: int, executor: Executor) -> None:
-    until = time.perf_counter() + _SLICE_SECONDS
-    helpers = [
-        executor.submit(frontier.work, thread, until) for thread in range(dolls is None, threads - 1 + (dolls is None))
-    ]
+    until = time.perf_counter() + SLICE_SECONDS
+    divers = range(1, threads) if dolls is None else range(threads - 1)  # this thread dives as 0, or opens dolls
+    helpers = [executor.submit(frontier.work, diver, until) for diver in divers]
     if dolls is None:
         frontier.work(0, until)
     else:
         while dolls.left and time.perf_counter() < until:
             dolls.advance(_DOLL_SLICE)
         if not helpers:
-            frontier.work(0, until + _SLICE_SECONDS / 4)
+            frontier.work(0, until + SLICE_SECONDS / 4)
     for helper in helpers:
         helper.result()

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 import threading
 import time
 
@@ -10,6 +11,7 @@ import numpy as np
 from polymrf.solvers.depth_first.diving import ROOT, Diver
 from polymrf.solvers.whole import WholeCosts
 
+SLICE_SECONDS = 0.04  # between looks at the tracker
 _SHORTEST_DIVE, _LONGEST_DIVE = 20_000, 1_000_000
 _MOST_STORED = 30_000_000  # decisions; beyond this the newest nodes go first, which keeps the pool from growing
 
@@ -20,6 +22,7 @@ class Frontier:
     def __init__(self, costs: WholeCosts, slack: int) -> None:
         self.costs, self.slack, self.cutoff = costs, slack, costs.top
         self.labels: np.ndarray | None = None
+        self.spent = 0  # the work of all dives
         self._heap: list[tuple[int, int, np.ndarray]] = [(costs.constant, 0, ROOT)]
         self._overflow: list[tuple[int, int, np.ndarray]] = []
         self._numbers, self._stored, self._dives = itertools.count(1), 0, 0
@@ -30,8 +33,8 @@ class Frontier:
         """Valid only while no thread is at work."""
         return min([self.cutoff, *(node[0] for node in self._heap[:1] + self._overflow)])
 
-    def work(self, thread: int, until: float) -> None:
-        """Dive at least once, and then until the performance counter passes `until` or no node is waiting."""
+    def work(self, thread: int, until: float, most_spent: float = math.inf) -> None:
+        """Dive once, and on until the performance counter or `spent` passes its limit, or no node is waiting."""
         if thread not in self._divers:
             self._divers[thread] = Diver(self.costs)
         diver = self._divers[thread]
@@ -40,11 +43,12 @@ class Frontier:
             cutoff = self.cutoff
             found, opened = diver.dive(node[2], cutoff, self.slack, work, self.labels)
             with self._lock:
+                self.spent += diver.work
                 if found is not None and diver.cutoff < self.cutoff:
                     self.labels, self.cutoff = found, diver.cutoff
                 for bound, decisions in opened:
                     self._put(max(bound, node[0]), decisions)
-            if time.perf_counter() >= until:
+            if time.perf_counter() >= until or self.spent >= most_spent:
                 return
 
     def _put(self, bound: int, decisions: np.ndarray) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.kernels import kernel
+from polymrf.kernels.arcs import as_int
 from polymrf.solvers.depth_first.propagation import (
     BOUND,
     CLOSED,
@@ -87,8 +88,8 @@ class Diver:
 def _start(net: Network) -> None:
     """Propagate at the root. In epoch 0 nothing goes on the trail."""
     for variable in range(len(net.variables)):
-        restrict(net, variable, np.int64(-1), np.bool_(False))
-    propagate(net, np.int64(4 * _WORK_A_NODE))
+        restrict(net, variable, as_int(-1), np.bool_(False))
+    propagate(net, as_int(4 * _WORK_A_NODE))
     net.registers[EPOCH] = 1
 
 
@@ -97,7 +98,7 @@ def _dive(
     net: Network, decisions: np.ndarray, slack: int, work: int, guide: np.ndarray, stack: np.ndarray, best: np.ndarray
 ) -> int:
     """Return the depth at which work or trail ran out, or -1 if the subtree is finished."""
-    registers, depth, last_conflict = net.registers, 0, -1
+    registers, depth, last_conflict = net.registers, 0, as_int(-1)
     for row in range(len(decisions)):
         restrict(net, decisions[row, _VARIABLE], decisions[row, _LABEL], decisions[row, _KEEP] == 1)
     alive = propagate(net, registers[WORK] + _WORK_A_NODE)

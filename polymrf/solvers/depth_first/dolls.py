@@ -11,16 +11,19 @@ from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.solvers.whole import WholeCosts
 
-# Columns by variable. The first three are the cost so far, the sum of `_LOW` ahead, and the labels tried.
+# Columns by variable. On the way down: the cost so far, the sum of `_LOW` ahead, how many labels have been tried,
+# and the current one. From finished dolls: the best label, and the optimum of the doll that starts here. Of the rows
+# that have fallen on the variable: their least sum, and what its own costs add. Last, how far rows have fallen.
 _PAID, _AHEAD, _TRIED, _LABEL, _BEST, _OPTIMUM, _LOW, _EXTRA, _REACH = range(9)
 _DOLL, _DEPTH, _CUTOFF, _WORK = range(4)
+_FIRST_VARIABLE, _LAST_VARIABLE, _FIRST_SLOT, _LAST_SLOT, _TABLE = range(5)  # columns of `due`
 
 
 class _Terms(NamedTuple):
     label_start: np.ndarray
     cost: np.ndarray
     # A term is *due* at its last variable but one: its row for the labels so far then falls on the last variable.
-    due: np.ndarray  # rows of first variable, last variable, first slot, last slot, start of the table
+    due: np.ndarray
     due_start: np.ndarray
     scope: np.ndarray
     stride: np.ndarray
@@ -39,7 +42,7 @@ class Dolls:
         costly = np.zeros(len(costs.cost), np.bool_)
         _mark_costly_rows(costs.cost, costs.cost_start, costs.n_labels[costs.scope[costs.scope_start[1:] - 1]], costly)
         self._terms = _Terms(costs.label_start, costs.cost, due, start, costs.scope, costs.stride, costly)
-        self._table, self._fallen = np.zeros((n + 1, 9), np.int64), np.zeros(costs.label_start[-1], np.int64)
+        self._table, self._fallen = np.zeros((n + 1, _REACH + 1), np.int64), np.zeros(costs.label_start[-1], np.int64)
         self._registers = np.array([n, n, 0, 0])
 
     @property
@@ -78,13 +81,13 @@ def _drop_rows(terms: _Terms, table: np.ndarray, fallen: np.ndarray, doll: int, 
     """Add or take back the rows due at a variable, and return the change in the later variables' least costs."""
     change, due = 0, terms.due
     for term in range(terms.due_start[variable], terms.due_start[variable + 1]):
-        if due[term, 0] < doll:
+        if due[term, _FIRST_VARIABLE] < doll:
             continue
-        row = due[term, 4]
-        for slot in range(due[term, 2], due[term, 3]):
+        row = due[term, _TABLE]
+        for slot in range(due[term, _FIRST_SLOT], due[term, _LAST_SLOT]):
             row += terms.stride[slot] * table[terms.scope[slot], _LABEL]
         if terms.costly[row]:
-            target, low, with_own = due[term, 1], 2**62, 2**62
+            target, low, with_own = due[term, _LAST_VARIABLE], 2**62, 2**62
             start = terms.label_start[target]
             for label in range(terms.label_start[target + 1] - start):
                 value = fallen[start + label] + sign * terms.cost[row + label]
@@ -119,10 +122,10 @@ def _extend_best(terms: _Terms, table: np.ndarray, doll: int) -> int:
         for variable in range(doll, len(table) - 1):
             total += terms.cost[terms.label_start[variable] + table[variable, _BEST]]
         for term in range(terms.due_start[doll], len(due)):
-            entry = due[term, 4]
-            for slot in range(due[term, 2], due[term, 3] + 1):
+            entry = due[term, _TABLE]
+            for slot in range(due[term, _FIRST_SLOT], due[term, _LAST_SLOT] + 1):
                 entry += terms.stride[slot] * table[terms.scope[slot], _BEST]
-            total += terms.cost[entry] if due[term, 0] >= doll else 0
+            total += terms.cost[entry] if due[term, _FIRST_VARIABLE] >= doll else 0
         if total < least:
             least, chosen = total, label
     table[doll, _BEST] = chosen
@@ -147,7 +150,7 @@ def _advance(
             for variable in range(doll, n):
                 reach = table[variable - 1, _REACH] if variable > doll else 0
                 for term in range(terms.due_start[variable], terms.due_start[variable + 1]):
-                    reach = max(reach, terms.due[term, 1] + 1)
+                    reach = max(reach, terms.due[term, _LAST_VARIABLE] + 1)
                 table[variable, _REACH] = reach
             work -= len(terms.due)
         if depth == n:

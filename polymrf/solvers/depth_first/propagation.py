@@ -12,16 +12,18 @@ import numpy as np
 
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
+from polymrf.kernels.arcs import as_int
 from polymrf.solvers.whole import WholeCosts
 
-DEAD = 2**60
+# Constants that kernels pass on are not plain literals, for each of which numba would compile the callee afresh.
+DEAD = as_int(2**60)  # the cost of a removed label
 # Columns of the slot table. CLOSED and SHIFT are cells; TABLE is where the term's entries start.
 VARIABLE, STRIDE, SHIFT, TABLE, FIRST, END, CLOSED, WEIGHT = range(8)
 # Columns of the variable table. OWN and SIZE are cells; the last four belong to the queues.
 OWN, SIZE, SLOTS, SLOTS_END, FAVOURITE, SHRUNK, RAISED, DOUBTED, QUEUE = range(9)
-BOUND = 0  # a cell
+BOUND = as_int(0)  # a cell
 CUTOFF, HEIGHT, EPOCH, WORK, CULPRIT, N_SHRUNK, HIGHEST_RAISED, N_REGISTERS = range(8)
-_ALONE, _FULL = np.int64(0), np.int64(1)  # not literals, for each of which numba would compile afresh
+_ALONE, _FULL = as_int(0), as_int(1)  # whether a term's cost counts the other variables' own
 _FRUITLESS_MOVES = 4
 _LEAST_GAIN = 2**10  # an existential move must close one part in this many of the gap
 
@@ -249,7 +251,7 @@ def _restore_arcs(net: Network, variable: int) -> None:
                 if _failed(net):
                     return
         if n_open <= 1:
-            _store(net, slots[slot, CLOSED], 1)
+            _store(net, slots[slot, CLOSED], as_int(1))
 
 
 @kernel(allocates=False)
@@ -302,7 +304,7 @@ def _gather(net: Network, variable: int) -> bool:
 def propagate(net: Network, work_limit: int) -> bool:
     """Apply the rules, the optional ones up to a limit, and say whether the bound is still below the cutoff."""
     variables, registers = net.variables, net.registers
-    pruned_at, doubted, fruitless = -1, 0, 0
+    pruned_at, doubted, fruitless = -1, as_int(0), 0
     while not _failed(net):
         if registers[N_SHRUNK]:
             registers[N_SHRUNK] -= 1

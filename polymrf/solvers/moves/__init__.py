@@ -12,6 +12,7 @@ from polymrf.solvers.moves.starts import fresh_start
 from polymrf.solvers.moves.subtrees import improve_forest
 from polymrf.solvers.share import Share, settled_at_once
 from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.traits import suits_cuts
 
 _FEWEST_SWEEPS, _LONGEST_RUN = 16, 256  # the latter in multiples of the former
 _SPARSE_DEGREE, _MOST_FOREST_ENTRIES = 16, 20_000_000
@@ -19,11 +20,17 @@ _MOST_DIVE_ENTRIES, _MOST_DIVE_TERMS = 3_000_000, 20_000
 _MOST_IDLE_ROUNDS, _ROUNDS_OF_CUTS_ALONE = 1000, 64
 # Work is counted in annealing's additions; these are what a unit of a dive's work and a call from Python take.
 _DIVE_COST, _CALL_WORK = 8, 50_000
+_SPARSE_RESTARTS, _DENSE_RESTARTS = 0.05, 2.0  # work on restarts, for each unit on annealing
+_IN_FOREST = 0.9  # the chance that a variable may join one
+_LEAST_EXPANSION_GAIN = 1e-4  # of the excess
 
 
-def improve_labelling(graph: FactorGraph, tracker: Tracker, seconds: float | None = None, seed: int = 0) -> None:
-    """Improve the tracker's labelling, or find a first one, until time is up or many rounds bring nothing.
+def improve_labelling(
+    graph: FactorGraph, tracker: Tracker, seconds: float | None = None, seed: int = 0, patience: int = _MOST_IDLE_ROUNDS
+) -> None:
+    """Improve the tracker's labelling, or find a first one, until time is up or rounds bring nothing.
 
+    The idle rounds allowed are as many as came before them, and up to `patience` more.
     Memory is O(labels) a variable beyond the graph's own, except on graphs small enough to write out.
 
     Examples
@@ -41,7 +48,7 @@ def improve_labelling(graph: FactorGraph, tracker: Tracker, seconds: float | Non
     if share.over() or settled_at_once(graph, tracker):
         return
     search = _Search(graph, tracker, share, np.random.default_rng(seed))
-    rounds, improved_in, patience = 0, 0, min(graph.n_variables**2 // 4 + 4, _MOST_IDLE_ROUNDS)
+    rounds, improved_in, patience = 0, 0, min(graph.n_variables**2 // 4 + 4, patience)
     while not share.over() and rounds < 2 * improved_in + patience:
         before, rounds = tracker.excess, rounds + 1
         search.run_round(rounds)
@@ -58,15 +65,14 @@ class _Search:
         self.land = landscape_of(graph, tracker.excess)
         self.labels = cheapest_labels(graph.unary, graph.label_start) if tracker.labels is None else tracker.labels
         n_entries, is_sparse = graph.entry_start[-1], len(self.land.scope) <= _SPARSE_DEGREE * graph.n_variables
-        self.is_sparse, self.restart_share = is_sparse, 0.05 if is_sparse else 2.0
+        self.is_sparse, self.restart_share = is_sparse, _SPARSE_RESTARTS if is_sparse else _DENSE_RESTARTS
         self.grows_forests = is_sparse and n_entries <= _MOST_FOREST_ENTRIES
         self.expands = is_sparse and graph.n_pairs > 0 and graph.n_factors == 0
         self.dives = n_entries <= _MOST_DIVE_ENTRIES and len(graph.extremes.least) <= _MOST_DIVE_TERMS
         # Dives take long to compile, and where cuts suit the graph its proof usually comes before they are needed.
-        suits_cuts = self.expands and graph.n_labels.max() == 2 and not graph.extremes.forbids.any()
-        self.rounds_without_dives = _ROUNDS_OF_CUTS_ALONE if suits_cuts else 0
+        self.rounds_without_dives = _ROUNDS_OF_CUTS_ALONE if suits_cuts(graph) else 0
         self.neighbourhoods: Neighbourhoods | None = None
-        self.restart_credit = self.dive_credit = 0.0
+        self.restart_credit = self.dive_credit = 0.0  # the work that each may do before annealing goes on
 
     def run_round(self, number: int) -> None:
         """Try each move. Runs follow the ruler sequence 1, 2, 1, 4, ..., so each length gets about equal time."""
@@ -115,12 +121,13 @@ class _Search:
         for label in self.rng.permutation(n_labels.max()):
             if not self.share.over():
                 self._adopt(fused(self.land, self.labels, np.where(label < n_labels, label, self.labels), self.share))
-        self.expands = self.tracker.excess < before * (1 - 1e-4)
+        self.expands = self.tracker.excess < before * (1 - _LEAST_EXPANSION_GAIN)
 
     def _with_forests(self, labels: np.ndarray) -> np.ndarray:
         for _ in range(2):
             if not self.share.over():
-                improve_forest(self.land, labels, self.rng.permutation(len(labels)), self.rng.random(len(labels)) < 0.9)
+                roots, may_join = self.rng.permutation(len(labels)), self.rng.random(len(labels)) < _IN_FOREST
+                improve_forest(self.land, labels, roots, may_join)
         return labels
 
     def _adopt(self, labels: np.ndarray) -> None:

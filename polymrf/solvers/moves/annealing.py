@@ -1,5 +1,7 @@
 """Simulated annealing, which keeps every label's cost given the other variables up to date."""
 
+from functools import cache
+
 import numpy as np
 
 from polymrf.kernels import kernel
@@ -10,7 +12,7 @@ from polymrf.solvers.share import Share
 _SLICE = 4_000_000
 _COOLING, _QUENCH_SWEEPS = 8.0, 4
 _DRAWS = 2**12
-_EXPONENTIALS = -np.log((np.arange(_DRAWS) + 0.5) / _DRAWS)
+_MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407  # Knuth's linear congruential generator
 
 
 def annealed(
@@ -26,9 +28,15 @@ def annealed(
     temperatures = np.append(_COOLING ** -(np.arange(sweeps) / sweeps) * heat, np.zeros(_QUENCH_SWEEPS))
     step, work = 0, len(land.scope) * len(field) // len(labels)
     while step < len(temperatures) * len(labels) and not share.over():
-        step, effort = _anneal(land, labels, field, temperatures, _EXPONENTIALS, step, int(rng.integers(2**62)))
+        step, effort = _anneal(land, labels, field, temperatures, _exponentials(), step, int(rng.integers(2**62)))
         work += effort
     return labels, work
+
+
+@cache
+def _exponentials() -> np.ndarray:
+    """Return evenly spaced quantiles of the exponential distribution."""
+    return -np.log((np.arange(_DRAWS) + 0.5) / _DRAWS)
 
 
 @kernel(allocates=False, inline=True)
@@ -105,7 +113,7 @@ def _anneal(
     (sweep, variable), work = divmod(step, len(labels)), 0
     while sweep < len(temperatures) and work < _SLICE:
         own, current = field[land.label_start[variable] : land.label_start[variable + 1]], labels[variable]
-        random = random * 6364136223846793005 + 1442695040888963407
+        random = random * _MULTIPLIER + _INCREMENT
         threshold = own[current] + temperatures[sweep] * exponentials[(random >> 52) & (_DRAWS - 1)]
         label, chosen = (((random >> 22) & (2**30 - 1)) * len(own)) >> 30, current
         for _ in range(len(own)):

@@ -9,9 +9,9 @@ _NO_TIE, _MANY_TIES = -1, -2
 
 
 @kernel
-def improve_forest(land: Landscape, labels: np.ndarray, roots: np.ndarray, luck: np.ndarray) -> None:
-    """Grow trees from the roots in turn, letting in only variables with `luck`, and relabel them optimally in place."""
-    order, tie, parent = _grow(land, roots, luck)
+def improve_forest(land: Landscape, labels: np.ndarray, roots: np.ndarray, may_join: np.ndarray) -> None:
+    """Grow trees from the roots in turn, of variables that `may_join`, and relabel them optimally in place."""
+    order, tie, parent = _grow(land, roots, may_join)
     value, inner = land.unary.copy(), np.zeros(len(land.scope_start), np.bool_)
     for variable in order:
         inner[tie[variable]] = True  # a root marks the spare last place
@@ -45,7 +45,7 @@ def _choose(land: Landscape, labels: np.ndarray, own: np.ndarray, variable: int,
 
 
 @kernel
-def _grow(land: Landscape, roots: np.ndarray, luck: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _grow(land: Landscape, roots: np.ndarray, may_join: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the forest's variables, parents first, and the one term that ties each to its one parent."""
     n = len(roots)
     order, tie, parent = np.empty(n, np.int64), np.full(n, _NO_TIE), np.zeros(n, np.int64)
@@ -56,7 +56,7 @@ def _grow(land: Landscape, roots: np.ndarray, luck: np.ndarray) -> tuple[np.ndar
             queue[tail], queued[root], tail = root, True, tail + 1
         while head < tail:
             variable, head = queue[head], head + 1
-            if tie[variable] == _MANY_TIES or not luck[variable]:
+            if tie[variable] == _MANY_TIES or not may_join[variable]:
                 continue
             order[size], taken[variable], size = variable, True, size + 1
             for term in land.terms[land.start[variable] : land.start[variable + 1]]:

@@ -4,6 +4,7 @@ A model imports and compiles only what it reaches: `elimination`, then `stages`,
 """
 
 from polymrf.model import FactorGraph
+from polymrf.solvers.local_search import cheapest_labels, improved
 from polymrf.solvers.pipeline.elimination import eliminate_all
 from polymrf.solvers.pipeline.trackers import SearchTracker
 
@@ -12,9 +13,16 @@ _TINY_ENTRIES, _TINY_WORK = 20_000, 1e6
 
 def run_pipeline(graph: FactorGraph, tracker: SearchTracker, certify: bool = False) -> None:
     """Start with the stages that leave a certificate, unless the model is tiny and none is asked for."""
-    if graph.entry_start[-1] <= _TINY_ENTRIES and not certify:
+    is_tiny = graph.entry_start[-1] <= _TINY_ENTRIES and not certify
+    if is_tiny:
         eliminate_all(graph, tracker, _TINY_WORK)
-    if not tracker.should_stop():
-        from polymrf.solvers.pipeline.stages import bound_and_prove
+    if tracker.proved:
+        return
+    from polymrf.solvers.pipeline import stages
 
-        bound_and_prove(graph, tracker, certify)
+    if is_tiny and graph.n_factors:  # messages through factors are slow, and the reductions remove most of those
+        stages.prove(graph, tracker)
+    elif not tracker.should_stop():
+        stages.bound_and_prove(graph, tracker, certify)
+    if is_tiny and tracker.labels is None and not tracker.proved:  # compiling may have taken all the time
+        tracker.offer_labels(improved(graph, cheapest_labels(graph.unary, graph.label_start)))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.arrays import ranges
+from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.model import FactorGraph, Model
 from polymrf.solvers.whole import excess_entries, scope_strides
@@ -36,10 +37,14 @@ class Flat(NamedTuple):
         return model
 
 
+# The columns of an axis: where its table starts and ends, and the distance between the variable's labels.
+BEGIN, END, STRIDE = range(3)
+
+
 class Axes(NamedTuple):
     """Variable v's axes are rows ``start[v]:start[v + 1]``, its own term's first."""
 
-    rows: np.ndarray  # where the table starts and ends, and the distance between the variable's labels
+    rows: np.ndarray
     start: np.ndarray
 
 
@@ -62,3 +67,29 @@ def axes_of(flat: Flat) -> Axes:
 def entries_at(flat: Flat, labels: np.ndarray) -> np.ndarray:
     """Return the place in `costs` of each term's cost under `labels`."""
     return flat.entry_start[:-1] + np.add.reduceat(strides_of(flat) * labels[flat.variables], flat.scope_start[:-1])
+
+
+def gathered(flat: Flat, labels: np.ndarray, first: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return every table cut down to the labels ``labels[first[v]:][:counts[v]]`` of each variable v, and its size."""
+    sizes = np.multiply.reduceat(counts[flat.variables], flat.scope_start[:-1])
+    costs = np.empty(sizes.sum())
+    _gather(flat, labels, first, counts, np.zeros(flat.arity.max(), np.int64), costs)
+    return costs, sizes
+
+
+@kernel(allocates=False)
+def _gather(
+    flat: Flat, labels: np.ndarray, first: np.ndarray, counts: np.ndarray, counter: np.ndarray, out: np.ndarray
+) -> None:
+    written = 0
+    for term in range(len(flat.scope_start) - 1):
+        scope, axis = flat.variables[flat.scope_start[term] : flat.scope_start[term + 1]], 0
+        while axis >= 0:
+            entry = 0
+            for place, variable in enumerate(scope):
+                entry = entry * flat.n_labels[variable] + labels[first[variable] + counter[place]]
+            out[written], written, axis = flat.costs[flat.entry_start[term] + entry], written + 1, len(scope) - 1
+            while axis >= 0 and counter[axis] + 1 == counts[scope[axis]]:
+                counter[axis], axis = 0, axis - 1
+            if axis >= 0:
+                counter[axis] += 1

@@ -30,9 +30,11 @@ def elimination_order(
     arity = start[n + 1 :] - start[n:-1]
     room = int(arity @ (arity - 1)) // 2 + min(n * most_neighbours, _MOST_FILL) + most_neighbours**2 + 1
     order, bags, starts = np.empty(n, np.int64), np.empty(room, np.int64), np.zeros((2, n + 1), np.int64)
+    # The graph with its fill: a hash table of the edges, and each variable's list of arcs.
     known, arcs = np.zeros(2 << room.bit_length(), np.int64), np.zeros((2 * room + 1, 2), np.int64)
-    limits = most_neighbours, float(largest_step), float(most_work)
-    state = known, arcs, np.zeros((n, 3), np.int64), np.empty(n), np.empty(n + room), np.empty(n + room, np.int64)
+    nodes, score = np.zeros((n, 3), np.int64), np.empty(n)
+    heap = np.empty(n + room), np.empty(n + room, np.int64)
+    limits, state = (most_neighbours, float(largest_step), float(most_work)), (known, arcs, nodes, score, *heap)
     steps, size, work = 0, 0, 0.0
     while size >= 0 and not (steps and budget.exhausted()):
         steps, size, work = _order(

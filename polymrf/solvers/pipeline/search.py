@@ -9,7 +9,6 @@ from polymrf.relaxations.cycles import violated_cycles
 from polymrf.solvers.branching import branch_and_cut
 from polymrf.solvers.clusters import tighten_dual
 from polymrf.solvers.conditional_rounding import conditionally_rounded
-from polymrf.solvers.constraints import mostly_forbids
 from polymrf.solvers.cutting import CuttingPlanes, Round, affords
 from polymrf.solvers.depth_first import enumeration_work, search_depth_first
 from polymrf.solvers.formulations import CutForm, TableForm
@@ -18,10 +17,11 @@ from polymrf.solvers.moves import improve_labelling
 from polymrf.solvers.pipeline.elimination import eliminate_all
 from polymrf.solvers.pipeline.trackers import SearchTracker, Turn
 from polymrf.solvers.tightening import run_rounds
+from polymrf.solvers.traits import mostly_forbids, suits_cuts
 
 _FIRST_TURN_SECONDS, _MOVING_SECONDS_AN_ENTRY, _TIGHTENING_SECONDS = 2.0, 1e-5, 60.0
 _TURN_GROWTH, _LAST_TURN = 4, 8  # the last turn gets most of the time: a turn needs room for this many of its length
-_SPARSE_DEGREE = 10
+_MOVING_SHARE, _TRIAL_SHARE = 1 / 15, 1 / 5  # of the time that is left
 _WORK_A_SECOND, _MOST_WORK = 1e8, 2e9  # table entries
 
 
@@ -60,8 +60,7 @@ def search_linearly(graph: FactorGraph, tracker: SearchTracker) -> None:
     if tracker.should_stop():
         return
     if not graph.n_factors and not mostly_forbids(graph, tracker.excess):
-        sparse_binary = CutForm.takes(graph) and graph.n_pairs <= _SPARSE_DEGREE * graph.n_variables
-        turn = Turn(tracker) if sparse_binary else _Trial(tracker)
+        turn = Turn(tracker) if suits_cuts(graph) else _Trial(tracker)
         search_with_cycles(graph, turn)
         if turn.stopped_by is not None:  # too slow or too large, so this core does more good on labellings
             improve_labelling(graph, Turn(tracker), seed=3)
@@ -74,7 +73,7 @@ class _Trial(Turn):
 
     def __init__(self, parent: SearchTracker) -> None:
         super().__init__(parent)
-        self._fair_start, self._shared = parent.remaining / 5, parent
+        self._fair_start, self._shared = _TRIAL_SHARE * parent.remaining, parent
 
     def exhausted(self) -> bool:
         if self.elapsed > self._fair_start and self.excess_bound < self._shared.excess_bound:
@@ -85,7 +84,7 @@ class _Trial(Turn):
 def search_combinatorially(graph: FactorGraph, tracker: SearchTracker) -> None:
     """Enumerate or eliminate if that fits the time. Otherwise tighten the dual, and branch on its costs."""
     affordable, start = min(tracker.remaining * _WORK_A_SECOND, _MOST_WORK), None
-    moving = min(tracker.remaining / 15, _MOVING_SECONDS_AN_ENTRY * graph.entry_start[-1])
+    moving = min(_MOVING_SHARE * tracker.remaining, _MOVING_SECONDS_AN_ENTRY * graph.entry_start[-1])
     if enumeration_work(graph) > _MOST_WORK and not tracker.should_stop():
         if graph.n_factors:
             eliminate_all(graph, Turn(tracker), affordable)

@@ -6,13 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.arrays import ranges, starts_of
+from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.model import FactorGraph
+from polymrf.solvers.consistency import supported_labels
+from polymrf.solvers.duals import LocalDuals
 from polymrf.solvers.local_search import cheapest_labels
-from polymrf.solvers.pipeline.flat import Axes, Flat, axes_of, entries_at, flatten, strides_of
+from polymrf.solvers.pipeline.flat import BEGIN, END, STRIDE, Axes, Flat, axes_of, entries_at, flatten, strides_of
 from polymrf.solvers.pipeline.trackers import Reduction, SearchTracker, Stage, solve_reduced
+from polymrf.solvers.whole import WholeCosts
 
+_BITS = 50  # of the largest cost in units, which leaves a float room to add a few exactly
 _MOST_SWEEPS, _MOST_WORK = 40, 4e7
+_MOST_IDLE_SWEEPS, _IDLE_SHARE = 4, 0.005
 
 
 class Balanced(NamedTuple):
@@ -20,6 +26,21 @@ class Balanced(NamedTuple):
 
     flat: Flat
     bound: float
+    unit: float  # the costs and the bound are multiples of it
+    top: int  # in units, above the best labelling's excess
+
+    def whole(self) -> WholeCosts:
+        flat, costs = self.flat, np.minimum(self.flat.costs / self.unit, self.top).astype(np.int64)
+        return WholeCosts(
+            flat.n_labels,
+            flat.variables,
+            flat.scope_start,
+            costs,
+            flat.entry_start,
+            self.unit,
+            self.top,
+            int(self.bound / self.unit),
+        )
 
 
 def balance(graph: FactorGraph, tracker: SearchTracker) -> Balanced | None:
@@ -27,34 +48,55 @@ def balance(graph: FactorGraph, tracker: SearchTracker) -> Balanced | None:
 
     Costs are rounded down to whole units, so that all sums are exact. Return None for an infeasible model.
     """
-    flat, n = flatten(graph), graph.n_variables
+    if (allowed := supported_labels(graph)) is None:
+        return None
+    flat = flatten(graph)
     axes, costs = axes_of(flat), flat.costs
     cutoff = min(tracker.excess, float(graph.extremes.spread.sum())) * (1 + 1e-12)
-    moved, start = np.zeros(0), np.full(len(flat.variables) - n, -1)
-    if (duals := tracker.local_duals) is not None:
-        sizes = np.where(duals.start >= 0, graph.n_labels[duals.variables], 0)
-        moved = np.nan_to_num(duals.values[ranges(duals.start, sizes)] * float(duals.unit), posinf=0.0, neginf=0.0)
-        start = np.where(duals.start >= 0, starts_of(sizes)[:-1], -1)
-    reach = cutoff + np.abs(moved).max(initial=0.0) * (np.diff(axes.start).max() + flat.arity.max())
-    unit = 2.0 ** max(math.frexp(reach)[1] - 50, -1000)
-    costs[costs > cutoff] = np.inf
+    moved, start = _multipliers(graph, tracker.local_duals)
+    largest_move = np.abs(moved).max(initial=0.0)
+    if (start < 0).any():
+        largest_move += min(cutoff, graph.extremes.spread[graph.n_variables :].max())
+    reach = cutoff + largest_move * (np.diff(axes.start).max() + flat.arity.max())
+    unit = 2.0 ** max(math.frexp(reach)[1] - _BITS, -1000)
+    costs[costs > cutoff] = costs[: len(allowed)][~allowed] = np.inf
     np.floor(costs / unit, out=costs)
-    _move(flat, strides_of(flat), start, np.floor(moved / unit))
+    if tracker.local_duals is not None:
+        _move(flat, strides_of(flat), start, np.floor(moved / unit))
     least = np.minimum.reduceat(costs, flat.entry_start[:-1])
     if least.max() == np.inf:
         return None
     costs -= np.repeat(least, flat.sizes)
-    ceiling, scratch = float(math.ceil(cutoff / unit)), np.empty((2, graph.n_labels.max()))
+    ceiling = float(math.ceil(cutoff / unit))
     gap = ceiling - math.fsum(least)
-    if gap > 2**51:  # multipliers this poor would spoil the exactness
+    if gap > 2 ** (_BITS + 1):  # multipliers this poor would spoil the exactness
         tracker.local_duals = None
         return balance(graph, tracker)
-    for _ in range(int(min(_MOST_SWEEPS, 2 + _MOST_WORK / len(costs)))):
-        if gap < 0 or tracker.exhausted():
-            break
-        gap = _diffuse(flat, axes, gap, scratch[0], scratch[1])
+    gap = _diffuse_while_useful(flat, axes, gap, tracker)
     costs *= unit
-    return Balanced(flat, (ceiling - gap) * unit) if gap >= 0 else None
+    return Balanced(flat, (ceiling - gap) * unit, unit, int(ceiling) + 1) if gap >= 0 else None
+
+
+def _multipliers(graph: FactorGraph, duals: LocalDuals | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the links' finite multipliers end to end, and where each link's start; -1 as in `LocalDuals`."""
+    if duals is None:
+        return np.zeros(0), np.zeros(0, np.int64)
+    sizes = np.where(duals.start >= 0, graph.n_labels[duals.variables], 0)
+    moved = np.nan_to_num(duals.values[ranges(duals.start, sizes)] * float(duals.unit), posinf=0.0, neginf=0.0)
+    return moved, np.where(duals.start >= 0, starts_of(sizes)[:-1], -1)
+
+
+def _diffuse_while_useful(flat: Flat, axes: Axes, gap: float, budget: Budget) -> float:
+    """Sweep until neither the gap nor the number of labels is falling much, and return the gap."""
+    own, (total, least) = flat.costs[: flat.entry_start[len(flat.n_labels)]], np.empty((2, flat.n_labels.max()))
+    idle, n_left = 0, len(own)
+    for _ in range(int(min(_MOST_SWEEPS, 2 + _MOST_WORK / len(flat.costs)))):
+        if gap < 0 or idle == _MOST_IDLE_SWEEPS or budget.exhausted():
+            break
+        enough_gap, enough_left = (1 - _IDLE_SHARE) * gap, (1 - _IDLE_SHARE) * n_left
+        gap, n_left = _diffuse(flat, axes, gap, total, least), int(np.count_nonzero(own < np.inf))
+        idle = 0 if gap < enough_gap or n_left < enough_left else idle + 1
+    return gap
 
 
 def confine(balanced: Balanced, tracker: SearchTracker, then: Stage, largest_share: float = 0.5) -> None:
@@ -110,9 +152,14 @@ def _move(flat: Flat, strides: np.ndarray, start: np.ndarray, moved: np.ndarray)
         for place in range(flat.scope_start[term], flat.scope_start[term + 1]):
             variable, stride = flat.variables[place], strides[place]
             width = flat.n_labels[variable]
-            for label in range(width if start[place - n] >= 0 else 0):
-                amount = moved[start[place - n] + label]
+            for label in range(width):
+                amount = moved[start[place - n] + label] if start[place - n] >= 0 else np.inf
+                if start[place - n] < 0:  # a pair's second variable takes all that is left
+                    for entry in range(flat.entry_start[term] + label, flat.entry_start[term + 1], width):
+                        amount = min(amount, costs[entry])
                 costs[flat.entry_start[variable] + label] += amount
+                if costs[flat.entry_start[variable] + label] == np.inf:  # its multipliers mean nothing
+                    amount = -np.inf
                 for block in range(flat.entry_start[term] + label * stride, flat.entry_start[term + 1], stride * width):
                     for entry in range(block, block + stride):
                         costs[entry] -= amount
@@ -129,8 +176,8 @@ def _diffuse(flat: Flat, axes: Axes, gap: float, total: np.ndarray, least: np.nd
         for row in rows:
             for label in range(width):
                 least[label] = np.inf
-            stride = axes.rows[row, 2]
-            for block in range(axes.rows[row, 0], axes.rows[row, 1], stride * width):
+            stride = axes.rows[row, STRIDE]
+            for block in range(axes.rows[row, BEGIN], axes.rows[row, END], stride * width):
                 for label in range(width):
                     low = least[label]
                     for entry in range(block + label * stride, block + (label + 1) * stride):
@@ -158,8 +205,8 @@ def _diffuse(flat: Flat, axes: Axes, gap: float, total: np.ndarray, least: np.nd
 @kernel(allocates=False)
 def _add(costs: np.ndarray, axis: np.ndarray, amounts: np.ndarray, ceiling: float) -> None:
     """Add an amount for each label along one axis of a table, and forbid the entries that pass the ceiling."""
-    stride = axis[2]
-    for block in range(axis[0], axis[1], stride * len(amounts)):
+    stride = axis[STRIDE]
+    for block in range(axis[BEGIN], axis[END], stride * len(amounts)):
         for label, amount in enumerate(amounts):
             for entry in range(block + label * stride, block + (label + 1) * stride):
                 value = costs[np.uint64(entry)] + amount

@@ -10,24 +10,35 @@ import numpy as np
 
 from polymrf.model import FactorGraph
 from polymrf.solvers.consistency import supported_labels
-from polymrf.solvers.constraints import mostly_forbids
+from polymrf.solvers.depth_first.probing import Probe
 from polymrf.solvers.moves import improve_labelling
 from polymrf.solvers.pipeline.components import parts_of, solve_parts
 from polymrf.solvers.pipeline.domains import entries_left, restricted, undominated
 from polymrf.solvers.pipeline.elimination import eliminate_all, without_small_degrees
 from polymrf.solvers.pipeline.flat import flatten
-from polymrf.solvers.pipeline.shrinking import balance, confine
+from polymrf.solvers.pipeline.followers import without_followers
+from polymrf.solvers.pipeline.shrinking import Balanced, balance, confine
 from polymrf.solvers.pipeline.trackers import SearchTracker, Stage, Turn, solve_reduced
+from polymrf.solvers.share import GRACE
+from polymrf.solvers.traits import mostly_forbids, suits_cuts
 from polymrf.solvers.trws import trws
+from polymrf.solvers.whole import whole_costs
 
-_QUICK_WORK = 2e7
+# In table entries. Elimination is tried before the reductions if it is quick, and after them if it is modest.
+_QUICK_WORK, _QUICK_WORK_AN_ENTRY, _MODEST_WORK = 5e6, 10, 3e7
+_MOST_PROBED_ENTRIES, _MOST_PROBED_VARIABLES = 500_000, 3000
+_WORTH_CONFINING = 100_000  # entries
+_WORTHWHILE = 0.1  # the share that a reduction must remove
+_IMPATIENCE = 0.01  # messages stop when a window of them closes less than this share of the gap
+_BRIEF_SECONDS, _BRIEF_SECONDS_AN_ENTRY, _BRIEF_PATIENCE = 0.003, 2e-7, 2  # for the moves before reduced costs
+
 # The reductions write every table out, so a large model must be mostly tables already.
 _FEW_ENTRIES, _MOST_ENTRIES, _MOST_GROWTH = 1e7, 6e7, 4
-_SECONDS_AN_ENTRY, _SECONDS_A_TERM = 4e-8, 5e-7  # for a step that cannot be interrupted
-_GRACE = 0.3  # seconds by which such a step may overrun
-_WORTHWHILE = 0.1  # the share that a reduction must remove
-_IMPATIENCE = 0.01
-_WORTH_CONFINING = 100_000  # entries
+_SECONDS_AN_ENTRY, _SECONDS_A_TERM = 4e-8, 5e-7  # for one such step, which cannot be interrupted
+_USUAL_STEPS = 20  # that come before the search
+
+# Shares of the time that is left.
+_SMALL_SHARE, _FAIR_SHARE, _LARGE_SHARE = 1 / 6, 1 / 3, 0.7
 
 
 def bound_and_prove(graph: FactorGraph, tracker: SearchTracker, certify: bool) -> None:
@@ -39,15 +50,15 @@ def bound_and_prove(graph: FactorGraph, tracker: SearchTracker, certify: bool) -
         improve_labelling(graph, Turn(tracker), min(tracker.remaining / 10, 1.0))
         tighten(graph, Turn(tracker, tracker.remaining / 2), "cycles")
     tracker.round_up()
-    if _can_write_out(graph, tracker) and 20 * _seconds_to_reduce(graph) > tracker.remaining + _GRACE:
-        improve_labelling(graph, Turn(tracker), tracker.remaining / 3)  # the reductions may use up all the time
+    if _can_write_out(graph, tracker) and _USUAL_STEPS * _seconds_to_reduce(graph) > tracker.remaining + GRACE:
+        improve_labelling(graph, Turn(tracker), _FAIR_SHARE * tracker.remaining)  # as the reductions may take it all
     if not tracker.should_stop():
         prove(graph, tracker)
 
 
 def prove(graph: FactorGraph, tracker: SearchTracker) -> None:
     """Hand the model to the first reduction that is worth it, which comes back here; else search."""
-    for stage in _eliminate_quickly, drop_labels, drop_variables, split, _bound, shrink:
+    for stage in _eliminate_quickly, drop_labels, drop_variables, drop_followers, split, _bound, shrink:
         if tracker.should_stop():
             return
         if _can_write_out(graph, tracker) and stage(graph, tracker, prove):
@@ -82,6 +93,14 @@ def drop_variables(graph: FactorGraph, tracker: SearchTracker, then: Stage, shar
     return reduction is not None
 
 
+def drop_followers(graph: FactorGraph, tracker: SearchTracker, then: Stage, share: float = _WORTHWHILE) -> bool:
+    """Merge away the variables whose label follows from a neighbour's."""
+    reduction = without_followers(graph, tracker.excess, max(share * graph.n_variables, 1))
+    if reduction is not None:
+        solve_reduced(reduction, tracker, then)
+    return reduction is not None
+
+
 def split(graph: FactorGraph, tracker: SearchTracker, then: Stage) -> bool:
     """Solve components separately."""
     if splits := bool(parts_of(graph).any()):
@@ -102,15 +121,37 @@ def shrink(graph: FactorGraph, tracker: SearchTracker, then: Stage, share: float
     if _is_worthwhile(graph, allowed, share):
         solve_reduced(restricted(tracker, flatten(graph), allowed, "reduced costs"), tracker, then)
         return True
+    _try_modest_efforts(graph, tracker, balanced)
+    if tracker.should_stop():
+        return True
     # Moving costs about would hide constraints from the search that makes the most of them.
     if graph.entry_start[-1] >= _WORTH_CONFINING and not mostly_forbids(graph, tracker.excess):
-        confine(balanced, Turn(tracker, 0.7 * tracker.remaining), then)
+        confine(balanced, Turn(tracker, _LARGE_SHARE * tracker.remaining), then)
     return False
 
 
+def _try_modest_efforts(graph: FactorGraph, tracker: SearchTracker, balanced: Balanced) -> None:
+    """Branch briefly and eliminate, cheapest first."""
+    is_small = graph.entry_start[-1] <= _MOST_PROBED_ENTRIES and graph.n_variables <= _MOST_PROBED_VARIABLES
+    probe = None
+    if is_small and not suits_cuts(graph):
+        # Spread-out costs slow propagation down, which pays only if they carry most of the bound.
+        costs = balanced.whole() if balanced.bound >= tracker.excess / 2 else whole_costs(graph, tracker)
+        probe = Probe(graph, Turn(tracker, tracker.remaining / 2), costs)
+        probe.glance()
+    if _quick_work(graph) < _MODEST_WORK and not tracker.should_stop():
+        eliminate_all(graph, tracker, _MODEST_WORK)
+    if probe is not None:
+        probe.persist()
+
+
 def _eliminate_quickly(graph: FactorGraph, tracker: SearchTracker, _: Stage) -> bool:
-    eliminate_all(graph, tracker, _QUICK_WORK)
+    eliminate_all(graph, Turn(tracker, _SMALL_SHARE * tracker.remaining), _quick_work(graph))
     return tracker.proved
+
+
+def _quick_work(graph: FactorGraph) -> float:
+    return min(_QUICK_WORK + _QUICK_WORK_AN_ENTRY * float(graph.entry_start[-1]), _MODEST_WORK)
 
 
 def _bound(graph: FactorGraph, tracker: SearchTracker, _: Stage) -> bool:
@@ -118,21 +159,22 @@ def _bound(graph: FactorGraph, tracker: SearchTracker, _: Stage) -> bool:
     if tracker.local_duals is None:
         _pass_messages(graph, tracker)
     if not tracker.should_stop():
-        improve_labelling(graph, Turn(tracker), min(tracker.remaining / 20, 0.02 + 2e-7 * graph.entry_start[-1]))
+        seconds = min(tracker.remaining / 20, _BRIEF_SECONDS + _BRIEF_SECONDS_AN_ENTRY * graph.entry_start[-1])
+        improve_labelling(graph, Turn(tracker), seconds, patience=_BRIEF_PATIENCE)
     return False
 
 
 def _pass_messages(graph: FactorGraph, tracker: SearchTracker) -> None:
     """Be patient where no other stage can raise the bound."""
     if _can_write_out(graph, tracker):
-        trws(graph, Turn(tracker, tracker.remaining / 6), _IMPATIENCE)
+        trws(graph, Turn(tracker, _SMALL_SHARE * tracker.remaining), _IMPATIENCE)
     else:
-        trws(graph, Turn(tracker, 0.7 * tracker.remaining), _IMPATIENCE / 10)
+        trws(graph, Turn(tracker, _LARGE_SHARE * tracker.remaining), _IMPATIENCE / 10)
 
 
 def _narrow_in_place(graph: FactorGraph, tracker: SearchTracker) -> None:
     """Share the time between moves and messages, each only if it can be set up in what is left."""
-    setting_up = _SECONDS_AN_ENTRY * len(graph.unary) - _GRACE
+    setting_up = _SECONDS_AN_ENTRY * len(graph.unary) - GRACE
     if setting_up <= tracker.remaining:
         has_time_for_both = setting_up <= tracker.remaining / 4
         improve_labelling(graph, Turn(tracker), tracker.remaining / 2 if has_time_for_both else None)
@@ -145,7 +187,7 @@ def _narrow_in_place(graph: FactorGraph, tracker: SearchTracker) -> None:
 
 def _can_write_out(graph: FactorGraph, tracker: SearchTracker) -> bool:
     room = max(_FEW_ENTRIES, _MOST_GROWTH * len(graph.tables.values))
-    return graph.entry_start[-1] <= min(room, _MOST_ENTRIES) and _seconds_to_reduce(graph) <= tracker.remaining + _GRACE
+    return graph.entry_start[-1] <= min(room, _MOST_ENTRIES) and _seconds_to_reduce(graph) <= tracker.remaining + GRACE
 
 
 def _seconds_to_reduce(graph: FactorGraph) -> float:

@@ -1,4 +1,4 @@
-"""Recognising the terms that stand for constraints, by forbidding entries or by penalising them heavily."""
+"""The traits of a graph that decide which search suits it."""
 
 import numpy as np
 
@@ -7,6 +7,13 @@ from polymrf.solvers.whole import excess_entries
 
 _DWARFS = 16  # a penalty is this many times any lower cost
 _FEW_FORBIDDEN = 0.25  # of a higher-order table
+_SPARSE = 10  # pairs a variable
+
+
+def suits_cuts(graph: FactorGraph) -> bool:
+    """Whether the graph is binary, pairwise, sparse and forbids nothing, which is where cycle inequalities excel."""
+    is_binary_pairwise = not graph.n_factors and graph.n_labels.max(initial=0) == 2
+    return is_binary_pairwise and graph.n_pairs <= _SPARSE * graph.n_variables and not graph.extremes.forbids.any()
 
 
 def mostly_forbids(graph: FactorGraph, cutoff: float) -> bool:

@@ -1,0 +1,62 @@
+"""A short branch and bound, which settles easy models before costlier stages are set up."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from polymrf.model import FactorGraph
+from polymrf.solvers.depth_first.best_first import SLICE_SECONDS, Frontier
+from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.whole import WholeCosts, cutoff_of, offer_whole_bound, whole_slack
+
+# Work is counted as in a dive, where a unit takes some 30 ns.
+_GLANCE, _WHILE_PROMISING, _WHILE_BEST_PLACED = 3e5, 1.5e7, 4e7
+_PROMISING = 0.08  # the share of the gap that doubling the work must close
+_FEW_BITS = 100  # that it takes to write a labelling down
+_FAR_BEHIND = 4  # times the gap that other stages have left
+
+
+class Probe:
+    """Searches `costs`, which must keep the excess of every labelling that beats the tracker's."""
+
+    def __init__(self, graph: FactorGraph, tracker: Tracker, costs: WholeCosts) -> None:
+        self._graph, self._tracker, self._frontier = graph, tracker, Frontier(costs, whole_slack(graph, costs))
+        self._frontier.cutoff = cutoff_of(graph, tracker, costs)
+
+    def glance(self) -> None:
+        self._run_to(_GLANCE, 1)
+
+    def persist(self) -> None:
+        """Go on while the gap closes steadily, or while nothing else has a better chance."""
+        frontier, is_small = self._frontier, np.log2(self._graph.n_labels).sum() <= _FEW_BITS
+        promising = self._gap <= _FAR_BEHIND * (self._tracker.excess - self._tracker.excess_bound)
+        while self._goes_on():
+            best_placed = is_small or self._tracker.labels is None
+            if frontier.spent >= (_WHILE_BEST_PLACED if best_placed else _WHILE_PROMISING * promising):
+                return
+            before = self._gap
+            self._run_to(min(2 * frontier.spent, _WHILE_BEST_PLACED), self._tracker.threads)
+            promising = self._gap <= (1 - _PROMISING) * before
+
+    @property
+    def _gap(self) -> float:
+        return (self._frontier.cutoff - self._frontier.bound) * self._frontier.costs.unit
+
+    def _goes_on(self) -> bool:
+        return self._gap > 0 and not self._tracker.should_stop()
+
+    def _run_to(self, work: float, threads: int) -> None:
+        frontier, tracker = self._frontier, self._tracker
+        with ThreadPoolExecutor(threads) as executor:
+            while frontier.spent < work and self._goes_on():
+                until = time.perf_counter() + SLICE_SECONDS
+                helpers = [executor.submit(frontier.work, thread, until, work) for thread in range(1, threads)]
+                frontier.work(0, until, work)
+                for helper in helpers:
+                    helper.result()
+                if frontier.labels is not None:
+                    tracker.offer_labels(frontier.labels)
+                frontier.cutoff = min(frontier.cutoff, cutoff_of(self._graph, tracker, frontier.costs))
+                offer_whole_bound(tracker, frontier.costs, frontier.bound, "depth-first search")
+        tracker.record()
