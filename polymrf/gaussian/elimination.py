@@ -6,8 +6,11 @@ import numpy as np
 
 from polymrf.budget import Budget
 from polymrf.gaussian.factor import Factor, follow, release_all, solved
-from polymrf.gaussian.problem import HELD, Graph, Problem, force_noise, gradient, springs, tension
+from polymrf.gaussian.graph import Graph, tension
+from polymrf.gaussian.problem import HELD, Problem, force_noise, gradient, springs
 from polymrf.kernels import kernel
+
+MOST_FILL = 8  # entries of the dense result, for each entry of the sparse factor that it replaces
 
 
 class Condensed(NamedTuple):
@@ -22,7 +25,7 @@ class Condensed(NamedTuple):
     def decode(self, kept_x: np.ndarray) -> np.ndarray:
         x = np.zeros(self.source.size)
         x[self.kept] = kept_x
-        x += solved(self.factor, self.source.graph.matrix() @ x - self.linear)
+        x += solved(self.factor, self.source.graph.pulls(x) - self.linear)
         return x.clip(self.source.low, self.source.high)
 
 
@@ -44,12 +47,12 @@ def condense(problem: Problem, empty: Factor, budget: Budget) -> Condensed | Non
     """
     plain = _plain_variables(problem)
     kept = np.flatnonzero(~plain)
-    if 2 * len(kept) >= problem.size or len(kept) ** 2 > 8 * len(empty.rows):
+    if 2 * len(kept) >= problem.size or len(kept) ** 2 > MOST_FILL * len(empty.rows):
         return None
     factor = empty.copy()
     active = springs(problem, problem.low_state, problem.high > problem.anchor)
     release_all(factor, problem.graph, plain, active)
-    linear, weights = problem.linear - active * problem.anchor, problem.graph.matrix()
+    linear = problem.linear - active * problem.anchor
     coupling = np.zeros((len(kept), len(kept)))
     for row in range(len(kept)):
         if budget.exhausted():
@@ -57,8 +60,8 @@ def condense(problem: Problem, empty: Factor, budget: Budget) -> Condensed | Non
         _couple(problem.graph, factor, kept[row:], np.zeros(problem.size), coupling[row, row:])
     first, second = np.nonzero(np.triu(coupling, 1))
     target = problem.take(kept, Graph.from_edges(len(kept), first, second, coupling[first, second]))
-    target.curvature[:] += (weights @ solved(factor, problem.curvature + active))[kept]
-    target.linear[:] += (weights @ solved(factor, linear))[kept]
+    target.curvature[:] += problem.graph.pulls(solved(factor, problem.curvature + active))[kept]
+    target.linear[:] += problem.graph.pulls(solved(factor, linear))[kept]
     return Condensed(target, problem, kept, factor, linear)
 
 

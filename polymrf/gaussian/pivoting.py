@@ -10,21 +10,12 @@ import numpy as np
 
 from polymrf.budget import Budget
 from polymrf.gaussian.factor import Factor, follow, pin, release, release_all, solve_in_place, stiffen
-from polymrf.gaussian.problem import (
-    ABOVE,
-    BELOW,
-    EITHER,
-    HELD,
-    Problem,
-    force_noise,
-    gradient,
-    spring,
-    springs,
-    tension,
-)
+from polymrf.gaussian.graph import tension
+from polymrf.gaussian.problem import ABOVE, BELOW, EITHER, HELD, Problem, force_noise, gradient, spring, springs
 from polymrf.kernels import kernel
 
 WORK_BETWEEN_CLOCK_CHECKS = 20_000_000  # entries of the factor
+WORK_PER_VARIABLE = 10  # in a pivot, outside the factor
 
 
 class Walk(NamedTuple):
@@ -51,7 +42,7 @@ class Cursor(NamedTuple):
         return Cursor(self.problem, Walk(*(field.copy() for field in self.walk)), self.factor.copy())
 
     def pivots_between_checks(self) -> int:
-        return 1 + WORK_BETWEEN_CLOCK_CHECKS // (len(self.factor.rows) + 10 * self.problem.size + 1)
+        return 1 + WORK_BETWEEN_CLOCK_CHECKS // (len(self.factor.rows) + WORK_PER_VARIABLE * self.problem.size + 1)
 
     def raise_bits(self, bits: np.ndarray, budget: Budget, audit: bool = True) -> np.ndarray | None:
         """Set the bits in turn, and return the change of the least energy at each; None if time ran out."""
@@ -160,7 +151,7 @@ def _settle(problem: Problem, walk: Walk, factor: Factor, most_pivots: int) -> b
     for _ in range(most_pivots):
         for node in range(walk.x.size):
             walk.direction[node] = max(_force(problem, walk, node), 0.0) if factor.free[node] else 0.0
-        solve_in_place(factor, walk.direction)
+        solve_in_place(factor, walk.direction, np.int64(0))
         blocker = _advance(problem, walk, factor, 1.0)[1]
         _cross_ties(problem, walk, factor, blocker)
         if blocker < 0:

@@ -10,8 +10,10 @@ from scipy import sparse
 from polymrf.arrays import broadcast, finite_array
 from polymrf.errors import InputError
 from polymrf.io.binary import Quadratic, add_products, product_form
-from polymrf.io.extras import distinct_names, optional
+from polymrf.io.extras import optional
+from polymrf.io.vertex_names import distinct_names
 from polymrf.model import Model
+from polymrf.model.arguments import require_model
 from polymrf.model.connectivity import refuse_connectivity
 
 _BITS, _SPINS = (0, 1), (-1, 1)
@@ -36,8 +38,8 @@ def from_qubo(Q: Any, offset: float = 0.0) -> Model:
 def from_ising(h: ArrayLike | Mapping[Any, float] | None, J: Any, offset: float = 0.0) -> Model:
     """Return the model with energy ``h @ s + s @ J @ s + offset``, where labels 0 and 1 are spins -1 and +1.
 
-    `h` is an array, ``{u: value}`` or None, and `J` is like `from_qubo`'s matrix. A positive coupling repels,
-    as in dimod; a Hamiltonian written with minus signs needs ``-h`` and ``-J``.
+    `h` is an array or ``{u: value}``, `J` is like `from_qubo`'s matrix, and either may be None. A positive
+    coupling repels, as in dimod; a Hamiltonian written with minus signs needs ``-h`` and ``-J``.
 
     Examples
     --------
@@ -45,11 +47,11 @@ def from_ising(h: ArrayLike | Mapping[Any, float] | None, J: Any, offset: float 
     >>> model.energy([0, 0]), model.named([0, 0])
     (-1.5, {'a': -1, 'b': -1})
     """
-    keyed = isinstance(h, Mapping)
-    field = finite_array(list(h.values()) if isinstance(h, Mapping) else [] if h is None else h, "h")
+    keyed, J = isinstance(h, Mapping), {} if J is None else J
+    field = _by_position(list(h.values()) if isinstance(h, Mapping) else [] if h is None else h, "h")
     if field.ndim != 1:
         raise InputError(f"h must have one entry for each spin, not shape {field.shape}.")
-    if keyed and len(field) and not isinstance(J, Mapping):
+    if keyed and len(field) and not _is_dictionary(J):
         raise InputError("h is a dictionary, so J must be one too.")
     numbers = {name: number for number, name in enumerate(h if isinstance(h, Mapping) else range(len(field)))}
     count, edges, weights = _couplings(J, "J", numbers)
@@ -59,9 +61,22 @@ def from_ising(h: ArrayLike | Mapping[Any, float] | None, J: Any, offset: float 
     return _model(terms, _SPINS, list(numbers))
 
 
+def _by_position(values: Any, name: str) -> np.ndarray:
+    """Return a finite array, but do not ignore the labels of a pandas series or frame."""
+    if any(list(axis) != list(range(len(axis))) for axis in getattr(values, "axes", ())):
+        raise InputError(
+            f"{name} has labels on its axes. Pass a dictionary to go by those, or an array to go by position."
+        )
+    return finite_array(values, name)
+
+
+def _is_dictionary(matrix: Any) -> bool:
+    return isinstance(matrix, Mapping) and not sparse.issparse(matrix)  # scipy's dok_array is both
+
+
 def _couplings(matrix: Any, name: str, numbers: dict[Hashable, int]) -> tuple[int, np.ndarray, np.ndarray]:
     """Return the number of variables, the edges and their weights. A dictionary's names are added to `numbers`."""
-    if isinstance(matrix, Mapping):
+    if _is_dictionary(matrix):
         for key in matrix:
             if not isinstance(key, tuple) or len(key) != 2:
                 raise InputError(f"The keys of {name} must be pairs of variables, but one is {key!r}.")
@@ -70,7 +85,7 @@ def _couplings(matrix: Any, name: str, numbers: dict[Hashable, int]) -> tuple[in
         if weights.ndim != 1:
             raise InputError(f"The values of {name} must be single numbers.")
         return len(numbers), np.array(ends, np.int64).reshape(-1, 2), weights
-    square = matrix if sparse.issparse(matrix) else finite_array(matrix, name)
+    square = matrix if sparse.issparse(matrix) else _by_position(matrix, name)
     if square.ndim != 2 or square.shape[0] != square.shape[1]:
         raise InputError(f"{name} must be a square matrix or a dictionary, not of shape {square.shape}.")
     entries = sparse.coo_array(square)
@@ -117,6 +132,7 @@ def to_dimod(model: Model, vartype: str | None = None) -> Any:
     >>> float(to_dimod(from_qubo({("a", "b"): 2})).energy({"a": 1, "b": 1}))
     2.0
     """
+    require_model(model)
     refuse_connectivity(model, "A binary quadratic model")
     dimod, graph = optional("dimod", "to_dimod"), model.graph
     spins = sum(len(block) for block, names in model.names.labels if tuple(names) == _SPINS)

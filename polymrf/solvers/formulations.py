@@ -12,7 +12,7 @@ from polymrf.budget import Budget
 from polymrf.kernels.paths import VIOLATED_BY
 from polymrf.kernels.sums import EPSILON, accurate_sum
 from polymrf.model import FactorGraph
-from polymrf.polyhedra import LinearProgram, Polyhedron
+from polymrf.polyhedra import LinearProgram
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.agreement import agreement_rows
 from polymrf.relaxations.cuts import Cuts, Point
@@ -22,6 +22,9 @@ from polymrf.relaxations.program import marginal_program
 from polymrf.solvers.explicit import measure_excess
 
 _NOISE = 1e-12
+_LARGEST_EXACT_COEFFICIENT = 2**20  # sums of whole numbers below this are exact
+# An edge's entries 00, 01, 10 and 11, up to a constant, from the chances of 1 at each end and that the ends differ.
+_ENTRY_FROM_CHANCES = ((-0.5, -0.5, -0.5), (-0.5, 0.5, 0.5), (0.5, -0.5, 0.5), (0.5, 0.5, -0.5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +61,9 @@ class TableForm:
     def own_cuts(self, point: Point) -> list[Batch]:
         return []
 
-    def rows(self, cuts: Batch) -> Polyhedron:
+    def rows(self, cuts: Batch) -> Cuts:
         assert not isinstance(cuts, EntryLimits)  # they are this form's column limits
-        return cuts if isinstance(cuts, Cuts) else Polyhedron(cuts.matrix(self.graph), cuts.lower)
+        return cuts if isinstance(cuts, Cuts) else Cuts(cuts.matrix(self.graph), cuts.lower)
 
     def add_clusters(self, session: Session, clusters: list[np.ndarray]) -> None:
         family, n_labels = self.family, self.graph.n_labels
@@ -120,28 +123,28 @@ class CutForm:
     def own_cuts(self, point: Point) -> list[Batch]:
         return [] if point.consistent else [EntryLimits(np.flatnonzero(self._broken(point.x)))]
 
-    def rows(self, cuts: Batch) -> Polyhedron:
+    def rows(self, cuts: Batch) -> Cuts:
         if isinstance(cuts, Cycles):  # a term's number is also that of its column
             layout = cuts.signs, cuts.term.copy(), cuts.start.copy()
-            return Polyhedron(sparse.csr_array(layout, shape=(len(cuts), self.program.n_columns)), cuts.lower)
+            return Cuts(sparse.csr_array(layout, shape=(len(cuts), self.program.n_columns)), cuts.lower)
         if isinstance(cuts, EntryLimits):
             limit = -self._shift[cuts.entries]
-            return Polyhedron(self._lift[cuts.entries], limit, np.where(self.forbidden[cuts.entries], limit, np.inf))
+            return Cuts(self._lift[cuts.entries], limit, np.where(self.forbidden[cuts.entries], limit, np.inf))
         matrix, constant = cuts.A @ self._lift, cuts.A @ self._shift
         # Sums of whole coefficients are exact. Other rows are widened by what rounding and dropping can lose.
         sizes, fractions = abs(cuts.A), cuts.A.copy()
-        fractions.data = np.where(sizes.data < 2**20, sizes.data % 1, 1.0)
+        fractions.data = np.where(sizes.data < _LARGEST_EXACT_COEFFICIENT, sizes.data % 1, 1.0)
         tiny = matrix.copy()  # what cancellation leaves, and HiGHS would refuse
         tiny.data *= np.abs(tiny.data) < 4 * _NOISE
         loss = 4 * EPSILON * np.diff(sizes.indptr) * sizes.sum(axis=1) * (fractions.sum(axis=1) > 0)
         loss += abs(tiny).sum(axis=1)
-        return Polyhedron(matrix - tiny, cuts.row_lower - constant - loss, cuts.row_upper - constant + loss)
+        return Cuts(matrix - tiny, cuts.row_lower - constant - loss, cuts.row_upper - constant + loss)
 
     def moved(self, own_duals: np.ndarray, charged: np.ndarray, costless: bool) -> np.ndarray:
         """Move to each variable the part of its edges' costs, less the cuts' `charged`, that is linear in it."""
         tables = ((0.0 if costless else self.excess) - charged)[len(self.graph.unary) :].reshape(-1, 4)
         moved = np.zeros(tables.shape)
-        moved[:, 1::2] = tables @ np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]]) / 2
+        moved[:, 1::2] = tables @ np.array(_ENTRY_FROM_CHANCES)[:, :2]
         return moved.ravel()
 
     def _broken(self, x: np.ndarray) -> np.ndarray:
@@ -151,9 +154,8 @@ class CutForm:
 def _lift(graph: FactorGraph) -> tuple[sparse.csr_array, np.ndarray]:
     """Return the matrix and the shift that take `CutForm`'s columns to the local polytope's."""
     n, m = graph.n_variables, graph.n_pairs
-    by_entry = np.array([[-1, -1, -1], [-1, 1, 1], [1, -1, 1], [1, 1, -1]]) / 2
     edge_columns = np.tile(np.column_stack([graph.pairs.ends, n + np.arange(m)]), 4)
-    values = np.concatenate([np.tile([-1.0, 1.0], n), np.tile(by_entry.ravel(), m)])
+    values = np.concatenate([np.tile([-1.0, 1.0], n), np.tile(np.ravel(_ENTRY_FROM_CHANCES), m)])
     columns = np.concatenate([np.repeat(np.arange(n), 2), edge_columns.ravel()])
     start = starts_of(np.repeat([1, 3], [2 * n, 4 * m]))
     shift = np.concatenate([np.tile([1.0, 0.0], n), np.tile([1.0, 0.0, 0.0, 0.0], m)])

@@ -9,6 +9,7 @@ from polymrf.model import Model
 
 _TREE_WEIGHT = 4.0  # the whole optimum of the odd K4, so that splitting a branch set never pays
 _CHORDS_IN_ALL = 1 / 8
+_HOLDING_COST = 2.0  # of label 1, whose edges can save a variable at most 1 in all
 _DISAGREE = 1 - np.eye(2)
 
 
@@ -25,28 +26,23 @@ def counterexample(model: Model, graph: SignedGraph, obstruction: OddMinor | np.
         inside = np.concatenate(obstruction.branch_sets)
         corners = np.array([part[0] for part in obstruction.branch_sets])
         unary[corners, np.isin(corners, obstruction.flips).astype(int)] = 1.0
-        weights[_among(edges, obstruction.links, n)] = 1.0
-        weights[_among(edges, obstruction.trees, n)] = _TREE_WEIGHT
+        weights[graph.joins(obstruction.links)] = 1.0
+        weights[graph.joins(obstruction.trees)] = _TREE_WEIGHT
     else:
         inside = obstruction
-        weights[_among(edges, np.column_stack([inside, np.roll(inside, 1)]), n)] = 1.0
+        weights[graph.joins(np.column_stack([inside, np.roll(inside, 1)]))] = 1.0
     place = np.full(n, -1)
     place[inside] = np.arange(len(inside))
     within = (place[edges] >= 0).all(axis=1)
     chords = within & (weights == 0)
     weights[chords] = _CHORDS_IN_ALL / max(chords.sum(), 1)
     tables = weights[:, None, None] * np.where(graph.negative[:, None, None], 1 - _DISAGREE, _DISAGREE)
-    # A held variable's edges can save it at most 1 in all.
     degree = np.bincount(edges.ravel(), minlength=n)
     tables[~within, 1, 1] = np.where(graph.negative[~within], 1, -1) / degree[edges[~within]].max(axis=1, initial=1)
-    unary[place < 0, 1] = 2.0
+    unary[place < 0, 1] = _HOLDING_COST
     whole = _binary_model(unary, edges, tables)
     whole.names = deepcopy(model.names)
     return whole, _binary_model(unary[inside], place[edges[within]], tables[within])
-
-
-def _among(edges: np.ndarray, chosen: np.ndarray, n: int) -> np.ndarray:
-    return np.isin(np.sort(edges, axis=1) @ [n, 1], np.sort(chosen, axis=1) @ [n, 1])
 
 
 def _binary_model(unary: np.ndarray, edges: np.ndarray, tables: np.ndarray) -> Model:
