@@ -1,13 +1,23 @@
-"""Time limits and Ctrl-C, as a flag that long computations poll."""
+"""What a run may spend: threads, and time, whose limit and Ctrl-C are a flag that long computations poll."""
 
 import math
 import numbers
+import os
 import signal
 import threading
 import time
 from typing import Self
 
 from polymrf.errors import InputError
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_count(count: int | None, name: str) -> None:
+    if count is not None and not (isinstance(count, numbers.Integral) and count >= 1):
+        raise InputError(f"{name} must be None or a whole number of at least 1, not {count!r}.")
 
 
 class _Clock:

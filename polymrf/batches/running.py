@@ -1,6 +1,5 @@
 """Running a task on each of many items. What only workers or several items need is imported on first use."""
 
-import os
 import signal
 import threading
 import traceback
@@ -8,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from polymrf.budget import usable_cores
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -36,8 +37,7 @@ def run_each(task: Task, items: list[Any], jobs: int = 1, executor: "Executor | 
 
 def threads_for_each(jobs: int, n_items: int) -> int:
     """Return one job's share of the cores that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(cores // max(min(jobs, n_items), 1), 1)
+    return max(usable_cores() // max(min(jobs, n_items), 1), 1)
 
 
 def _attempt(task: Task, item: Any) -> Any:

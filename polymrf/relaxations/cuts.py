@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from polymrf.arrays import broadcast, finite_array, integer_array
+from polymrf.arrays import broadcast, finite_array, integer_array, padded_rows
 from polymrf.budget import Budget
 from polymrf.errors import InputError
 from polymrf.model import FactorGraph
 from polymrf.polyhedra import Polyhedron
 from polymrf.polyhedra.polyhedron import sparse_matrix
-from polymrf.relaxations.program import padded_rows
+from polymrf.relaxations.program import table_columns
 
 
 @dataclass(eq=False, repr=False)
@@ -98,8 +98,7 @@ class Point:
         term = key[0] if len(key) == 1 and 0 <= key[0] < self.graph.n_variables else self._terms.get(key)
         if term is None:
             raise InputError(f"The model has no term on the variables {key}.")
-        columns = np.arange(*self.graph.entry_start[term : term + 2])
-        return columns.reshape(self.graph.n_labels[list(key)]).transpose(np.argsort(np.argsort(given)))
+        return table_columns(self.graph.entry_start[term], self.graph.n_labels, given)
 
     def cut(
         self,

@@ -61,8 +61,7 @@ class MarginalProgram(LinearProgram):
         """Return the column numbers of one variable's or one term's table, with axes as in `scope`."""
         given = integer_array(scope, "scope").ravel()
         table = self._table_number(given)
-        columns = np.arange(self.simplex_start[table], self.simplex_start[table + 1])
-        return columns.reshape(self.n_labels[np.sort(given)]).transpose(np.argsort(np.argsort(given)))
+        return table_columns(self.simplex_start[table], self.n_labels, given)
 
     def variable_columns(self, variables: ArrayLike) -> np.ndarray:
         """Return column numbers of shape ``variables.shape + (labels,)``, for variables with equal label counts."""
@@ -191,6 +190,17 @@ class MarginalSolution(Solution):
         return values
 
 
+def table_columns(first: int, n_labels: np.ndarray, scope: np.ndarray) -> np.ndarray:
+    """Return the columns of a table that starts at `first`, with axes as in `scope`, which may be in any order."""
+    shape = n_labels[np.sort(scope)]
+    return np.arange(first, first + shape.prod()).reshape(shape).transpose(np.argsort(np.argsort(scope)))
+
+
+def program_bytes(n_columns: float, nonzeros: float) -> float:
+    """Roughly the memory that an explicit LP takes."""
+    return 64 * n_columns + 40 * nonzeros
+
+
 def marginal_program(
     graph: FactorGraph, variables: np.ndarray, scope_start: np.ndarray, links: np.ndarray, integer: bool = False
 ) -> MarginalProgram:
@@ -198,7 +208,7 @@ def marginal_program(
     sizes, n = run_products(graph.n_labels[variables], np.diff(scope_start)), graph.n_variables
     n_columns, nonzeros = sizes.sum(), sizes[links].sum()
     require_memory(
-        64 * n_columns + 40 * nonzeros,
+        program_bytes(n_columns, nonzeros),
         f"An explicit LP with {n_columns:,.0f} columns and {nonzeros:,.0f} nonzeros",
         "relax(model) bounds the model without writing the LP out.",
     )

@@ -15,7 +15,7 @@ from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
 from polymrf.relaxations.connected_rows import with_connectivity
 from polymrf.relaxations.family import TableFamily, is_level, scopes_by_size, stacked, term_pairs
-from polymrf.relaxations.program import MarginalProgram, marginal_program
+from polymrf.relaxations.program import MarginalProgram, marginal_program, program_bytes
 
 _BYTES_A_CLIQUE_MEMBER = 200.0
 
@@ -30,7 +30,7 @@ class ProgramSize(NamedTuple):
     @property
     def memory(self) -> float:
         """Roughly the bytes that building the LP takes. Solving it takes several times more."""
-        return 64 * self.columns + 40 * self.nonzeros + 48 * self.rows
+        return program_bytes(self.columns, self.nonzeros) + 48 * self.rows
 
 
 def sherali_adams(

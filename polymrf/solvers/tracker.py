@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.budget import Budget
+from polymrf.budget import Budget, check_count, usable_cores
 from polymrf.errors import InputError
 from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
@@ -64,14 +63,13 @@ class Tracker(Budget):
         require_model(model)
         if not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < 1):
             raise InputError(f"tolerance must be at least 0 and below 1, not {tolerance!r}.")
-        for name, count in ("max_iterations", max_iterations), ("threads", threads):
-            if count is not None and not (isinstance(count, numbers.Integral) and count >= 1):
-                raise InputError(f"{name} must be None or a whole number of at least 1, not {count!r}.")
+        check_count(max_iterations, "max_iterations")
+        check_count(threads, "threads")
         if callback is not None and not callable(callback):
             raise InputError(f"callback must be callable, not {callback!r}.")
         self.model, self.graph = model, model.graph
         self.tolerance, self.searching, self.callback = tolerance, searching, callback
-        self.threads = min(threads or sys.maxsize, _usable_cores())
+        self.threads = min(threads or sys.maxsize, usable_cores())
         self.max_iterations = max_iterations or math.inf
         self.limited = not (time_limit is None and max_iterations is None and callback is None)
 
@@ -241,7 +239,3 @@ class Tracker(Budget):
     def _meets_bound(self, excess: float, below: float | None = None) -> bool:
         below = self.excess_bound if below is None else below
         return excess < math.inf and excess - below <= max(self.tolerance, _ROUNDING) * excess
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

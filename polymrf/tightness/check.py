@@ -1,12 +1,11 @@
 """The two questions about tightness, each answered with a witness."""
 
 from dataclasses import dataclass, field, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from polymrf.budget import Budget
+from polymrf.budget import Budget, check_count
 from polymrf.errors import InputError
 from polymrf.graphs import OddMinor, Piece, signed_graph
 from polymrf.model import Model
@@ -94,8 +93,7 @@ def check_tightness(
     require_model(model)
     if np.ndim(level) or level not in (2, 3):
         raise InputError(f"level must be 2 or 3, not {level!r}.")
-    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
-        raise InputError(f"threads must be None or a whole number of at least 1, not {threads!r}.")
+    check_count(threads, "threads")
     with Budget(time_limit) as budget:
         report = TightnessReport(int(level))
         if is_plain_binary(model):

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from polymrf.arrays import padded_rows
 from polymrf.model import FactorGraph
 from polymrf.model.connectivity import Connectivity, pieces
 from polymrf.relaxations.connected import connectivity_separators
 from polymrf.relaxations.cycles import violated_cycles
-from polymrf.relaxations.program import padded_rows
 from polymrf.solvers.branching import branch_and_cut
 from polymrf.solvers.conditional_rounding import conditionally_rounded
 from polymrf.solvers.connected.network import Network

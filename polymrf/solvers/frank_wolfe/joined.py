@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from polymrf.arrays import padded_rows
 from polymrf.errors import InputError
 from polymrf.model import FactorGraph, Model
 from polymrf.model.checks import variable_array
-from polymrf.relaxations.program import padded_rows
 from polymrf.solvers.consistency import supported_labels
 from polymrf.solvers.explicit import FEASIBLE_WITHIN
 from polymrf.solvers.frank_wolfe.blocks import blocks_of

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from polymrf.kernels import kernel
-from polymrf.kernels.convolution import TILES
+from polymrf.kernels.convolution import TILES, min_convolve, source_start
 from polymrf.kernels.lanes import Lanes, load, splat, store
-from polymrf.solvers.convolving import convolve_source, source_start
 from polymrf.solvers.frank_wolfe.state import FORBIDDEN, IN_FACE, WHOLE, Atoms, Point, Scratch, edge_cost, multiplier
 from polymrf.solvers.trws.fixed_point import Costs
 
@@ -73,7 +72,7 @@ def _send_up(costs: Costs, node: Any, parent: Any, base: int, scratch: Scratch, 
     edge, size, other = costs.edges[node.edge], np.int64(node.size), np.int64(parent.size)
     for label in range(0, size, width):
         store(work, source_start(work) + label, load(belief, own + label, lanes))
-    lowest = convolve_source(edge, costs.pool, node.second, work, size, links, node.link, other, FORBIDDEN, lanes)
+    lowest = min_convolve(edge, costs.pool, node.second, work, size, links, node.link, other, FORBIDDEN, lanes)
     for label in range(0, other, width):
         above = parent.start - base + label
         store(belief, above, load(belief, above, lanes) + load(links, node.link + label, lanes))

@@ -8,9 +8,9 @@ import numpy as np
 from polymrf.arrays import ranges, require_memory
 from polymrf.errors import InputError
 from polymrf.kernels import kernel
+from polymrf.kernels.convolution import convolution_work, min_convolve, source_start
 from polymrf.kernels.lanes import Lanes
 from polymrf.kernels.sums import EPSILON
-from polymrf.solvers.convolving import convolution_work, convolve_source, source_start
 from polymrf.solvers.duals import LocalDuals
 from polymrf.solvers.frank_wolfe import passes
 from polymrf.solvers.frank_wolfe.blocks import LARGEST_TREE, Blocks
@@ -210,6 +210,6 @@ def _collect(
                 work[source_start(work) + label] = -amount
             if node.parent >= 0:
                 edge, near_size, far_size = costs.edges[node.edge], np.int64(near.size), np.int64(far.size)
-                convolve_source(edge, costs.pool, False, work, near_size, out, 0, far_size, FORBIDDEN, lanes)
+                min_convolve(edge, costs.pool, False, work, near_size, out, 0, far_size, FORBIDDEN, lanes)
                 for label in range(far.n_labels):
                     moved[far.start + label] += out[label]

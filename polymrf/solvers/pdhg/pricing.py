@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.kernels import kernel
+from polymrf.kernels.convolution import convolution_work, min_convolve, source_start
 from polymrf.kernels.lanes import Lanes, aligned_zeros, first_lane, load, splat, store
-from polymrf.solvers.convolving import convolution_work, convolve_source, source_start
 from polymrf.solvers.duals import LocalDuals
+from polymrf.solvers.trws.factors import min_marginal
 from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Costs
 from polymrf.solvers.trws.layout import Arcs, Slots, Spans
 from polymrf.solvers.trws.passing import MessagePassing
-from polymrf.solvers.trws.sweep import min_marginal
 
 
 class _Links(NamedTuple):
@@ -48,7 +48,7 @@ class Multipliers:
         self.duals = LocalDuals(given.n_labels, given.variables, self.start, self.values, given.unit)
         links = _Links(layout.arcs, layout.spans, second_ends, graph.label_start[variable], graph.n_labels[variable])
         current, best, minima, share = (aligned_zeros(layout.widest, float) for _ in range(4))
-        scratch = _Scratch(current, best, minima, share, convolution_work(layout.widest), passing.scratch()[1])
+        scratch = _Scratch(current, best, minima, share, convolution_work(layout.widest), passing.counter())
         self._passing, self._links, self._scratch = passing, links, scratch
         self._sweep(np.zeros(len(graph.unary), bool), backward=False, first=True)
 
@@ -139,7 +139,7 @@ def _edge_minima(
     for label in range(0, far_size, len(lanes)):
         store(work, source_start(work) + label, splat(0.0, work, lanes) - load(values, far + label, lanes))
     forbidden, record = float(FORBIDDEN_SPANS * costs.span), costs.edges[edge]
-    lowest = convolve_source(record, costs.pool, is_ahead, work, far_size, scratch.minima, 0, size, forbidden, lanes)
+    lowest = min_convolve(record, costs.pool, is_ahead, work, far_size, scratch.minima, 0, size, forbidden, lanes)
     return first_lane(lowest)
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from concurrent.futures import Executor
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -105,9 +105,10 @@ class MessagePassing:
         iteration = messages, last, momentum, empty_board(strips)
         self._scratch += [self._new_scratch() for _ in range(len(self._scratch), threads)]
         # Nobody waits for these threads: one that comes late finds no strip left, and touches nothing.
+        run = partial(sweep, *self._sweep_form, strips)
         for scratch in self._scratch[1:threads]:
-            executor.submit(sweep, *self._sweep_form, strips, scratch, *iteration)
-        return sweep(*self._sweep_form, strips, self._scratch[0], *iteration) * self.grid.unit
+            executor.submit(run, scratch, *iteration)
+        return run(self._scratch[0], *iteration) * self.grid.unit
 
     @property
     def _general_form(self) -> tuple[object, ...]:
