@@ -76,12 +76,16 @@ def _repeat(builder: Any, scalar: ir.Value, width: int) -> ir.Value:
 
 def _entry(context: Any, builder: Any, signature: Any, arguments: Any) -> ir.Value:
     """Point at the first argument's entry that the second numbers."""
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    if signature.args[0].layout == "C":
+        return builder.gep(array.data, [index])
+    return cgutils.get_item_pointer(context, builder, signature.args[0], array, [index])
 
 
 def _addresses(context: Any, builder: Any, signature: Any, arguments: Any, width: int, count: int) -> list[ir.Value]:
     """Point at `count` parts of this width, from that entry on."""
+    assert signature.args[0].layout == "C"
     part = ir.VectorType(context.get_value_type(signature.args[0].dtype), width)
     first = builder.bitcast(_entry(context, builder, signature, arguments), part.as_pointer())
     return [builder.gep(first, [_lane(number)]) for number in range(count)]

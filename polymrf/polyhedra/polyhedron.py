@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from polymrf.arrays import broadcast, finite_array, first_entry, integer_array, real_array, require_memory
+from polymrf.arrays import broadcast, checked_shape, finite_array, first_entry, integer_array, real_array, require_memory
 from polymrf.errors import InputError
 from polymrf.files import PathLike
 from polymrf.polyhedra.growth import Spare
@@ -93,7 +93,7 @@ class Polyhedron:
         visible: bool = True,
     ) -> np.ndarray:
         """Add columns, and return their numbers as an array of this shape. A name files them in `blocks`."""
-        shape = checked_shape(shape)
+        shape = columns_shape(shape)
         if name is not None and (not isinstance(name, str) or name in self.blocks):
             raise InputError(f"name must be a string that no other block has, not {name!r}.")
         bounds = _limits(lower, upper, shape)
@@ -293,11 +293,8 @@ def sparse_matrix(values: Any, name: str) -> sparse.csr_array:
     return matrix
 
 
-def checked_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
-    sides = integer_array(shape, "shape")
-    if sides.ndim > 1 or (sides < 0).any():
-        raise InputError(f"shape must be a count or a tuple of counts, not {shape!r}.")
-    shape = tuple(sides.ravel().tolist())
+def columns_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
+    shape = checked_shape(shape)
     require_memory(BYTES_PER_ENTRY * math.prod(shape), f"Adding {math.prod(shape):,} columns")
     return shape
 

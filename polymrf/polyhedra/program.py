@@ -12,7 +12,7 @@ from polymrf.errors import FormatError
 from polymrf.files import PathLike
 from polymrf.polyhedra.exchange import read_solution_values, write_program
 from polymrf.polyhedra.highs import Session, Solution
-from polymrf.polyhedra.polyhedron import Polyhedron, checked_shape
+from polymrf.polyhedra.polyhedron import Polyhedron, columns_shape
 
 if TYPE_CHECKING:
     from polymrf.polyhedra.cvxpy_problem import CvxpyProblem
@@ -63,7 +63,7 @@ class LinearProgram(Polyhedron):
         integer: ArrayLike = False,
     ) -> np.ndarray:
         """Add columns with these costs, and return their numbers as an array of this shape."""
-        shape = checked_shape(shape)
+        shape = columns_shape(shape)
         costs = broadcast(finite_array(cost, "cost"), shape, "cost")
         whole = broadcast(np.asarray(integer, bool), shape, "integer")
         columns = super().add_variables(shape, lower, upper, name=name, visible=visible)

@@ -16,7 +16,7 @@ from polymrf.model.arguments import require_model
 from polymrf.solvers.result import HISTORY_ROW, Result
 
 # A relative gap that rounding alone can cause.
-_ROUNDING = 1e-12
+ROUNDING_GAP = 1e-12
 
 
 class Tracker(Budget):
@@ -150,7 +150,7 @@ class Tracker(Budget):
             return self.proved
         # Where the value is much nearer zero than the excess is, users expect its digits too.
         size = min(self.point_excess, max(abs(self.graph.floor + self.point_excess), self.point_excess / 16))
-        return self.point_excess - self.excess_bound <= max(self.tolerance * size, _ROUNDING * self.point_excess)
+        return self.point_excess - self.excess_bound <= max(self.tolerance * size, ROUNDING_GAP * self.point_excess)
 
     @property
     def may_stall(self) -> bool:
@@ -238,4 +238,4 @@ class Tracker(Budget):
 
     def _meets_bound(self, excess: float, below: float | None = None) -> bool:
         below = self.excess_bound if below is None else below
-        return excess < math.inf and excess - below <= max(self.tolerance, _ROUNDING) * excess
+        return excess < math.inf and excess - below <= max(self.tolerance, ROUNDING_GAP) * excess
