@@ -24,6 +24,8 @@ DATA = SHARED / "data"
 RESULTS = Path(tempfile.gettempdir()) / "polymrf-proofs.json"
 PEERS = {"toulbar2 vac=0": 0, "toulbar2 vac=1": 1}
 LIMIT, GRACE = 10, 10
+# Between them, these compile every stage.
+WARM_UP = "CSP_11", "DBN_11", "Grids_19", "pedigree9", "pdb1kwh", "ProteinFolding_11", "Promedas_60", "wcsp_11"
 SAME_ENERGY = 1e-4  # toulbar2 rounds costs
 
 # Reading is not timed, for either solver. The labelling's energy is recomputed here from the model.
@@ -69,8 +71,8 @@ def time_ours(path=RESULTS, limit=LIMIT, pattern=""):
         assert result.bound <= float(row["optimum"] or row["best_known"]) + (1e-3 if row["optimum"] else 0.2), row
         return {"seconds": seconds, "proved": result.status == "optimal", "energy": result.energy}
 
-    for name in "CSP_12", "DBN_11", "Grids_19", "pedigree9", "pdb1kwh", "ProteinFolding_11", "Segmentation_12":
-        pm.solve(load(models(name)[0]), 2 * limit)  # compiles
+    for name in WARM_UP:
+        pm.solve(load(models(name)[0]), 2 * limit)
     measure([("polymrf", row, solve) for row in models(pattern)], path, 1)
 
 

@@ -24,10 +24,15 @@ def mostly_forbids(graph: FactorGraph, cutoff: float) -> bool:
 
 
 def penalty_level(excess: np.ndarray) -> float:
-    """Return the highest finite cost that dwarfs all lower ones, or inf."""
-    levels = np.unique(excess[(excess > 0) & (excess < np.inf)])
-    jumps = np.flatnonzero(levels[1:] / _DWARFS >= levels[:-1]) + 1
-    return float(levels[jumps[-1]]) if len(jumps) and levels[jumps[-1]] * _DWARFS >= levels[-1] else np.inf
+    """Return the least of the highest finite costs if it dwarfs all lower ones, or else inf.
+
+    >>> penalty_level(np.array([0, 1, 3, 100, 300, np.inf])), penalty_level(np.array([0.0, 1, 10, 100]))
+    (100.0, inf)
+    """
+    highest = excess.max(initial=0.0, where=excess < np.inf)
+    level = excess.min(initial=np.inf, where=excess > highest / _DWARFS)
+    below = excess.max(initial=0.0, where=excess < level)
+    return float(level) if 0 < below <= level / _DWARFS else np.inf
 
 
 def only_forbids(graph: FactorGraph, excess: np.ndarray, forbidden: np.ndarray) -> np.ndarray:

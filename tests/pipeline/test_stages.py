@@ -181,3 +181,13 @@ def test_reduced_costs_keep_the_bound_of_messages_where_labels_are_forbidden():
     tracker = SearchTracker(model, tolerance=1e-8)
     trws(model.graph, tracker)
     assert balance(model.graph, tracker).bound >= tracker.excess_bound * (1 - 1e-6)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_probe_goes_on_to_a_proof_on_a_small_dense_model(threads):
+    rng, model, edges = np.random.default_rng(threads), pm.Model(), list(itertools.combinations(range(15), 2))
+    model.add_variables(15, 3)
+    model.add_pairwise(edges, rng.integers(0, 9, (len(edges), 3, 3)))
+    tracker = SearchTracker(model, tolerance=0, threads=threads)
+    Probe(model.graph, tracker, whole_costs(model.graph, tracker)).persist()
+    assert tracker.proved and tracker.energy == run_stage(eliminate_all, model).energy

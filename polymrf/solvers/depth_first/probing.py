@@ -2,9 +2,11 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
+from polymrf.kernels.threads import run_together
 from polymrf.model import FactorGraph
 from polymrf.solvers.depth_first.best_first import SLICE_SECONDS, Frontier
 from polymrf.solvers.tracker import Tracker
@@ -14,7 +16,6 @@ from polymrf.solvers.whole import WholeCosts, cutoff_of, offer_whole_bound, whol
 _GLANCE, _WHILE_PROMISING, _WHILE_BEST_PLACED = 3e5, 1.5e7, 4e7
 _PROMISING = 0.08  # the share of the gap that doubling the work must close
 _FEW_BITS = 100  # that it takes to write a labelling down
-_FAR_BEHIND = 4  # times the gap that other stages have left
 
 
 class Probe:
@@ -30,13 +31,13 @@ class Probe:
     def persist(self) -> None:
         """Go on while the gap closes steadily, or while nothing else has a better chance."""
         frontier, is_small = self._frontier, np.log2(self._graph.n_labels).sum() <= _FEW_BITS
-        promising = self._gap <= _FAR_BEHIND * (self._tracker.excess - self._tracker.excess_bound)
+        promising = True
         while self._goes_on():
             best_placed = is_small or self._tracker.labels is None
-            if frontier.spent >= (_WHILE_BEST_PLACED if best_placed else _WHILE_PROMISING * promising):
+            if frontier.spent >= (_WHILE_BEST_PLACED if best_placed else _WHILE_PROMISING if promising else 0):
                 return
             before = self._gap
-            self._run_to(min(2 * frontier.spent, _WHILE_BEST_PLACED), self._tracker.threads)
+            self._run_to(min(max(2 * frontier.spent, _GLANCE), _WHILE_BEST_PLACED), self._tracker.threads)
             promising = self._gap <= (1 - _PROMISING) * before
 
     @property
@@ -51,10 +52,7 @@ class Probe:
         with ThreadPoolExecutor(threads) as executor:
             while frontier.spent < work and self._goes_on():
                 until = time.perf_counter() + SLICE_SECONDS
-                helpers = [executor.submit(frontier.work, thread, until, work) for thread in range(1, threads)]
-                frontier.work(0, until, work)
-                for helper in helpers:
-                    helper.result()
+                run_together(partial(frontier.work, until=until, most_spent=work), threads, executor)
                 if frontier.labels is not None:
                     tracker.offer_labels(frontier.labels)
                 frontier.cutoff = min(frontier.cutoff, cutoff_of(self._graph, tracker, frontier.costs))

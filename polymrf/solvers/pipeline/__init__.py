@@ -16,13 +16,13 @@ def run_pipeline(graph: FactorGraph, tracker: SearchTracker, certify: bool = Fal
     is_tiny = graph.entry_start[-1] <= _TINY_ENTRIES and not certify
     if is_tiny:
         eliminate_all(graph, tracker, _TINY_WORK)
-    if tracker.proved:
+        if not tracker.proved:  # compiling may have taken all the time, and this at least leaves a labelling
+            tracker.offer_labels(improved(graph, cheapest_labels(graph.unary, graph.label_start)))
+    if tracker.should_stop():
         return
     from polymrf.solvers.pipeline import stages
 
     if is_tiny and graph.n_factors:  # messages through factors are slow, and the reductions remove most of those
         stages.prove(graph, tracker)
-    elif not tracker.should_stop():
+    else:
         stages.bound_and_prove(graph, tracker, certify)
-    if is_tiny and tracker.labels is None and not tracker.proved:  # compiling may have taken all the time
-        tracker.offer_labels(improved(graph, cheapest_labels(graph.unary, graph.label_start)))

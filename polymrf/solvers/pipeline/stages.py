@@ -10,6 +10,7 @@ import numpy as np
 
 from polymrf.model import FactorGraph
 from polymrf.solvers.consistency import supported_labels
+from polymrf.solvers.depth_first import enumeration_work
 from polymrf.solvers.depth_first.probing import Probe
 from polymrf.solvers.moves import improve_labelling
 from polymrf.solvers.pipeline.components import parts_of, solve_parts
@@ -27,6 +28,7 @@ from polymrf.solvers.whole import whole_costs
 # In table entries. Elimination is tried before the reductions if it is quick, and after them if it is modest.
 _QUICK_WORK, _QUICK_WORK_AN_ENTRY, _MODEST_WORK = 5e6, 10, 3e7
 _MOST_PROBED_ENTRIES, _MOST_PROBED_VARIABLES = 500_000, 3000
+_QUICK_ENUMERATION = 2e9  # additions; such a model is left to the search
 _WORTH_CONFINING = 100_000  # entries
 _WORTHWHILE = 0.1  # the share that a reduction must remove
 _IMPATIENCE = 0.01  # messages stop when a window of them closes less than this share of the gap
@@ -109,7 +111,7 @@ def split(graph: FactorGraph, tracker: SearchTracker, then: Stage) -> bool:
 
 
 def shrink(graph: FactorGraph, tracker: SearchTracker, then: Stage, share: float = _WORTHWHILE) -> bool:
-    """Remove the labels whose reduced cost exceeds the gap; or else search only where the bound is undecided."""
+    """Remove the labels whose reduced cost exceeds the gap; or else probe, and search where the bound is undecided."""
     balanced = balance(graph, tracker)
     if balanced is None:
         tracker.offer_bound(math.inf, "reduced costs", source="search")
@@ -139,9 +141,9 @@ def _try_modest_efforts(graph: FactorGraph, tracker: SearchTracker, balanced: Ba
         costs = balanced.whole() if balanced.bound >= tracker.excess / 2 else whole_costs(graph, tracker)
         probe = Probe(graph, Turn(tracker, tracker.remaining / 2), costs)
         probe.glance()
-    if _quick_work(graph) < _MODEST_WORK and not tracker.should_stop():
+    if _quick_work(graph) < _MODEST_WORK / 2 and not tracker.should_stop():
         eliminate_all(graph, tracker, _MODEST_WORK)
-    if probe is not None:
+    if probe is not None and enumeration_work(graph) > _QUICK_ENUMERATION:
         probe.persist()
 
 
