@@ -1,6 +1,10 @@
 import os
 import subprocess
 import sys
+import time
+
+from polymrf.budget import Budget
+from polymrf.kernels import kernel
 
 CALLER = """
 from callee import FACTOR, shift
@@ -40,3 +44,16 @@ def test_the_cache_loads_without_the_compiler_and_follows_edits_in_other_files(t
     assert run("+", 1) == ["22", "1", "False"]
     assert run("-", 1) == ["18", "0", "True"]
     assert run("-", 3) == ["14", "0", "True"]
+
+
+def test_compiling_is_left_out_of_a_time_limit():
+    def halve(value):
+        return value / 2
+
+    halve.__module__ = "polymrf.kernels"
+    compiled = kernel(halve)
+    compiled._cache.disable()
+    budget, started = Budget(), time.perf_counter()
+    assert compiled(3) == 1.5
+    compiling = compiled.get_metadata(compiled.signatures[0])["timers"]["compiler_lock"]
+    assert 0 < budget.elapsed < time.perf_counter() - started - compiling / 2

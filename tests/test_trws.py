@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import polymrf as pm
+from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.trws import start_passing
 from tests.random_models import structured_table
 
 
@@ -82,6 +84,34 @@ def test_threads_limits_and_callbacks_change_no_bound(shape, monkeypatch):
         )
     stopped = pm.relax(model, method="trws", callback=lambda row: row.iteration == 5)
     assert (stopped.stopped_by, stopped.bound) == ("callback", full.history.bound[4])
+
+
+def scattered_model(seed, labels):
+    """Every structured cost, unequal label counts and forbidden labels, on a random graph."""
+    rng, model, n = np.random.default_rng(seed), pm.Model(), 2_000
+    x = model.add_variables(n, rng.choice([labels, labels - 1], n))
+    for count in labels, labels - 1:
+        own = x[model.n_labels == count]
+        costs = 10 * rng.random((len(own), count))
+        model.add_unary(own, np.where((costs > 9) & (np.arange(count) > 0), np.inf, costs))
+    edges = np.unique(np.sort(rng.integers(0, n, (12 * n, 2))), axis=0)
+    kinds = pm.TruncatedLinear, pm.TruncatedLinear, pm.TruncatedQuadratic
+    for kind, own in zip(kinds, np.array_split(rng.permutation(edges[edges[:, 0] < edges[:, 1]]), 3), strict=True):
+        caps = rng.choice([1, 1.5, 2, 3, 4.5, 8, 9, 17, 33, 200, np.inf], len(own))
+        weights = np.round(64 * rng.normal(1, 1, len(own)) / np.minimum(caps, 20)) / 64  # so that no slope is rounded
+        model.add_pairwise(own, kind(weights, caps))
+    return model
+
+
+@pytest.mark.parametrize("labels", [12, 21])
+def test_labels_in_registers_and_prefetching_change_no_bound(labels, monkeypatch):
+    model, options = scattered_model(0, labels), {"method": "trws", "max_iterations": 6, "tolerance": 0}
+    passing = start_passing(model.graph, Tracker(model, tolerance=0))
+    assert passing.layout.arcs.scattered and len(passing._sweep_form[-1]) >= labels
+    quick = pm.relax(model, **options)
+    monkeypatch.setattr("polymrf.solvers.trws.passing._WIDEST_IN_REGISTERS", 0)
+    monkeypatch.setattr("polymrf.solvers.trws.layout._CACHED_EDGES", np.inf)
+    assert quick.history.bound.tolist() == pm.relax(model, **options).history.bound.tolist()
 
 
 def test_a_warm_start_goes_on_where_the_last_run_stopped():

@@ -90,7 +90,7 @@ def _table_arrays(graph: FactorGraph, duals: Any) -> dict[str, np.ndarray]:
         raise UnsupportedModelError(
             "The bound rests on connectivity cuts, a separator or a min-oracle, which a certificate cannot check."
         )
-    cycles, clusters = duals.cycles, duals.scope_start[len(graph.extremes.least) :]
+    cycles, clusters = duals.cycles, duals.scope_start[graph.n_terms :]
     if not len(clusters):
         raise Refuted("The multipliers are for other terms.")
     return {

@@ -11,7 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from polymrf.arrays import broadcast, checked_shape, finite_array, first_entry, integer_array, real_array, require_memory
+from polymrf.arrays import (
+    broadcast,
+    checked_shape,
+    finite_array,
+    first_entry,
+    integer_array,
+    real_array,
+    require_memory,
+)
 from polymrf.errors import InputError
 from polymrf.files import PathLike
 from polymrf.polyhedra.growth import Spare

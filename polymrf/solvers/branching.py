@@ -9,7 +9,7 @@ import numpy as np
 
 from polymrf.solvers.cutting import CuttingPlanes, Round
 from polymrf.solvers.result import INTEGRAL_WITHIN
-from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.tracker import ROUNDING_GAP, Tracker
 
 # A node branches once this many rounds of cuts close less than this share of its gap.
 _ROOT_PATIENCE, _NODE_PATIENCE, _TAIL_SHARE = 8, 2, 0.05
@@ -23,7 +23,7 @@ def settles(tracker: Tracker, bound: float) -> bool:
         return bound == math.inf
     if tracker.graph.integral and tracker.excess < 2**53:
         return math.ceil(bound) >= tracker.excess
-    return tracker.excess - bound <= max(tracker.tolerance, 1e-12) * tracker.excess
+    return tracker.excess - bound <= max(tracker.tolerance, ROUNDING_GAP) * tracker.excess
 
 
 def branch_and_cut(

@@ -9,7 +9,7 @@ import numpy as np
 from polymrf.arrays import starts_of
 from polymrf.kernels.buckets import bucket_order
 from polymrf.model import FactorGraph
-from polymrf.solvers.tracker import Tracker
+from polymrf.solvers.tracker import ROUNDING_GAP, Tracker
 
 MOST_ENTRIES, MOST_TERMS = 30_000_000, 200_000
 _REFINEMENT = 16
@@ -79,7 +79,7 @@ def excess_entries(graph: FactorGraph) -> np.ndarray:
 
 
 def fits_in_tables(graph: FactorGraph) -> bool:
-    return len(graph.extremes.least) <= MOST_TERMS and graph.entry_start[-1] <= MOST_ENTRIES
+    return graph.n_terms <= MOST_TERMS and graph.entry_start[-1] <= MOST_ENTRIES
 
 
 def ceiling_of(graph: FactorGraph, tracker: Tracker) -> float:
@@ -103,7 +103,7 @@ def cutoff_of(graph: FactorGraph, tracker: Tracker, costs: WholeCosts) -> int:
     """Return the least bound, in units, that proves the tracker's labelling."""
     if tracker.excess >= costs.top * costs.unit:
         return costs.top
-    best, margin = math.ceil(tracker.excess / costs.unit), max(tracker.tolerance, 1e-12) / 2
+    best, margin = math.ceil(tracker.excess / costs.unit), max(tracker.tolerance, ROUNDING_GAP) / 2
     if graph.integral and costs.unit <= 1 and tracker.excess % 1 == 0:
         # The tracker rounds a bound up to a whole cost, and wants no whole cost left in the gap.
         return max(best - whole_slack(graph, costs), 0)
@@ -117,7 +117,7 @@ def whole_slack(graph: FactorGraph, costs: WholeCosts) -> int:
 
 def too_coarse(graph: FactorGraph, tracker: Tracker, costs: WholeCosts) -> bool:
     """Whether rounding may stand in the way of a proof, and a better labelling now allows a much finer unit."""
-    lost = 0.0 if graph.integral and costs.unit <= 1 else len(graph.extremes.least) * costs.unit
+    lost = 0.0 if graph.integral and costs.unit <= 1 else graph.n_terms * costs.unit
     return (
         4 * lost > tracker.tolerance * tracker.excess
         and _REFINEMENT * ceiling_of(graph, tracker) < costs.top * costs.unit

@@ -80,7 +80,7 @@ def search_depth_first(
 
 
 def _enumerate(graph: FactorGraph, tracker: Tracker, share: Share, executor: Executor, cover: np.ndarray) -> None:
-    costs = whole_costs(graph, tracker, 2 * len(graph.extremes.least))
+    costs = whole_costs(graph, tracker, 2 * graph.n_terms)
     enumeration, cutoff = Enumeration(costs, cover), cutoff_of(graph, tracker, costs)
     step = enumeration.count // _PARTS + 1
     parts = [range(first, min(first + step, enumeration.count)) for first in range(0, enumeration.count, step)]
@@ -106,7 +106,7 @@ def _branch(graph: FactorGraph, tracker: Tracker, share: Share, executor: Execut
     while not share.over() and not too_coarse(graph, tracker, costs):
         frontier.cutoff, slices = min(frontier.cutoff, cutoff_of(graph, tracker, costs)), slices + 1
         if slices == 2:  # most searches are over before this, and need not pay for a second copy of the costs
-            dolls = Dolls(whole_costs(graph, tracker, len(graph.extremes.least)), margin)
+            dolls = Dolls(whole_costs(graph, tracker, graph.n_terms), margin)
         patience = _DOLL_PATIENCE * (tracker.elapsed - began)
         opening = dolls if dolls is not None and dolls.left and dolls.work_ahead <= patience else None
         _run_slice(frontier, opening, 1 if slices == 1 else tracker.threads, executor)

@@ -68,7 +68,7 @@ class _Search:
         self.is_sparse, self.restart_share = is_sparse, _SPARSE_RESTARTS if is_sparse else _DENSE_RESTARTS
         self.grows_forests = is_sparse and n_entries <= _MOST_FOREST_ENTRIES
         self.expands = is_sparse and graph.n_pairs > 0 and graph.n_factors == 0
-        self.dives = n_entries <= _MOST_DIVE_ENTRIES and len(graph.extremes.least) <= _MOST_DIVE_TERMS
+        self.dives = n_entries <= _MOST_DIVE_ENTRIES and graph.n_terms <= _MOST_DIVE_TERMS
         # Dives take long to compile, and where cuts suit the graph its proof usually comes before they are needed.
         self.rounds_without_dives = _ROUNDS_OF_CUTS_ALONE if suits_cuts(graph) else 0
         self.neighbourhoods: Neighbourhoods | None = None

@@ -16,7 +16,7 @@ def run_pipeline(graph: FactorGraph, tracker: SearchTracker, certify: bool = Fal
     is_tiny = graph.entry_start[-1] <= _TINY_ENTRIES and not certify
     if is_tiny:
         eliminate_all(graph, tracker, _TINY_WORK)
-        if not tracker.proved:  # compiling may have taken all the time, and this at least leaves a labelling
+        if not tracker.proved:  # so that even the shortest time limit leaves a labelling
             tracker.offer_labels(improved(graph, cheapest_labels(graph.unary, graph.label_start)))
     if tracker.should_stop():
         return

@@ -193,7 +193,7 @@ def _can_write_out(graph: FactorGraph, tracker: SearchTracker) -> bool:
 
 
 def _seconds_to_reduce(graph: FactorGraph) -> float:
-    return _SECONDS_AN_ENTRY * float(graph.entry_start[-1]) + _SECONDS_A_TERM * len(graph.extremes.least)
+    return _SECONDS_AN_ENTRY * float(graph.entry_start[-1]) + _SECONDS_A_TERM * graph.n_terms
 
 
 def _is_worthwhile(graph: FactorGraph, allowed: np.ndarray, share: float) -> bool:

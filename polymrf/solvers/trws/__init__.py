@@ -51,7 +51,7 @@ def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impat
     graph, threads = passing.graph, passing.useful_threads(tracker.threads)
     bounds, window_start, rounded_at = [0.0], 0, 0
     # Rounding the costs down loses up to a unit a term, and on a slope one more for each step in use.
-    units_lost = len(graph.extremes.least) + (graph.pairs.cap - 1).sum() / 4
+    units_lost = graph.n_terms + (graph.pairs.cap - 1).sum() / 4
     while True:
         bounds += passing.iterate(1, threads, executor)
         done, bound = len(bounds) - 1, bounds[-1]
