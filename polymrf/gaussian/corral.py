@@ -74,14 +74,14 @@ def _nearest_in_hull(
             target[row] /= triangle[row, row]
             subtract(target, target[row], triangle[row, :row])
             total += target[row]
-        step, dropped = 1.0, -1
+        step, dropped = 1.0, count
         for row in range(count):
             target[row] /= total
             if target[row] < 0 and weights[row] <= step * (weights[row] - target[row]):
                 step, dropped = weights[row] / (weights[row] - target[row]), row
         for row in range(count):
             weights[row] = max(weights[row] + step * (target[row] - weights[row]), 0.0)
-        if dropped < 0:
+        if dropped == count:
             return count
         count -= 1
         _drop(vertices, basis, triangle, weights, dropped, count)

@@ -11,6 +11,9 @@ from polymrf.errors import InputError
 from polymrf.kernels.arcs import edge_array
 from polymrf.model import grid_edges
 
+LARGEST = 1e70  # value of x; the search squares energies, which are squares already
+LARGEST_WEIGHT = 1e200  # leaves room to add them up
+
 
 def weighted_edges(edges: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray | float]:
     """Return the edges as checked pairs of flat positions, with any weights that they carry."""
@@ -50,7 +53,20 @@ def nonnegative_weights(values: ArrayLike, shape: tuple[int, ...], name: str) ->
     weights = finite_array(values, name)
     if (weights < 0).any():
         raise InputError(f"{first_entry(name, weights < 0)} is {weights[weights < 0][0]}, and must be 0 or more.")
+    if (huge := weights > LARGEST_WEIGHT).any():
+        raise InputError(f"{first_entry(name, huge)} is {weights[huge][0]}, and must be at most {LARGEST_WEIGHT}.")
     return each(weights, shape, name)
+
+
+def largest_value(weights: np.ndarray) -> float:
+    """The largest x whose square, times any of these weights, is safe to compute with."""
+    return LARGEST / math.sqrt(weights.max(initial=1))
+
+
+def require_moderate(values: np.ndarray, weights: np.ndarray, what: str) -> None:
+    """Refuse values whose weighted squares could overflow."""
+    if not np.abs(values).max(initial=0) <= largest_value(weights):
+        raise InputError(f"{what} is too large for its weighted squares to be added up in floating point. Rescale it.")
 
 
 def indicator_bounds(lower: ArrayLike, upper: ArrayLike, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Checks on a user's matrix: symmetry, signs, definiteness, and a finite box that holds an optimum."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from polymrf.arrays import starts_of
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.gaussian.factor import Factor, empty_factor, release_all, solved
 from polymrf.gaussian.graph import Graph, components
+from polymrf.gaussian.inputs import largest_value, require_moderate
 from polymrf.gaussian.pattern import elimination_order
-from polymrf.gaussian.problem import ROUNDING
+from polymrf.gaussian.problem import FAR, ROUNDING
 from polymrf.graphs.frustration import balance
 from polymrf.graphs.signed import SignedGraph
 from polymrf.kernels import kernel
@@ -96,14 +98,36 @@ def require_semidefinite(graph: Graph, diagonal: np.ndarray) -> None:
         )
 
 
+def snug_top(
+    graph: Graph, diagonal: np.ndarray, linear: np.ndarray, upper: np.ndarray, least: np.ndarray
+) -> np.ndarray:
+    """`finite_top`, lowered to what it would be without any big-M bounds, whose energies drown the penalties."""
+    top = finite_top(graph, diagonal, linear, upper, least)
+    loose = np.isfinite(upper) & (top.clip(0) * diagonal > FAR * np.abs(linear).max(initial=0))
+    if loose.any():
+        with suppress(InputError):  # the problem is unbounded without them, so they are needed
+            top = np.minimum(top, finite_top(graph, diagonal, linear, np.where(loose, np.inf, upper), least))
+    return top
+
+
 def finite_top(
     graph: Graph, diagonal: np.ndarray, linear: np.ndarray, upper: np.ndarray, least: np.ndarray
 ) -> np.ndarray:
     """Replace infinite upper bounds by finite ones, at least `least`, that cut off no better solution.
 
     A point at which no variable is pushed upward will do: clipping to it raises no submodular energy.
+    A bound too large to compute with counts as infinite.
     """
-    unlimited = np.isinf(upper)
+    with np.errstate(over="ignore", invalid="ignore"):  # whatever overflows is refused just below
+        top = _replace_huge(graph, diagonal, linear, upper, least)
+    require_moderate(top, diagonal, "The range of x that Q, b and the bounds allow")
+    return top
+
+
+def _replace_huge(
+    graph: Graph, diagonal: np.ndarray, linear: np.ndarray, upper: np.ndarray, least: np.ndarray
+) -> np.ndarray:
+    unlimited = upper > largest_value(diagonal)
     if not unlimited.any():
         return upper
     pull = graph.pulls(np.where(unlimited, 0, np.maximum(upper, 0))) - linear

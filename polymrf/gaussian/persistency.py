@@ -4,7 +4,7 @@ import numpy as np
 
 from polymrf.budget import Budget
 from polymrf.gaussian.graph import tension
-from polymrf.gaussian.problem import ROUNDING, Problem, diagonal, gradient, spring, state_costs
+from polymrf.gaussian.problem import FAR, ROUNDING, Problem, diagonal, gradient, spring, state_costs
 from polymrf.kernels import kernel
 
 PATIENCE = 40  # sweeps without a change of state before direct solves take over
@@ -73,6 +73,20 @@ def _best_response(problem: Problem, node: int, x: float, slope: float, curvatur
     return best, best_state, least
 
 
+@kernel(allocates=False, inline=True)
+def _accurate_response(problem: Problem, x: np.ndarray, node: int, curvature: float) -> tuple[float, int]:
+    # The box never grows back, so a response from far away is worked out again from where it landed.
+    old = start = x[node]
+    while True:
+        x[node] = start
+        slope = tension(problem.graph, x, node) + problem.curvature[node] * start + problem.linear[node]
+        x[node] = old
+        best, state, _ = _best_response(problem, node, start, slope, curvature)
+        if not abs(start) > FAR * abs(best):
+            return best, state
+        start = best
+
+
 @kernel(allocates=False)
 def _sweeps(
     problem: Problem,
@@ -93,8 +107,7 @@ def _sweeps(
             if not stale[node]:
                 continue
             stale[node] = False
-            slope = tension(graph, x, node) + problem.curvature[node] * x[node] + problem.linear[node]
-            best, best_state, _ = _best_response(problem, node, x[node], slope, curvature[node])
+            best, best_state = _accurate_response(problem, x, node, curvature[node])
             if abs(best - x[node]) > ROUNDING * abs(best):
                 moved = True
                 if best_state != state[node]:

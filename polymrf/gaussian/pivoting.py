@@ -11,7 +11,19 @@ import numpy as np
 from polymrf.budget import Budget
 from polymrf.gaussian.factor import Factor, follow, pin, release, release_all, solve_in_place, stiffen
 from polymrf.gaussian.graph import tension
-from polymrf.gaussian.problem import ABOVE, BELOW, EITHER, HELD, Problem, force_noise, gradient, spring, springs
+from polymrf.gaussian.problem import (
+    ABOVE,
+    BELOW,
+    EITHER,
+    FAR,
+    HELD,
+    Problem,
+    force_noise,
+    gradient,
+    lone_sizes,
+    spring,
+    springs,
+)
 from polymrf.kernels import kernel
 
 WORK_BETWEEN_CLOCK_CHECKS = 20_000_000  # entries of the factor
@@ -56,7 +68,18 @@ class Cursor(NamedTuple):
 
 def lowest_cursor(problem: Problem, empty: Factor, budget: Budget) -> Cursor | None:
     """Minimise over x with every state at its lowest, starting from `problem.low`; None if time ran out."""
-    x, state, size = problem.low.copy(), problem.low_state.copy(), problem.size
+    start = problem.low
+    while cursor := _rise_from(start, problem, empty, budget):
+        x, distance = cursor.walk.x, np.abs(start).max(initial=0)
+        if not distance > FAR * (np.abs(x).max(initial=0) or lone_sizes(problem).max(initial=0)) > 0:
+            break
+        # Rounding may have carried x too high, and it cannot fall, so come up again from nearer by.
+        start = np.maximum(problem.low, x - distance / FAR**2)
+    return cursor
+
+
+def _rise_from(start: np.ndarray, problem: Problem, empty: Factor, budget: Budget) -> Cursor | None:
+    x, state, size = start.copy(), problem.low_state.copy(), problem.size
     active = springs(problem, state, x >= problem.anchor)
     force = -gradient(problem, x) - active * (x - problem.anchor)
     movable = x < problem.ceiling[np.arange(size), state]

@@ -16,6 +16,7 @@ from polymrf.kernels.sums import EPSILON
 BELOW, HELD, ABOVE = 0, 1, 2
 EITHER = 3  # released on both sides and paying twice: met on the way, never optimal
 ROUNDING = 64 * EPSILON  # relative error allowed for in a computed energy or force
+FAR = 1e3  # a step from this many times further out than where it lands loses too many digits
 TINY = 1e-300  # stands for zero where a number must be positive
 
 
@@ -71,8 +72,8 @@ class Problem(NamedTuple):
         self.high[:], self.high_state[:] = -mirror.low, ABOVE - mirror.low_state
 
     def copy_box(self) -> "Problem":
-        box = self._fields.index("low")
-        return Problem._make((*self[:box], *map(np.ndarray.copy, self[box:])))
+        box = self.low, self.high, self.low_state, self.high_state
+        return Problem._make((*self[: -len(box)], *(side.copy() for side in box)))
 
     def take(self, nodes: np.ndarray, graph: Graph) -> "Problem":
         """These variables' own terms, on another graph."""
@@ -149,6 +150,12 @@ def gradient(problem: Problem, x: np.ndarray) -> np.ndarray:
 def diagonal(problem: Problem) -> np.ndarray:
     """Second derivatives of the terms that do not depend on the states."""
     return problem.curvature + problem.graph.degrees()
+
+
+def lone_sizes(problem: Problem) -> np.ndarray:
+    """How far from zero each variable's own terms would take it, with its neighbours at zero."""
+    own = diagonal(problem)
+    return np.abs(problem.linear) / np.where(own > 0, own, np.inf) + np.abs(problem.anchor)
 
 
 def springs(problem: Problem, state: np.ndarray, above_anchor: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from polymrf.gaussian.engine import solve
 from polymrf.gaussian.factor import empty_factor
 from polymrf.gaussian.graph import Graph
 from polymrf.gaussian.inputs import each, indicator_bounds
-from polymrf.gaussian.matrices import balancing_signs, finite_top, require_semidefinite, split_matrix
+from polymrf.gaussian.matrices import balancing_signs, finite_top, require_semidefinite, snug_top, split_matrix
 from polymrf.gaussian.pattern import elimination_order
 from polymrf.gaussian.pivoting import lowest_cursor
 from polymrf.gaussian.problem import ROUNDING, Problem, indicator_problem
@@ -137,8 +137,8 @@ class Quadratic:
         graph, linear = graph._replace(weights=np.abs(graph.weights)), signs * linear
         low, high = np.where(signs > 0, low, -high), np.where(signs > 0, high, -low)
         require_semidefinite(graph, diagonal)
-        top = finite_top(graph, diagonal, linear, high, np.maximum(low, 0))
-        bottom = -finite_top(graph, diagonal, -linear, -low, np.maximum(-high, 0))
+        top = snug_top(graph, diagonal, linear, high, np.maximum(low, 0))
+        bottom = -snug_top(graph, diagonal, -linear, -low, np.maximum(-high, 0))
         return cls(graph, diagonal - graph.degrees(), linear, signs, bottom, top, usable)
 
     def terms(self, x: np.ndarray) -> np.ndarray:

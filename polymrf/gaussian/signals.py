@@ -11,7 +11,7 @@ from polymrf.budget import Budget
 from polymrf.errors import InputError
 from polymrf.gaussian.engine import solve
 from polymrf.gaussian.graph import Graph, components
-from polymrf.gaussian.inputs import each, empty_ranges, nonnegative_weights, weighted_edges
+from polymrf.gaussian.inputs import each, empty_ranges, nonnegative_weights, require_moderate, weighted_edges
 from polymrf.gaussian.levels import flat_point, savings
 from polymrf.gaussian.persistency import local_minimum
 from polymrf.gaussian.problem import ABOVE, BELOW, HELD, ROUNDING, TINY, Problem, indicator_problem
@@ -19,7 +19,6 @@ from polymrf.gaussian.solution import TOLERANCE, Solution, verdict
 
 WIDENING = 1.5  # of the window's margin, each time that it proves too narrow
 LOOSEST_TOLERANCE = 1e-6  # the most that rounding may excuse
-LARGEST = 1e70  # the search squares energies, which are squares already
 TAIL = 5  # one observation in so many, at each end, lies outside the bulk of the data
 MEDIAN_SQUARED_NORMAL = 0.454936423
 
@@ -46,11 +45,12 @@ class Signal:
         pairs, factors = weighted_edges(edges, shape)
         weights = 2 * factors * nonnegative_weights(smooth, (len(pairs),), "smooth")
         graph = Graph.from_edges(observed.size, pairs[:, 0], pairs[:, 1], weights)
-        bounds = (each(real_array(bound, name), shape, name) for bound, name in ((lower, "lower"), (upper, "upper")))
+        low, high = (each(real_array(bound, name), shape, name) for bound, name in ((lower, "lower"), (upper, "upper")))
         fits = nonnegative_weights(fit, shape, "fit")
-        if np.abs(observed).max(initial=0) > LARGEST / np.sqrt(max(fits.max(initial=1), weights.max(initial=1))):
-            raise InputError("a is too large for its weighted squares to be added up in floating point. Rescale it.")
-        return cls(shape, observed.ravel(), graph, fits, *bounds)
+        all_weights = np.append(fits, weights)
+        require_moderate(observed, all_weights, "a")
+        require_moderate(np.clip(0, low, high)[~empty_ranges(low, high)], all_weights, "The x that the bounds ask for")
+        return cls(shape, observed.ravel(), graph, fits, low, high)
 
     def misfits(self, x: np.ndarray) -> np.ndarray:
         return self.fit * (x - self.observed) ** 2

@@ -88,6 +88,8 @@ def minimize_submodular(
     >>> best.members.tolist(), best.status
     ([True, True, False], 'optimal')
     """
+    if not callable(function):
+        raise InputError(f"function must take a Boolean mask and return a number, but is {function!r}.")
     count = integer_array(size, "size")
     if count.ndim or count < 0:
         raise InputError(f"size must be one whole number, 0 or more, but is {size}.")

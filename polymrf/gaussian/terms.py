@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from polymrf.arrays import finite_array, first_entry
 from polymrf.errors import InputError, UnsupportedModelError
-from polymrf.gaussian.inputs import nonnegative_weights, weighted_edges
+from polymrf.gaussian.inputs import each, nonnegative_weights, weighted_edges
 from polymrf.gaussian.problem import ROUNDING
 
 
@@ -34,7 +34,7 @@ class Separable(Term):
     weights: ArrayLike = 1.0
 
     def expression(self, x: Any, lower: np.ndarray, upper: np.ndarray) -> Any:
-        offsets = x - finite_array(self.centre, "centre")
+        offsets = x - each(finite_array(self.centre, "centre"), lower.shape, "centre")
         return _convex_sum(self.function, offsets, nonnegative_weights(self.weights, lower.shape, "weights"))
 
 
@@ -126,7 +126,7 @@ def _convex_sum(function: Callable[[Any], Any], arguments: Any, weights: np.ndar
     import cvxpy
 
     probe = cvxpy.Variable()
-    sample = function(probe)
+    sample = function(probe) if callable(function) else function
     if not isinstance(sample, cvxpy.Expression) or sample.size != 1 or not sample.is_convex():
         raise UnsupportedModelError(f"function must map a cvxpy scalar to a convex scalar, but gave {sample}.")
     if any(variable is not probe for variable in sample.variables()) or sample.domain:

@@ -10,6 +10,7 @@ from polymrf.arrays import require_memory
 from polymrf.budget import Budget
 from polymrf.gaussian.graph import Graph, components
 from polymrf.gaussian.problem import ABOVE, BELOW, HELD, ROUNDING, Problem, state_costs
+from polymrf.gaussian.slack import take_in_slack
 from polymrf.kernels import kernel
 
 N_FIELDS = 6
@@ -22,7 +23,7 @@ PIECES_BETWEEN_CLOCK_CHECKS = 200_000
 
 def solve_forest(problem: Problem, budget: Budget) -> tuple[np.ndarray, float] | None:
     """Return a minimiser and a bound on its gap, or None if time ran out."""
-    size = problem.size
+    size, hidden = problem.size, take_in_slack(problem)
     origin = np.clip(0.0, problem.low, problem.high)
     local = problem.shifted(origin)
     order = components(problem.graph, np.ones(size, bool))[0]
@@ -44,7 +45,7 @@ def solve_forest(problem: Problem, budget: Budget) -> tuple[np.ndarray, float] |
     # The programme's own value checks the point that was traced back from it.
     reached = local.graph.energy(step) + step @ (local.curvature * step / 2 + local.linear)
     reached += state_costs(local, step).sum()
-    return x, max(reached - least.sum(), 0.0)
+    return x, max(reached - least.sum(), 0.0) + hidden
 
 
 @kernel

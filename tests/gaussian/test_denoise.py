@@ -125,6 +125,15 @@ def test_grid_that_drops_most_observations_takes_few_vertices(monkeypatch):
     assert next(vertices) < 1500  # ordering by the point alone takes over 10,000
 
 
+@pytest.mark.parametrize("shape", [(25,), (5, 5)])
+def test_huge_values_elsewhere_do_not_drown_the_penalties(shape):
+    edges = grid_edges(np.arange(25).reshape(shape))
+    for seed in range(10):
+        a = image(5, seed).ravel()
+        alone = gaussian.sparse(a, edges, smooth=5).objective
+        assert_proved(gaussian.sparse([*a, 1e12, -1e12], edges, smooth=5), alone + 1)
+
+
 def test_robust_keeps_a_plateau_far_from_the_other_data():
     a = np.zeros((7, 7))
     a[:2, :2] = 100.0
@@ -185,6 +194,8 @@ def test_edge_cases(kind):
         ({"a": [1, np.nan, 2]}, r"a\[1\] is NaN"),
         ({"a": np.ma.masked_equal([1, 2, 3], 2)}, "masked"),
         ({"a": [1e200, 0, 1]}, "too large"),
+        ({"lower": 1e200}, "too large"),
+        ({"smooth": 1e308}, "at most"),
         ({"edges": [[0, 7]]}, "is 7"),
         ({"edges": [[1, 1]]}, "itself"),
         ({"edges": [0, 1, 2]}, "shape"),

@@ -113,6 +113,7 @@ def test_convex_differences_agree_with_the_quadratic_solver():
     [
         (gaussian.ConvexDifferences(lambda d: -cp.abs(d)), 0, "convex"),
         (gaussian.ConvexDifferences(cp.inv_pos), 0, "finite everywhere"),
+        (gaussian.Separable(cp.square, [1, 2]), 0, "centre has shape"),
         (gaussian.ConicQuadratic(np.eye(3)), -1, "x >= 0"),
         (gaussian.ConicQuadratic(2 * np.eye(3) - 0.1), 0, "diagonal"),
         (gaussian.ConicQuadratic(-np.eye(3)), 0, "indefinite"),

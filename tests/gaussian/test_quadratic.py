@@ -33,12 +33,13 @@ def test_brute_force_agrees(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_robust_model_written_with_a_singular_matrix(seed):
+@pytest.mark.parametrize(("shape", "bound"), [((2, 3), np.inf), ((2, 3), 1e6), ((6,), 1e9)])
+def test_robust_model_written_with_a_singular_matrix(seed, shape, bound):
     rng = np.random.default_rng(seed)
-    a, edges, identity = rng.normal(size=(2, 3)) * 2, grid_edges(np.arange(6).reshape(2, 3)), np.eye(6)
+    a, edges, identity = rng.normal(size=shape) * 2, grid_edges(np.arange(6).reshape(shape)), np.eye(6)
     differences = identity[edges[:, 0]] - identity[edges[:, 1]]
     Q = 2 * np.block([[identity + differences.T @ differences, -identity], [-identity, identity]])
-    result = gaussian.minimize(Q, 2 * np.append(-a, a), np.repeat([0, 0.5], 6))
+    result = gaussian.minimize(Q, 2 * np.append(-a, a), np.repeat([0, 0.5], 6), -bound, bound)
     assert_proved(result, gaussian.robust(a).objective - (a**2).sum())
 
 
@@ -74,6 +75,14 @@ def test_singular_but_bounded():
     assert_proved(gaussian.minimize(np.zeros((2, 2)), [0, -1], 0.5, upper=2), -1.5)
 
 
+@pytest.mark.parametrize("bound", [1e9, 1e20, 1e60, 1e308])
+def test_huge_bounds_act_as_none(bound):
+    for seed in range(30):
+        Q, b, lower, upper = random_quadratic(np.random.default_rng(seed), 3 + 2 * seed)
+        best = gaussian.minimize(Q, b, 0.3, lower, upper).objective
+        assert_proved(gaussian.minimize(Q, b, 0.3, lower.clip(-bound), upper.clip(None, bound)), best)
+
+
 def test_empty_bounds_force_zero():
     result = gaussian.minimize(np.eye(2), [-1, -1], -1, [2, 0], [1, 5])
     assert (result.x.tolist(), result.support.tolist(), result.objective) == ([0, 1], [False, True], -1.5)
@@ -92,6 +101,8 @@ def test_empty_bounds_force_zero():
         ([[1, -1], [0, 1]], 1, "symmetric"),
         (csr_array([[1, -1], [0, 1]]), 1, "symmetric"),
         ([[1, 0]], 1, "square"),
+        (1e-200 * np.eye(3), 1, "too large"),
+        (np.eye(3), 1e200, "too large"),
         (np.eye(2), [1, 2, 3], "shape"),
     ],
 )
