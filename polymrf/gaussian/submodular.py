@@ -13,6 +13,8 @@ from polymrf.gaussian.corral import Corral
 from polymrf.gaussian.problem import ROUNDING
 from polymrf.gaussian.solution import TOLERANCE, verdict
 
+MEMORY = 0.7  # weight of the past in the mean that orders the elements
+SMOOTH_FROM = 30  # vertices in use; short searches do better without
 SLOW_FADE, QUICK_FADE = 0.99, 0.5  # what is left of the pull after a vertex that helps, and after one that does not
 LEAST_PULL = 0.01
 SUM_ROUNDING = ROUNDING / 8  # of a vertex's entries, for the weighted mean that is taken of them
@@ -156,6 +158,7 @@ def minimum_norm(chain: Chain, order: np.ndarray, pull: float = 0.0) -> Iterator
     """
     corral, first_places = Corral(len(order)), np.linspace(-1, 1, len(order))[np.argsort(order)]
     members, value, bound, least_size, idle = order[:0], 0.0, -np.inf, np.inf, 0
+    guide, smoothed = np.zeros(len(order)), False
     while idle < STALL and (answer := chain(order)) is not None:
         changes, error = answer
         gap, values, vertex = value - bound, np.cumsum(changes), np.empty(len(order))
@@ -167,10 +170,13 @@ def minimum_norm(chain: Chain, order: np.ndarray, pull: float = 0.0) -> Iterator
         point, error = corral.point()
         bound = max(bound, float(np.minimum(point, 0).sum()) - error)
         yield Progress(members, value, bound, point, error)
-        if not moved and not pull:
+        if not (moved or pull or smoothed):
             return
         size = np.sqrt(point @ point / len(point))
         idle = 0 if size < least_size or value - bound < gap else idle + 1
         pull *= SLOW_FADE if size < least_size else QUICK_FADE
         pull = pull if pull > LEAST_PULL else 0.0
-        least_size, order = min(least_size, size), (point + pull * size * first_places).argsort(kind="stable")
+        # A mean of recent points damps the zigzag; the point itself takes over when that stops helping.
+        smoothed = corral.count > SMOOTH_FROM and size < least_size
+        guide = MEMORY * guide + (1 - MEMORY) * point if smoothed else point
+        least_size, order = min(least_size, size), (guide + pull * size * first_places).argsort(kind="stable")
