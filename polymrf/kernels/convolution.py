@@ -21,6 +21,7 @@ from polymrf.kernels.lanes import (
     row_minima,
     splat,
     store,
+    usually,
 )
 
 # Forms of cost, with d = |a - b|. From RAMP on, the cost past the radius is the ceiling, or 0 for a negative slope.
@@ -106,7 +107,7 @@ def min_convolve(
     for label in range(source_size, size, width):
         keep_rolled()
         store(work, source + label, never)
-    if edge.form == STEP:
+    if usually(edge.form == STEP):
         for label in range(0, size, width):
             keep_rolled()
             store(out, target + label, minimum(load(work, source + label, lanes) - lowest, ceiling))

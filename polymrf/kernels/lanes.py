@@ -289,3 +289,15 @@ def keep_rolled(_: Any) -> Any:
         builder.call(marker, [], attrs=("convergent",))
 
     return types.none(), generate
+
+
+@intrinsic
+def usually(_: Any, condition: Any) -> Any:
+    """`condition`, with the hint that the code which it guards should get the registers."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        shape = ir.FunctionType(cgutils.bool_t, [cgutils.bool_t] * 2)
+        expect = cgutils.get_or_insert_function(builder.module, shape, "llvm.expect.i1")
+        return builder.call(expect, [arguments[0], cgutils.true_bit])
+
+    return types.boolean(types.boolean), generate

@@ -14,7 +14,6 @@ from polymrf.model import FactorGraph
 from polymrf.solvers.trws.schedule import schedule_of
 
 _TINY = 300
-LOOKAHEAD = 32  # arcs by which a sweep over a scattered graph fetches its messages early
 # The processor's own prefetching copes with fewer edges than the first, or with shorter jumps than the second.
 _CACHED_EDGES, _LONG_JUMP = 20_000, 256
 
@@ -60,8 +59,7 @@ class Layout:
         self.widest = padded(most_labels, len(self.lanes))
         #: By edge: its number in the graph, and the position of its first variable.
         self.pair, self.earlier = np.empty(m, np.uint32), np.empty(m, np.uint32)
-        arc_edge = np.zeros(2 * m + 2 * LOOKAHEAD, np.uint32)[LOOKAHEAD:-LOOKAHEAD]  # so that looking past it is safe
-        arcs = arc_edge, np.zeros(2 * n + 1, np.uint32), np.zeros(n + 1, np.uint32)
+        arcs = np.empty(2 * m, np.uint32), np.zeros(2 * n + 1, np.uint32), np.zeros(n + 1, np.uint32)
         _number_edges(graph.pairs.ends, self.schedule.position, *arcs, self.pair, self.earlier)
         self.arcs = Arcs(*arcs, m > _CACHED_EDGES and _is_scattered(*arcs[:2]))
         self.slots = self._slots() if is_general(graph) else None

@@ -14,12 +14,13 @@ from polymrf.solvers.duals import LocalDuals, link_variables
 from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Grid, round_costs, term_reach
 from polymrf.solvers.trws.layout import Layout
 from polymrf.solvers.trws.rounding import round_messages
-from polymrf.solvers.trws.sweep import Scratch, Strips, empty_board, sweep
+from polymrf.solvers.trws.sweep import FETCHED_BLOCK, Scratch, Strips, empty_board, sweep
 
 # Threads pay only with this many variables to a level, and this many numbers to a pass.
 _PARALLEL_LEVEL, _PARALLEL_PASS = 16, 500_000
 # Momentum needs a second copy of the messages. On the fine grid, which only polishes, it is not worth more than this.
 _LARGEST_FINE_COPY = 2**28
+_LARGEST_BLOCK = 64
 # Up to this many labels fit in registers, which repays compiling a sweep for that count from this many variables on.
 _WIDEST_IN_REGISTERS, _WORTH_OWN_SWEEP = 64, 2_000
 
@@ -101,7 +102,7 @@ class MessagePassing:
         self, messages: np.ndarray, last: np.ndarray, momentum: float, threads: int, executor: Executor
     ) -> float:
         _, _, level, size = self.layout.schedule
-        strips = Strips(level, size, size if threads == 1 else min(max(size // 16, 8), 256))
+        strips = Strips(level, size, FETCHED_BLOCK if self.layout.arcs.scattered else min(size // 16, _LARGEST_BLOCK))
         iteration = messages, last, momentum, empty_board(strips)
         self._scratch += [self._new_scratch() for _ in range(len(self._scratch), threads)]
         # Nobody waits for these threads: one that comes late finds no strip left, and touches nothing.

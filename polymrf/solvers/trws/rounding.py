@@ -8,7 +8,7 @@ from polymrf.kernels.lanes import Lanes, first_lane, keep_rolled, least, load, m
 from polymrf.solvers.trws.factors import min_marginal
 from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Costs
 from polymrf.solvers.trws.layout import Arcs, Slots, Spans
-from polymrf.solvers.trws.sweep import Scratch, message_start, prefetch_ahead, unary_span
+from polymrf.solvers.trws.sweep import FETCHED_BLOCK, LOOKAHEAD, Scratch, message_start, prefetch_block, unary_span
 
 
 @kernel(allocates=False)
@@ -26,8 +26,8 @@ def round_messages(
     """Fill `labels`, by position, from the messages that a backward pass left."""
     width, work = len(lanes), scratch.belief
     for position in range(len(labels)):
-        if arcs.scattered:
-            prefetch_ahead(costs, arcs, spans, messages, position, 1, lanes)
+        if arcs.scattered and position % FETCHED_BLOCK == 0:
+            prefetch_block(costs, arcs, spans, messages, position + LOOKAHEAD, FETCHED_BLOCK, lanes)
         unary, size = unary_span(spans, position, width)
         first, middle = peek(arcs.start, 2 * position), peek(arcs.start, 2 * position + 1)
         end = peek(arcs.start, 2 * position + 2)

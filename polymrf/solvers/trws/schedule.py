@@ -2,7 +2,7 @@
 
 A variable's level is the length of the longest chain of neighbours with rising numbers that ends in it.
 Variables of one level do not depend on each other, so the processor overlaps their work. Strips of
-consecutive variables, each sorted by level, stay in cache and form a pipeline: a strip may run a level as
+consecutive variables, each sorted by level, form a pipeline: a strip may run a level as
 soon as the strips before it have finished the lower ones.
 """
 
@@ -15,7 +15,7 @@ from polymrf.kernels.buckets import bucket_order
 from polymrf.model import FactorGraph
 
 _FEWEST_STRIPS = 8
-_ROWS_IN_A_STRIP = 16
+_ROWS_IN_A_STRIP = 64
 
 
 class Schedule(NamedTuple):

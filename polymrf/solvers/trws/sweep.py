@@ -31,11 +31,13 @@ from polymrf.kernels.lanes import (
 )
 from polymrf.solvers.trws.factors import ends_scope, pull_factors
 from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Costs
-from polymrf.solvers.trws.layout import LOOKAHEAD, Arcs, Slots, Spans
+from polymrf.solvers.trws.layout import Arcs, Slots, Spans
 
 # Each strip of each pass has a row of the board, one cache line, to itself. The first row holds the ticket counter.
 _BOARD_ROW, _GAIN_COLUMN = 8, 1
 _STRIP_DONE = 2**62
+# On a scattered graph, blocks of this many positions are fetched this many positions early.
+FETCHED_BLOCK, LOOKAHEAD = 4, 8
 
 
 class Scratch(NamedTuple):
@@ -89,11 +91,12 @@ def sweep(
             mark = n + step * level[stop - step]
             if seen < mark:
                 seen = wait_for(board, row - _BOARD_ROW, mark)
+            if arcs.scattered:
+                coming = min(position, stop + 1) + step * LOOKAHEAD
+                prefetch_block(costs, arcs, spans, messages, coming, strips.block_size, lanes)
+            if not backward:
+                _extrapolate(arcs, spans, slots, messages, last, momentum, position, stop, lanes)
             while position != stop:
-                if arcs.scattered:
-                    prefetch_ahead(costs, arcs, spans, messages, position, step, lanes)
-                if not backward:
-                    _extrapolate(arcs, spans, slots, messages, last, momentum, position, lanes)
                 gain += _visit(costs, arcs, spans, slots, messages, position, backward, scratch, lanes)
                 position += step
             publish(board, row, mark)
@@ -117,17 +120,19 @@ def _claim(board: np.ndarray, n_strips: int) -> int:
 
 
 @kernel(allocates=False, inline=True)
-def prefetch_ahead(
-    costs: Costs, arcs: Arcs, spans: Spans | None, messages: np.ndarray, position: int, step: int, lanes: Lanes
+def prefetch_block(
+    costs: Costs, arcs: Arcs, spans: Spans | None, messages: np.ndarray, first: int, count: int, lanes: Lanes
 ) -> None:
-    size = unary_span(spans, position, len(lanes))[1]
-    for arc in range(peek(arcs.start, 2 * position), peek(arcs.start, 2 * position + 2)):
-        keep_rolled()
-        edge = peek(arcs.edge, arc + step * LOOKAHEAD)
-        prefetch(costs.edges, edge)
-        for label in range(0, size, CACHE_LINE // 4):
+    """Start to fetch the edges and messages of `count` positions, unless some do not exist."""
+    if first >= 0 and first + count < len(arcs.first_edge):
+        size = unary_span(spans, first, len(lanes))[1]
+        for arc in range(peek(arcs.start, 2 * first), peek(arcs.start, 2 * (first + count))):
             keep_rolled()
-            prefetch(messages, message_start(spans, edge, len(lanes)) + label)
+            edge = peek(arcs.edge, arc)
+            prefetch(costs.edges, edge)
+            for label in range(0, size, CACHE_LINE // 4):
+                keep_rolled()
+                prefetch(messages, message_start(spans, edge, len(lanes)) + label)
 
 
 @kernel(allocates=False, inline=True)
@@ -139,14 +144,15 @@ def _extrapolate(
     last: np.ndarray,
     momentum: float,
     position: int,
+    stop: int,
     lanes: Lanes,
 ) -> None:
-    """Start the messages of the terms whose first variable this is. Those of its edges lie together."""
+    """Start the messages of the terms whose first variable is at one of these positions. Edges' lie together."""
     first = message_start(spans, peek(arcs.first_edge, position), len(lanes))
-    end = message_start(spans, peek(arcs.first_edge, position + 1), len(lanes))
+    end = message_start(spans, peek(arcs.first_edge, stop), len(lanes))
     _step_ahead(messages, last, momentum, first, end, lanes)
     if slots is not None:
-        for slot in slots.slot[slots.start[position] : slots.start[position + 1]]:
+        for slot in slots.slot[slots.start[position] : slots.start[stop]]:
             if ends_scope(slots, slot, True):
                 end = slots.message[slots.scope_start[slots.factor[slot] + 1]]
                 _step_ahead(messages, last, momentum, slots.message[slot], end, lanes)
@@ -181,6 +187,7 @@ def _visit(
     if slots is not None:
         gain += pull_factors(costs, slots, messages, position, backward, scratch.counter)
 
+    # Without spans a variable has one vector, which stays in registers.
     lowest = splat(forbidden, work, lanes)
     for label in range(0, size, width):
         belief = load(costs.unary, unary + label, lanes)
@@ -190,23 +197,27 @@ def _visit(
         if slots is not None:
             for item in range(slots.start[position], slots.start[position + 1]):
                 belief = belief + load(messages, slots.message[slots.slot[item]] + label, lanes)
-        store(share, label, belief)
+        if spans is not None:
+            store(share, label, belief)
         lowest = minimum(lowest, belief)
     lowest = least(lowest)
     gain += int(first_lane(lowest))
     for label in range(0, size, width):
         keep_rolled()
-        excess = load(share, label, lanes) - lowest
+        excess = (belief if spans is None else load(share, label, lanes)) - lowest
         # A forbidden label has cost to spare for everyone, and only its excess passes the span.
         spare = excess - splat(costs.span, work, lanes)
-        store(share, label, maximum(whole_part(excess, peek(costs.fraction, position)), spare))
+        offer = maximum(whole_part(excess, peek(costs.fraction, position)), spare)
+        if spans is not None:
+            store(share, label, offer)
 
     for arc in range(first if backward else middle, middle if backward else end):
         edge = peek(arcs.edge, arc)
         message, record = message_start(spans, edge, width), costs.edges[edge]
         for label in range(0, size, width):
             keep_rolled()
-            store(work, source_start(work) + label, load(share, label, lanes) - load(messages, message + label, lanes))
+            offer = offer if spans is None else load(share, label, lanes)
+            store(work, source_start(work) + label, offer - load(messages, message + label, lanes))
         other = width if spans is None else np.int64(spans.end_size[edge, 0 if backward else 1])
         lowest = min_convolve(record, costs.pool, backward, work, size, messages, message, other, forbidden, lanes)
         gain += int(first_lane(lowest))
