@@ -60,7 +60,7 @@ FEATURES = {
     "signed graph and balance": (ladder, lambda model: pm.graphs.balance(pm.graphs.signed_graph(model)), 100_000),
     "local_polytope": (picture, pm.local_polytope, 10_000),
     "local_polytope with a flow": (connected, pm.local_polytope, 20_000),
-    "sherali_adams, triangles": (binary_picture, partial(pm.sherali_adams, level=3, clusters="triangles"), 10_000),
+    "sherali_adams, triangles": (binary_picture, partial(pm.sherali_adams, k=3, clusters="triangles"), 10_000),
     "compact_lp": (with_potentials, pm.compact_lp, 20_000),
     "write an MPS file": (lambda n: pm.local_polytope(ladder(n)), lambda lp: lp.write("model.mps"), 5_000),
     "read_lp": (saved("lp.mps", covering_lp), pm.read_lp, 20_000),
@@ -75,7 +75,11 @@ FEATURES = {
             ("read", saved(name, partial(ladder, labels=4)), pm.read),
         )
     },
-    "to and from networkx": (ladder, lambda model: pm.io.from_networkx(pm.io.to_networkx(model), "costs"), 10_000),
+    "to and from networkx": (
+        ladder,
+        lambda model: pm.io.from_networkx(pm.io.to_networkx(model, "costs"), "costs"),
+        10_000,
+    ),
     "to and from dimod": (ladder, lambda model: pm.io.from_dimod(pm.io.to_dimod(model)), 10_000),
     "ball": (int, partial(pm.polyhedra.ball, error=1e-3), 10_000),
     "gaussian.sparse": (lambda n: np.maximum(scene(n, 6) - 3, 0), partial(pm.gaussian.sparse, penalty=0.3), 10_000),

@@ -10,11 +10,13 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.lanes import (
+    WIDEST_BOWL,
     Lanes,
     aligned_zeros,
     keep_rolled,
     least,
     load,
+    lower_bowls,
     lower_cones,
     minimum,
     peek,
@@ -113,6 +115,8 @@ def min_convolve(
             store(out, target + label, minimum(load(work, source + label, lanes) - lowest, ceiling))
     elif edge.slope >= 0 and edge.form == RAMP and size == width:
         store(out, target, minimum(lower_cones(load(work, source, lanes) - lowest, edge.slope, edge.radius), ceiling))
+    elif edge.slope >= 0 and edge.form == BOWL and size == width and edge.radius <= WIDEST_BOWL:
+        store(out, target, minimum(lower_bowls(load(work, source, lanes) - lowest, edge.slope, edge.radius), ceiling))
     elif edge.slope >= 0 and edge.form != LISTED and edge.radius <= _WIDEST_BAND:
         for margin in range(0, edge.radius, width):
             keep_rolled()

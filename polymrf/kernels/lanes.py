@@ -7,6 +7,7 @@ do not check their index. Vectors of one type can be added, subtracted and multi
 import math
 import operator
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial, reduce
 from typing import Any
 
@@ -19,6 +20,7 @@ Lanes = tuple[int, ...]
 # A wider vector is held as several parts of this width, because LLVM handles one of 24 lanes an entry at a time.
 _PART_WIDTH = 8
 CACHE_LINE = 64
+WIDEST_BOWL = 7
 _lane = ir.IntType(32)
 
 
@@ -171,32 +173,53 @@ def lower_cones(_: Any, vector: Any, slope: Any, radius: Any) -> Any:
         # Steps of 1, 2, 4 ... lanes add up to any distance.
         for bit in range((vector.width - 1).bit_length()):
             with builder.if_then(builder.icmp_signed(">=", arguments[2], arguments[2].type(2**bit))):
-                parts = _parts(builder, builder.load(result))
-                lowered = [_with_neighbours(builder, parts, number, 2**bit, rise) for number in range(len(parts))]
-                builder.store(_joined(builder, lowered), result)
+                builder.store(_lowered(builder, builder.load(result), builder.load(result), 2**bit, rise), result)
             rise = _combine(builder, "add", rise, rise)
         return builder.load(result)
 
     return vector(vector, slope, radius), generate
 
 
-def _with_neighbours(builder: Any, parts: list[ir.Value], number: int, distance: int, rise: ir.Value) -> ir.Value:
-    """Lower one part to the lanes this far to either side, plus `rise`. Past the ends, nearer lanes stand in."""
-    width, sides = rise.type.count, []
-    for shift in -distance, distance:
-        first, offset = divmod(number * width + shift, width)
-        if offset == 0:
-            sides += [parts[first]] if 0 <= first < len(parts) else []
-        else:
-            left, right = parts[max(first, 0)], parts[min(first + 1, len(parts) - 1)]
-            picks = [offset + lane for lane in range(width)]
-            picks = [max(pick, width) if first < 0 else pick for pick in picks]
-            picks = [min(pick, width - 1) if first + 1 == len(parts) else pick for pick in picks]
-            sides.append(_shuffle(builder, left, right, picks))
-    if not sides:
-        return parts[number]
-    nearest = reduce(partial(_combine, builder, "<"), sides)
-    return _combine(builder, "<", parts[number], _combine(builder, "add", nearest, rise))
+@intrinsic
+def lower_bowls(_: Any, vector: Any, slope: Any, radius: Any) -> Any:
+    """The same for `slope` times the squared distance. `radius` is at most `WIDEST_BOWL`."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        unit = _repeat(builder, context.cast(builder, arguments[1], slope, vector.dtype), vector.part_width)
+        result, rise, growth = cgutils.alloca_once_value(builder, arguments[0]), unit, unit
+        with ExitStack() as nested:
+            for distance in range(1, min(vector.width - 1, WIDEST_BOWL) + 1):
+                nested.enter_context(
+                    builder.if_then(builder.icmp_signed(">=", arguments[2], arguments[2].type(distance)))
+                )
+                builder.store(_lowered(builder, builder.load(result), arguments[0], distance, rise), result)
+                growth = _combine(builder, "add", growth, _combine(builder, "add", unit, unit))
+                rise = _combine(builder, "add", rise, growth)
+        return builder.load(result)
+
+    return vector(vector, slope, radius), generate
+
+
+def _lowered(builder: Any, vector: ir.Value, source: ir.Value, distance: int, rise: ir.Value) -> ir.Value:
+    """Lower each lane of `vector` to `rise` plus the lanes of `source` at this distance from it."""
+    parts, sources = _parts(builder, vector), _parts(builder, source)
+    for number, part in enumerate(parts):
+        first = number * rise.type.count
+        sides = [side for at in (first - distance, first + distance) if (side := _window(builder, sources, at))]
+        if sides:
+            nearest = reduce(partial(_combine, builder, "<"), sides)
+            parts[number] = _combine(builder, "<", part, _combine(builder, "add", nearest, rise))
+    return _joined(builder, parts)
+
+
+def _window(builder: Any, parts: list[ir.Value], first: int) -> ir.Value | None:
+    """Return one part's worth of lanes from `first` on, or None if none exists. The end lanes stand in for the rest."""
+    width = parts[0].type.count
+    if not -width < first < width * len(parts):
+        return None
+    lanes = [min(max(lane, 0), width * len(parts) - 1) for lane in range(first, first + width)]
+    left, right = lanes[0] // width, lanes[-1] // width
+    return _shuffle(builder, parts[left], parts[right], [lane - left * width for lane in lanes])
 
 
 @intrinsic

@@ -27,6 +27,7 @@ from polymrf.solvers.whole import whole_costs
 
 # In table entries. Elimination is tried before the reductions if it is quick, and after them if it is modest.
 _QUICK_WORK, _QUICK_WORK_AN_ENTRY, _MODEST_WORK = 5e6, 10, 3e7
+_QUICK_WORK_A_VARIABLE = 5e3  # so that a narrow model takes linear time at any length
 _MOST_PROBED_ENTRIES, _MOST_PROBED_VARIABLES = 500_000, 3000
 _QUICK_ENUMERATION = 2e9  # additions; such a model is left to the search
 _WORTH_CONFINING = 100_000  # entries
@@ -153,7 +154,8 @@ def _eliminate_quickly(graph: FactorGraph, tracker: SearchTracker, _: Stage) -> 
 
 
 def _quick_work(graph: FactorGraph) -> float:
-    return min(_QUICK_WORK + _QUICK_WORK_AN_ENTRY * float(graph.entry_start[-1]), _MODEST_WORK)
+    by_entries = min(_QUICK_WORK + _QUICK_WORK_AN_ENTRY * float(graph.entry_start[-1]), _MODEST_WORK)
+    return max(by_entries, _QUICK_WORK_A_VARIABLE * graph.n_variables)
 
 
 def _bound(graph: FactorGraph, tracker: SearchTracker, _: Stage) -> bool:
