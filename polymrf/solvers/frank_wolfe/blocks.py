@@ -62,7 +62,7 @@ def blocks_of(graph: FactorGraph, layout: Layout, scopes: Sequence[np.ndarray]) 
     nodes["second"][below] = ends[edge[below], 1] == variable[below]
     nodes["link"][below] = layout.spans.message[edge[below]]
     if layout.slots is not None:
-        nodes["link"][len(variable) + len(alone) :][: len(graph.factors.scope)] = layout.slots.message[:-1]
+        nodes["link"][len(variable) + len(alone) :][layout.link] = layout.slots.message[:-1]
     return Blocks(nodes, starts_of(np.concatenate(sizes)), len(tree_sizes) + len(alone))
 
 

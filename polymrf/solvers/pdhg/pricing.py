@@ -32,7 +32,7 @@ class _Scratch(NamedTuple):
     minima: np.ndarray  # of one term's entries
     share: np.ndarray  # of its slack, for each term
     work: np.ndarray  # for a convolution
-    counter: np.ndarray  # for `min_marginal`
+    folds: np.ndarray  # for `min_marginal`
 
 
 class Multipliers:
@@ -48,7 +48,7 @@ class Multipliers:
         self.duals = LocalDuals(given.n_labels, given.variables, self.start, self.values, given.unit)
         links = _Links(layout.arcs, layout.spans, second_ends, graph.label_start[variable], graph.n_labels[variable])
         current, best, minima, share = (aligned_zeros(layout.widest, float) for _ in range(4))
-        scratch = _Scratch(current, best, minima, share, convolution_work(layout.widest), passing.counter())
+        scratch = _Scratch(current, best, minima, share, convolution_work(layout.widest), passing.folds())
         self._passing, self._links, self._scratch = passing, links, scratch
         self._sweep(np.zeros(len(graph.unary), bool), backward=False, first=True)
 
@@ -103,8 +103,7 @@ def _diffuse(
                 if slots is not None:
                     slot = slots.slot[slots.start[position] + link - n_arcs]
                     table = costs.pool[costs.factor_table[slots.factor[slot]] :]
-                    scope_start = slots.scope_start[slots.factor[slot]]
-                    floor = min_marginal(table, slots, values, scope_start, slot, scratch.counter, minima[:size])
+                    floor = min_marginal(table, slots, values, slots.first[slot], slot, scratch.folds, minima[:size])
             elif first and is_ahead:
                 for label in range(size):
                     minima[label] = values[start + label]

@@ -88,7 +88,7 @@ def _rounded_pool(graph: FactorGraph, layout: Layout, grid: Grid) -> tuple[np.nd
     if not len(tables.values):
         return np.zeros(0, grid.number), place
     terms = graph.n_labels, graph.pairs, graph.factors.table, tables.start, graph.extremes.least[graph.n_variables :]
-    count, size = _place_tables(*terms, layout.pair, width, place, found)
+    count, size = _place_tables(*terms, np.append(layout.pair, graph.n_pairs + layout.factor), width, place, found)
     require_memory(size * np.dtype(grid.number).itemsize, "Message passing")
     pool = aligned_zeros(size, grid.number)
     _round_tables(tables, found[:count], place, width, grid.ceiling, 1 / grid.unit, pool)
@@ -144,14 +144,13 @@ def _place_tables(
     place: np.ndarray,
     found: np.ndarray,
 ) -> tuple[int, int]:
-    """List the tables in use and give each a place. Return how many there are, and the size of the pool."""
-    m, count, size = len(order), 0, 0
-    for item in range(m + len(factor_table)):
-        term = np.int64(order[item]) if item < m else item
-        table = pairs.table[term] if item < m else factor_table[item - m]
+    """List the tables of these pairs and factors, and give each a place. Return how many there are, and the size of the pool."""
+    m, count, size = len(pairs.table), 0, 0
+    for term in order:
+        table = pairs.table[term] if term < m else factor_table[term - m]
         if table >= 0 and place[table] < 0:
             rows, columns = 0, table_start[table + 1] - table_start[table]
-            if item < m and pairs.kind[term] == TABLE:
+            if term < m and pairs.kind[term] == TABLE:
                 rows, columns = n_labels[pairs.ends[term, 0]], n_labels[pairs.ends[term, 1]]
             pooled, place[table] = found[count], size
             pooled.table, pooled.rows, pooled.columns, pooled.least = table, rows, columns, least[term]

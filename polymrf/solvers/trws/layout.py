@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polymrf.arrays import require_memory, starts_of
+from polymrf.arrays import ranges, require_memory, starts_of
 from polymrf.errors import TooLargeError
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
@@ -36,19 +36,20 @@ class Spans(NamedTuple):
 
 
 class Slots(NamedTuple):
-    """Places in higher-order scopes. Position p has ``slot[start[p]:start[p + 1]]``."""
+    """Places in higher-order scopes. Position p has ``slot[start[p]:start[p + 1]]``; the rest is by slot."""
 
     slot: np.ndarray
     start: np.ndarray
-    factor: np.ndarray  # by slot
-    n_labels: np.ndarray  # by slot
-    message: np.ndarray  # by slot
-    position: np.ndarray  # by slot
-    scope_start: np.ndarray  # by factor
+    factor: np.ndarray  # the graph's number
+    n_labels: np.ndarray
+    message: np.ndarray
+    position: np.ndarray
+    first: np.ndarray  # the scope's first slot
+    end: np.ndarray  # and the one after its last
 
 
 class Layout:
-    """Numbers the edges in the order of the sweep, and pads every label count to whole vectors."""
+    """Numbers the edges and slots in the order of the sweep, and pads every label count to whole vectors."""
 
     def __init__(self, graph: FactorGraph) -> None:
         n, m, most_labels = graph.n_variables, graph.n_pairs, int(graph.n_labels.max())
@@ -62,6 +63,10 @@ class Layout:
         arcs = np.empty(2 * m, np.uint32), np.zeros(2 * n + 1, np.uint32), np.zeros(n + 1, np.uint32)
         _number_edges(graph.pairs.ends, self.schedule.position, *arcs, self.pair, self.earlier)
         self.arcs = Arcs(*arcs, m > _CACHED_EDGES and _is_scattered(*arcs[:2]))
+        factors = graph.factors
+        #: The graph's numbers for the factors and for their slots, in the order of the sweep.
+        self.factor = self.schedule.position[factors.scope[factors.start[:-1]]].argsort(kind="stable")
+        self.link = ranges(factors.start[self.factor], factors.arity[self.factor])
         self.slots = self._slots() if is_general(graph) else None
         self.needed_spans = self.spans if self.slots is not None or self.widest > len(self.lanes) else None
         self.n_unary_entries, self.n_message_entries = n * self.widest, m * self.widest
@@ -82,9 +87,9 @@ class Layout:
         counts = np.diff(self.arcs.start)
         behind, ahead, slots = counts[::2], counts[1::2], self.slots
         if slots is not None:
-            n, member = len(behind), np.diff(slots.start)
-            behind = behind + member - np.bincount(slots.position[slots.scope_start[:-1]], minlength=n)
-            ahead = ahead + member - np.bincount(slots.position[slots.scope_start[1:] - 1], minlength=n)
+            slot, n = np.arange(len(slots.slot)), len(behind)
+            behind = behind + np.bincount(slots.position[slot > slots.first], minlength=n)
+            ahead = ahead + np.bincount(slots.position[slot + 1 < slots.end], minlength=n)
         return np.maximum(np.maximum(behind, ahead), 1)
 
     def link_start(self) -> np.ndarray:
@@ -94,15 +99,15 @@ class Layout:
         by_edge = np.arange(0, m * width, width) if self.needed_spans is None else self.spans.message[:-1]
         start[::2][self.pair] = by_edge
         if self.slots is not None:
-            start[2 * m :] = self.slots.message[:-1]
+            start[2 * m + self.link] = self.slots.message[:-1]
         return start
 
     def _slots(self) -> Slots:
-        graph, factors = self._graph, self._graph.factors
-        position, n_labels = self.schedule.position[factors.scope], graph.n_labels[factors.scope]
+        graph, scope, arity = self._graph, self._graph.factors.scope[self.link], self._graph.factors.arity[self.factor]
+        position, n_labels, start = self.schedule.position[scope], graph.n_labels[scope], starts_of(arity)
         message = self.spans.message[-1] + starts_of(padded(n_labels, len(self.lanes)))
-        factor = np.repeat(np.arange(graph.n_factors), factors.arity)
-        return Slots(*bucket_order(position, graph.n_variables), factor, n_labels, message, position, factors.start)
+        factor, first, end = (by_factor.repeat(arity) for by_factor in (self.factor, start[:-1], start[1:]))
+        return Slots(*bucket_order(position, graph.n_variables), factor, n_labels, message, position, first, end)
 
 
 def _is_scattered(arc_edge: np.ndarray, arc_start: np.ndarray) -> bool:

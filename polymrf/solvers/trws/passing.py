@@ -94,9 +94,10 @@ class MessagePassing:
         round_messages(*self._general_form, self._scratch[0], self.duals.values, layout.earlier, by_position)
         return by_position.take(layout.schedule.position)
 
-    def counter(self) -> np.ndarray:
+    def folds(self) -> np.ndarray:
         """Return the scratch space that `min_marginal` needs."""
-        return aligned_zeros(self.layout.widest + self.graph.factors.arity.max(initial=0), np.int64)
+        sizes = np.diff(self.graph.tables.start)[self.graph.factors.table]
+        return aligned_zeros(sizes.max(initial=0) + 1, self.grid.number)
 
     def _sweep(
         self, messages: np.ndarray, last: np.ndarray, momentum: float, threads: int, executor: Executor
@@ -127,7 +128,7 @@ class MessagePassing:
 
     def _new_scratch(self) -> Scratch:
         widest, number = self.layout.widest, self.grid.number
-        return Scratch(aligned_zeros(widest, number), convolution_work(widest, number), self.counter())
+        return Scratch(aligned_zeros(widest, number), convolution_work(widest, number), self.folds())
 
 
 @kernel(allocates=False)

@@ -52,7 +52,7 @@ def round_messages(
                 for label in range(max(given - edge.radius, 0), min(given + edge.radius + 1, size)):
                     work[label] += cost_at_distance(edge, costs.pool, abs(label - given), width) - far
         if slots is not None:
-            _add_factors(costs, slots, messages, position, labels, scratch.counter, work[:size], scratch.work[:size])
+            _add_factors(costs, slots, messages, position, labels, scratch.folds, work[:size], scratch.work[:size])
         lowest = splat(FORBIDDEN_SPANS * costs.span, work, lanes)
         for label in range(0, size, width):
             keep_rolled()
@@ -70,15 +70,15 @@ def _add_factors(
     messages: np.ndarray,
     position: int,
     labels: np.ndarray,
-    counter: np.ndarray,
+    folds: np.ndarray,
     belief: np.ndarray,
     spare: np.ndarray,
 ) -> None:
     for slot in slots.slot[slots.start[position] : slots.start[position + 1]]:
         # Earlier variables are the leading axes, so their labels pick out one block of the table.
         factor, block = slots.factor[slot], 0
-        for other in range(slots.scope_start[factor], slots.scope_start[factor + 1]):
+        for other in range(slots.first[slot], slots.end[slot]):
             block = block * slots.n_labels[other] + (labels[slots.position[other]] if other < slot else 0)
-        min_marginal(costs.pool[costs.factor_table[factor] + block :], slots, messages, slot, slot, counter, spare)
+        min_marginal(costs.pool[costs.factor_table[factor] + block :], slots, messages, slot, slot, folds, spare)
         for label in range(len(belief)):
             belief[label] += spare[label]

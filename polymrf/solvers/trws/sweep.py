@@ -45,7 +45,7 @@ class Scratch(NamedTuple):
 
     belief: np.ndarray
     work: np.ndarray  # for `min_convolve`
-    counter: np.ndarray  # for `min_marginal`
+    folds: np.ndarray  # for `min_marginal`
 
 
 class Strips(NamedTuple):
@@ -154,7 +154,7 @@ def _extrapolate(
     if slots is not None:
         for slot in slots.slot[slots.start[position] : slots.start[stop]]:
             if ends_scope(slots, slot, True):
-                end = slots.message[slots.scope_start[slots.factor[slot] + 1]]
+                end = slots.message[slots.end[slot]]
                 _step_ahead(messages, last, momentum, slots.message[slot], end, lanes)
 
 
@@ -185,7 +185,7 @@ def _visit(
     end = peek(arcs.start, 2 * position + 2)
     forbidden = FORBIDDEN_SPANS * costs.span
     if slots is not None:
-        gain += pull_factors(costs, slots, messages, position, backward, scratch.counter)
+        gain += pull_factors(costs, slots, messages, position, backward, scratch.folds)
 
     # Without spans a variable has one vector, which stays in registers.
     lowest = splat(forbidden, work, lanes)
@@ -195,8 +195,9 @@ def _visit(
             keep_rolled()
             belief = belief + load(messages, message_start(spans, peek(arcs.edge, arc), width) + label, lanes)
         if slots is not None:
-            for item in range(slots.start[position], slots.start[position + 1]):
-                belief = belief + load(messages, slots.message[slots.slot[item]] + label, lanes)
+            for item in range(peek(slots.start, position), peek(slots.start, position + 1)):
+                keep_rolled()
+                belief = belief + load(messages, peek(slots.message, peek(slots.slot, item)) + label, lanes)
         if spans is not None:
             store(share, label, belief)
         lowest = minimum(lowest, belief)
@@ -222,11 +223,12 @@ def _visit(
         lowest = min_convolve(record, costs.pool, backward, work, size, messages, message, other, forbidden, lanes)
         gain += int(first_lane(lowest))
     if slots is not None:
-        for item in range(slots.start[position], slots.start[position + 1]):
-            slot = slots.slot[item]
+        for item in range(peek(slots.start, position), peek(slots.start, position + 1)):
+            slot = peek(slots.slot, item)
             if not ends_scope(slots, slot, backward):
                 for label in range(0, size, width):
-                    message = slots.message[slot] + label
+                    keep_rolled()
+                    message = peek(slots.message, slot) + label
                     store(messages, message, load(messages, message, lanes) - load(share, label, lanes))
     return gain
 
