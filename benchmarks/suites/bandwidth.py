@@ -32,7 +32,7 @@ def least_traffic(passing):
 def measure(name, executor):
     model = model_of(MODELS[name]())
     passing = start_passing(model.graph, Tracker(model, tolerance=0))
-    seconds, traffic = timed(lambda: passing.iterate(1, THREADS, executor), 20)[0], least_traffic(passing)
+    seconds, traffic = timed(lambda: passing.iterate(THREADS, executor), 20)[0], least_traffic(passing)
     speed, limit = traffic / seconds, memory_speed(executor)
     row = {"model": name, "MB an iteration": traffic / 1e6, "ms": 1e3 * seconds, "GB/s": speed / 1e9}
     return row | {"memory (GB/s)": limit / 1e9, "share": speed / limit}

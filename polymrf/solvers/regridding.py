@@ -23,7 +23,7 @@ def certify(passing: MessagePassing, tracker: Tracker, executor: Executor, itera
     """Offer the bound and the labelling that some iterations of TRW-S make of the messages, and return that bound."""
     threads = passing.useful_threads(tracker.threads)
     for _ in range(iterations):
-        bound = passing.iterate(1, threads, executor)[0]
+        bound = passing.iterate(threads, executor)
         tracker.offer_bound(bound, stage, passing.duals)
         if tracker.exhausted():
             break

@@ -15,7 +15,7 @@ from polymrf.solvers.trws.layout import is_general
 from polymrf.solvers.trws.passing import MessagePassing
 
 _WINDOW = 12
-# Progress an iteration, relative to the bound, below which a labelling may close the gap, and is likely to.
+# Gains an iteration, relative to the bound. Below the first a labelling may close the gap; below the second it should.
 _SETTLING, _SETTLED = 1e-6, 1e-9
 
 
@@ -49,11 +49,11 @@ def start_passing(graph: FactorGraph, tracker: Tracker, fine: bool = False) -> M
 
 def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impatience: float) -> None:
     graph, threads = passing.graph, passing.useful_threads(tracker.threads)
-    bounds, window_start, rounded_at = [0.0], 0, 0
+    bounds, window_start, rounded_at, may_stall = [0.0], 0, 0, impatience > 0 or tracker.may_stall
     # Rounding the costs down loses up to a unit a term, and on a slope one more for each step in use.
     units_lost = graph.n_terms + (graph.pairs.cap - 1).sum() / 4
     while True:
-        bounds += passing.iterate(1, threads, executor)
+        bounds.append(passing.iterate(threads, executor))
         done, bound = len(bounds) - 1, bounds[-1]
         size = abs(bound)  # from a warm start, the bound can settle just below zero
         tracker.offer_bound(bound, "trws", passing.duals)
@@ -72,9 +72,7 @@ def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impat
         if blurred and (finer := fine_grid(graph, tracker.excess)).unit < passing.grid.unit / 16:
             passing.restart(finer, passing.duals)
             window_start = done
-        elif progress <= max(tracker.tolerance * size, impatience * min(gap, size)) and (
-            impatience or tracker.may_stall
-        ):
+        elif may_stall and progress <= max(tracker.tolerance * size, impatience * min(gap, size)):
             break
     if done > rounded_at and not tracker.proved:
         tracker.offer_labels(passing.labels())

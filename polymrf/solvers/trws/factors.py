@@ -49,7 +49,7 @@ def min_marginal(
     for slot in range(first, end):
         keep_rolled()
         count, message = peek(slots.n_labels, slot), peek(slots.message, slot)
-        inner = np.int64(np.uint64(inner) // np.uint64(count))
+        inner //= count
         if slot == target:
             outer = count
         elif count == 1:  # counted apart, since any number of these could add up to more than a float holds exactly

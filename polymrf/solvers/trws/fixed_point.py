@@ -144,7 +144,7 @@ def _place_tables(
     place: np.ndarray,
     found: np.ndarray,
 ) -> tuple[int, int]:
-    """List the tables of these pairs and factors, and give each a place. Return how many there are, and the size of the pool."""
+    """List and place the tables of the terms in `order`. Return how many there are, and the size of the pool."""
     m, count, size = len(pairs.table), 0, 0
     for term in order:
         table = pairs.table[term] if term < m else factor_table[term - m]

@@ -67,27 +67,24 @@ class MessagePassing:
         numbers = self.layout.n_message_entries + len(self.costs.pool)
         return max(min(most, len(level) // (_PARALLEL_LEVEL * (level.max() + 1)), 1 + numbers // _PARALLEL_PASS), 1)
 
-    def iterate(self, iterations: int, threads: int, executor: Executor) -> list[float]:
-        """Run forward and backward passes, and return the bound on the excess after each pair. It never falls.
+    def iterate(self, threads: int, executor: Executor) -> float:
+        """Run a forward and a backward pass, and return the bound on the excess. It never falls.
 
         Momentum grows while it helps. An iteration that lowers the bound is dropped, and the next is a plain one.
         """
-        bounds = []
-        for _ in range(iterations):
-            last = self.duals.values
-            if self._age == 1 and self._spare is None and (last.dtype == np.int32 or last.nbytes <= _LARGEST_FINE_COPY):
-                self._spare = aligned_zeros(len(last), last.dtype)
-            messages = last if self._spare is None else self._spare
-            momentum = 0.0 if self.overshot or self._spare is None else max(self._age - 1, 0) / (self._age + 1)
-            bound = self._sweep(messages, last, momentum, threads, executor)
-            self.overshot = momentum > 0 and bound < self._bound
-            if self.overshot:
-                self._age //= 2
-            else:
-                self._bound, self._age, self.duals.values = bound, self._age + 1, messages
-                self._spare = None if messages is last else last
-            bounds.append(self._bound)
-        return bounds
+        last = self.duals.values
+        if self._age == 1 and self._spare is None and (last.dtype == np.int32 or last.nbytes <= _LARGEST_FINE_COPY):
+            self._spare = aligned_zeros(len(last), last.dtype)
+        messages = last if self._spare is None else self._spare
+        momentum = 0.0 if self.overshot or self._spare is None else max(self._age - 1, 0) / (self._age + 1)
+        bound = self._sweep(messages, last, momentum, threads, executor)
+        self.overshot = momentum > 0 and bound < self._bound
+        if self.overshot:
+            self._age //= 2
+        else:
+            self._bound, self._age, self.duals.values = bound, self._age + 1, messages
+            self._spare = None if messages is last else last
+        return self._bound
 
     def labels(self) -> np.ndarray:
         layout, by_position = self.layout, np.empty(self.graph.n_variables, np.int64)
