@@ -10,8 +10,7 @@ from polymrf.errors import InputError, TooLargeError
 
 def real_array(values: ArrayLike, name: str) -> np.ndarray:
     """Return `values` as float64, without a copy where possible. Infinities pass; NaN does not."""
-    if hasattr(values, "mask") and np.ma.is_masked(values):
-        raise InputError(f"{name} has masked entries. Give them values with its `filled` method.")
+    _refuse_masked(values, name)
     try:
         given = np.asarray(values)
         if given.dtype.kind not in "biufO":
@@ -35,7 +34,8 @@ def finite_array(values: ArrayLike, name: str) -> np.ndarray:
 def integer_array(values: ArrayLike, name: str) -> np.ndarray:
     """Return `values` as int64. Whole floats pass, as numpy's text readers produce them."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
-        return values.astype(np.int64, copy=False)
+        _refuse_masked(values, name)
+        return np.asarray(values, np.int64)  # kernels take no subclass, such as a matrix
     if isinstance(values, int | np.integer) and abs(int(values)) <= 2**53:
         return np.array(values, np.int64)
     array = finite_array(values, name)
@@ -43,6 +43,11 @@ def integer_array(values: ArrayLike, name: str) -> np.ndarray:
     if broken.any():
         raise InputError(f"{first_entry(name, broken)} is {array[broken][0]}, and must be a whole number below 2^53.")
     return array.astype(np.int64)
+
+
+def _refuse_masked(values: ArrayLike, name: str) -> None:
+    if hasattr(values, "mask") and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries. Give them values with its `filled` method.")
 
 
 def checked_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:

@@ -169,3 +169,21 @@ def test_an_lp_too_large_to_write_out_is_refused():
 def test_general_programs(program, status, objective):
     solution = pm.LinearProgram([[1, 1]], **program).solve()
     assert (solution.status, solution.objective, solution.bound) == (status, objective, pytest.approx(objective))
+
+
+def test_rows_are_sorted_where_a_child_comes_after_its_parent():
+    model = pm.Model()
+    model.add_factor(model.add_variables(3), np.ones((2, 2, 2)))
+    matrix = pm.sherali_adams(model, 3).A
+    assert matrix.has_canonical_format
+    assert all((np.diff(row) > 0).all() for row in np.split(matrix.indices, matrix.indptr[1:-1]))
+
+
+def test_multipliers_of_pairs_do_not_fit_triples_of_the_same_variables():
+    pairs, triples = pm.Model(), pm.Model()
+    pairs.add_pairwise(pairs.add_variables((3, 2)), [[1, 0], [0, 1]])
+    pairs.add_unary(range(6), [0, 0.25])
+    triples.add_factors(triples.add_variables((2, 3)), np.ones((2, 2, 2)))
+    duals = pm.relax(pairs, method="trws").certificate
+    assert duals.fits(pairs.graph)
+    assert not duals.fits(triples.graph)

@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -120,3 +121,31 @@ def test_names_and_evidence():
     assert (model.energy([1, 0, 1]), model.energy([0, 0, 1])) == (0, np.inf)
     model.set_evidence(None)
     assert model.energy([0, 0, 1]) == 0
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("subclass", [np.matrix, np.ma.array])
+def test_whole_numbers_may_come_in_an_array_subclass(subclass):
+    model = pm.Model()
+    model.add_variables(3)
+    model.add_pairwise(subclass([[0, 1], [2, 1]]), [[0, 1], [2, 0]])
+    assert model.energy(subclass([0, 1, 1])) == 1
+
+
+def test_a_masked_variable_number_is_refused():
+    model = pm.Model()
+    model.add_variables(3)
+    with pytest.raises(pm.InputError, match="edges has masked entries"):
+        model.add_pairwise(np.ma.masked_equal([[0, 1], [1, 10**12]], 10**12), pm.Potts())
+
+
+def test_editing_a_shallow_copy_leaves_the_model_alone():
+    model = pm.Model()
+    model.add_unary(model.add_variables(2, names="ab"), [1, 2])
+    assert model.graph.floor == 2
+    twin = copy.copy(model)
+    twin.add_unary(0, [-5, -5])
+    twin.add_pairwise([0, 1], pm.Potts(7))
+    twin.add_variables(1, names="c")
+    model.add_variables(1, labels=3, names="c")
+    assert (model.energy([0, 1, 2]), twin.energy([0, 1, 1])) == (3, 5)

@@ -94,8 +94,8 @@ class Model:
         """Return the graph of everything but the higher-order potentials, and those potentials."""
         if not self._potentials:
             return self.graph, []
-        rest = copy.copy(self)  # which drops the cached graph
-        rest._potentials, rest._unary = [], self._unary.copy()
+        rest = copy.copy(self)
+        rest._potentials = []
         return rest.graph, [potential for potential, _ in self._potentials]
 
     def add_variables(
@@ -265,7 +265,7 @@ class Model:
 
     def without_connectivity(self) -> "Model":
         """Return a copy that has the same costs and no connectivity requirements."""
-        free = copy.deepcopy(self)
+        free = copy.copy(self)
         free.connectivity = ()
         return free
 
@@ -324,6 +324,12 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_merged": None, "_graph": None}
+
+    def __copy__(self) -> "Model":
+        """Share only the terms' arrays, which never change, so that either model can be edited on its own."""
+        twin = object.__new__(type(self))
+        vars(twin).update({name: copy.copy(value) for name, value in self.__getstate__().items()})
+        return twin
 
     def _release_graph(self) -> None:
         """Call before any change: results may still hold the graph, which shares the unary costs."""

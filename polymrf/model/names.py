@@ -30,6 +30,9 @@ class Names:
             self.numbers.update(zip(given, block, strict=True))
         self.labels += label_sets
 
+    def __copy__(self) -> "Names":
+        return Names(self.variables.copy(), self.numbers.copy(), self.labels.copy())
+
     def labels_by_variable(self) -> dict[int, Sequence[Hashable]]:
         return {variable: names for block, names in self.labels for variable in block}
 

@@ -18,7 +18,7 @@ def agreement_rows(
     """For each link (parent, child), return one row an entry of the child: the parent's entries less the child's.
 
     Table t is over the increasing ``variables[scope_start[t]:scope_start[t + 1]]``, and its columns start at
-    ``column_start[t]``. A child's variables are among its parent's, and its columns come earlier.
+    ``column_start[t]``. A child's variables are among its parent's.
     Before those rows, each of the first `n_totals` tables has one that adds up its entries.
     """
     sizes = np.diff(column_start)
@@ -30,6 +30,8 @@ def agreement_rows(
     scratch = np.zeros((2, np.diff(scope_start).max(initial=0)), np.int64)
     _fill_rows(n_labels, variables, scope_start, column_start, links, *scratch, values, columns, row_start[n_totals:])
     matrix = sparse.csr_array((values, columns, row_start), shape=(n_rows, column_start[-1]))
+    if (links[:, 0] < links[:, 1]).any():  # each row leads with its child's column, which is then out of order
+        matrix.sort_indices()
     matrix.has_canonical_format = True
     return matrix
 

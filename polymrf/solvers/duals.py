@@ -31,7 +31,12 @@ class LocalDuals:
         return cls(graph.n_labels, variables, starts_of(graph.n_labels[variables])[:-1], values)
 
     def fits(self, graph: FactorGraph) -> bool:
-        return np.array_equal(self.n_labels, graph.n_labels) and np.array_equal(self.variables, link_variables(graph))
+        """Whether `graph` has these links, with values on all of its higher-order terms' links."""
+        return (
+            np.array_equal(self.n_labels, graph.n_labels)
+            and np.array_equal(self.variables, link_variables(graph))
+            and not (self.start[2 * graph.n_pairs :] < 0).any()  # three pairs can list the variables of two triples
+        )
 
 
 def link_variables(graph: FactorGraph) -> np.ndarray:
