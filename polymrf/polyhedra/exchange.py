@@ -8,7 +8,7 @@ import numpy as np
 
 from polymrf.errors import FormatError, InputError
 from polymrf.files import PathLike, plain_name, read_text, replacing
-from polymrf.polyhedra.highs import load
+from polymrf.polyhedra.loading import load
 
 if TYPE_CHECKING:
     from polymrf.polyhedra.program import LinearProgram

@@ -1,7 +1,7 @@
 """The bridge to HiGHS: a loaded program that can be changed and solved again from its last basis."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import highspy
@@ -10,90 +10,22 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from polymrf.budget import Budget
-from polymrf.errors import InputError, TooLargeError
 from polymrf.kernels.sums import EPSILON, accurate_sum
 from polymrf.polyhedra.duality import dual_bound
+from polymrf.polyhedra.loading import check_coefficients, load
+from polymrf.polyhedra.solution import Solution
 
 if TYPE_CHECKING:
     from polymrf.polyhedra.program import LinearProgram
 
+__all__ = ["Session", "Solution", "load"]
+
 _Status = highspy.HighsModelStatus
-_DEFAULT_OPTIONS = {
-    "output_flag": False,
-    "mip_rel_gap": 0.0,
-    "mip_abs_gap": 0.0,
-    "small_matrix_value": 1e-12,
-    "infinite_bound": np.inf,
-    "infinite_cost": np.inf,
-}
 # HiGHS's tolerances are absolute, so costs are scaled by a power of two until the largest lies between these.
 _SMALLEST_TOP, _LARGEST_TOP = 2.0**6, 2.0**24
-_BRACKET = 1e-9
-_CLIP_ABOVE_VALUE = 1e4
+# While the relative gap is above the first, costs are lowered to the second times the value, and solved again.
+_CLOSED_GAP, _CLIP_ABOVE_VALUE = 1e-9, 1e4
 _CLIPPING_ROUNDS = 8
-_PIECE = 2**15
-
-
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """What is known about a linear program.
-
-    Attributes
-    ----------
-    status : {"optimal", "infeasible", "unbounded", "unproved"}
-        HiGHS's verdict.
-    stopped_by : str
-    objective : float
-        The value at `x`; infinite where there is no feasible point or no finite optimum.
-    bound : float
-        A limit that the optimum cannot pass, evaluated from `duals` with rounding counted against it.
-        It is infinite on the useless side where an unbounded column prevents that. With integer columns
-        it is the bound of HiGHS's search.
-    x, duals : ndarray or None
-        A value for each column, and a multiplier for each row, so that ``c - duals @ A`` are the reduced
-        costs. For an infeasible program the duals are a Farkas ray.
-    """
-
-    status: str
-    stopped_by: str
-    objective: float
-    bound: float
-    x: np.ndarray | None = field(default=None, repr=False)
-    duals: np.ndarray | None = field(default=None, repr=False)
-
-
-def load(program: "LinearProgram", costs: np.ndarray, **options: Any) -> highspy.Highs:
-    """Return a HiGHS that holds the program's constraints, to be minimised with these costs."""
-    matrix, highs = program.A, highspy.Highs()
-    for name, value in (_DEFAULT_OPTIONS | options).items():
-        if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
-            raise InputError(f"HiGHS does not accept the option {name}={value!r}.")
-    if max(*matrix.shape, matrix.nnz) >= 2**31:
-        raise TooLargeError(f"HiGHS takes fewer than 2^31 rows, columns and nonzeros, and this is {program}.")
-    _check_coefficients(matrix.data)
-    shape = (program.n_columns, program.n_rows, matrix.nnz, highspy.MatrixFormat.kRowwise, highspy.ObjSense.kMinimize)
-    limits = (program.lower, program.upper, program.row_lower, program.row_upper)
-    rows = (matrix.indptr, matrix.indices, matrix.data)
-    highs.passModel(*map(int, shape), 0.0, costs, *limits, *rows, program.integer.astype(np.int32))
-    return highs
-
-
-def _check_coefficients(values: np.ndarray) -> None:
-    smallest, largest = _size_range(values)
-    if smallest <= 1e-12 or largest >= 1e15:
-        raise InputError(f"HiGHS needs coefficients between 1e-12 and 1e15 in size, not {smallest} to {largest}.")
-
-
-def _size_range(values: np.ndarray) -> tuple[float, float]:
-    """Return the least and the largest size of the nonzeros, a piece at a time to stay in the cache."""
-    smallest, largest = np.inf, 0.0
-    for start in range(0, len(values), _PIECE):
-        sizes = np.abs(values[start : start + _PIECE])
-        smallest, largest = (
-            min(smallest, sizes.min() or sizes[sizes > 0].min(initial=np.inf)),
-            max(largest, sizes.max()),
-        )
-    return smallest, largest
 
 
 class Session:
@@ -105,11 +37,11 @@ class Session:
         self._loaded_costs = np.zeros(0)
         self._budget = Budget()
         for event in self.highs.cbSimplexInterrupt, self.highs.cbIpmInterrupt, self.highs.cbMipInterrupt:
-            event.subscribe(_poll, self.__dict__)
+            event.subscribe(_poll, self.__dict__)  # which has the latest budget
 
     def add_rows(self, matrix: sparse.csr_array, lower: np.ndarray, upper: np.ndarray) -> None:
         """Append rows. The matrix may leave out trailing columns."""
-        _check_coefficients(matrix.data)
+        check_coefficients(matrix.data)
         self.highs.addRows(len(lower), lower, upper, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data)
         self.program.add_matrix(matrix, lower, upper, columns=np.arange(matrix.shape[1]))
 
@@ -175,7 +107,7 @@ class Session:
         for _ in range(_CLIPPING_ROUNDS):
             if latest.status != "optimal" or latest.x is None or self.program.integer.any():
                 break
-            if best.objective - best.bound <= _BRACKET * abs(best.objective):
+            if best.objective - best.bound <= _CLOSED_GAP * abs(best.objective):
                 break
             ceiling = _CLIP_ABOVE_VALUE * float(np.abs(clipped * latest.x)[np.abs(latest.x) > 1e-12].sum())
             if not 0 < 2 * ceiling < clipped[:covered].max(initial=0.0):
@@ -189,6 +121,7 @@ class Session:
         return best
 
     def _run(self, costs: np.ndarray, smallest_top: float, start: np.ndarray | None) -> Solution:
+        """Run HiGHS once, with the largest cost scaled up to at least `smallest_top`."""
         program, highs, searching = self.program, self.highs, self.program.integer.any()
         if program.n_columns == 0:
             value = np.inf if program.violation(0.0) else 0.0
@@ -213,8 +146,12 @@ class Session:
             return Solution("unbounded", "converged", -np.inf, -np.inf)
         if status == _Status.kInfeasible:
             return Solution("infeasible", "converged", np.inf, np.inf) if searching else self._infeasible()
+        return self._collected(costs, exponent)
 
-        found, info = highs.getSolution(), highs.getInfo()
+    def _collected(self, costs: np.ndarray, exponent: int) -> Solution:
+        """Read the point and the bound that HiGHS holds for the costs times ``2**exponent``."""
+        program, searching = self.program, self.program.integer.any()
+        found, info, status = self.highs.getSolution(), self.highs.getInfo(), self.highs.getModelStatus()
         feasible = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
         x = np.clip(found.col_value, program.lower, program.upper) + 0.0 if feasible else None
         duals = None if searching else np.zeros(program.n_rows)

@@ -1,4 +1,4 @@
-"""A linear program, and what solving it gives."""
+"""A linear program, to solve, export or hand to cvxpy."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -11,8 +11,9 @@ from polymrf.budget import Budget
 from polymrf.errors import FormatError
 from polymrf.files import PathLike
 from polymrf.polyhedra.exchange import read_solution_values, write_program
-from polymrf.polyhedra.highs import Session, Solution
+from polymrf.polyhedra.highs import Session
 from polymrf.polyhedra.polyhedron import Polyhedron, columns_shape
+from polymrf.polyhedra.solution import Solution
 
 if TYPE_CHECKING:
     from polymrf.polyhedra.cvxpy_problem import CvxpyProblem

@@ -1,10 +1,9 @@
 """A linear program whose columns are tables of pseudomarginals."""
 
 import itertools
-import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,11 +15,8 @@ from polymrf.files import PathLike
 from polymrf.model import FactorGraph, Model
 from polymrf.model.names import Names
 from polymrf.polyhedra import LinearProgram, Solution
-from polymrf.polyhedra.polyhedron import exported
 from polymrf.relaxations.agreement import agreement_rows
-
-# Wider tables go by number in names, which solvers cut off at 255 characters.
-_WIDEST_SPELLED_OUT = 8
+from polymrf.relaxations.spelling import Spelling
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -66,9 +62,8 @@ class MarginalProgram(LinearProgram):
     def variable_columns(self, variables: ArrayLike) -> np.ndarray:
         """Return column numbers of shape ``variables.shape + (labels,)``, for variables with equal label counts."""
         numbers = integer_array(variables, "variables")
-        if ((numbers < 0) | (numbers >= len(self.n_labels))).any() or len(
-            counts := np.unique(self.n_labels[numbers])
-        ) != 1:
+        known = ((numbers >= 0) & (numbers < len(self.n_labels))).all()
+        if not known or len(counts := np.unique(self.n_labels[numbers])) != 1:
             raise InputError(f"variables must be numbers below {len(self.n_labels)} with the same number of labels.")
         return self.simplex_start[numbers][..., None] + np.arange(counts[0])
 
@@ -97,20 +92,12 @@ class MarginalProgram(LinearProgram):
 
     def column_names(self) -> list[str]:
         """Such as ``x3(1)``, ``x3.rain(1)`` for a named variable, and ``x3_7(0,1)`` for a pair."""
-        titles, entries = self._titles_and_entries
-        stems = ["x" + title for title in titles]
-        for variable, name in self.names.variables.items():
-            if variable < len(self.n_labels):
-                stems[variable] += "." + exported(name)
-        names = _with_entries(stems, entries)
+        names = self._spelling.columns(self.names.variables)
         return names + super().column_names()[len(names) :] if len(names) < self.n_columns else names
 
     def row_names(self) -> list[str]:
         """Such as ``one3`` for a variable's sum, and ``m3_7@7(1)`` for a pair's agreement with label 1 of 7."""
-        (titles, entries), (parents, children) = self._titles_and_entries, self.links.T.tolist()
-        stems = [f"m{titles[parent]}@{titles[child]}" for parent, child in zip(parents, children, strict=True)]
-        own = [f"one{variable}" for variable in range(len(self.n_labels))]
-        own += _with_entries(stems, map(entries.__getitem__, children))
+        own = self._spelling.rows(self.links)
         return own + [f"r{row}" for row in range(len(own), self.n_rows)]
 
     def _absorb_constants(self, duals: np.ndarray) -> None:
@@ -126,18 +113,9 @@ class MarginalProgram(LinearProgram):
             np.add.at(least, self.links[down, 1], moved)
         duals[: len(self.n_labels)] += least[: len(self.n_labels)]
 
-    def _scopes(self) -> Iterator[tuple[int, ...]]:
-        variables = tuple(self.variables.tolist())
-        return (variables[start:end] for start, end in itertools.pairwise(self.scope_start.tolist()))
-
     @cached_property
-    def _titles_and_entries(self) -> tuple[list[str], list[list[str]]]:
-        scopes = list(itertools.starmap(slice, itertools.pairwise(self.scope_start.tolist())))
-        numbers, counts = list(map(str, self.variables.tolist())), tuple(self.n_labels[self.variables].tolist())
-        titles = list(map("_".join, map(numbers.__getitem__, scopes)))
-        for table in np.flatnonzero(np.diff(self.scope_start) > _WIDEST_SPELLED_OUT):
-            titles[table] = f"t{table}"
-        return titles, list(map(cache(_entry_names), map(counts.__getitem__, scopes)))
+    def _spelling(self) -> Spelling:
+        return Spelling(self.n_labels, self.variables, self.scope_start)
 
     @cached_property
     def _column_numbers(self) -> dict[str, int]:
@@ -145,23 +123,13 @@ class MarginalProgram(LinearProgram):
 
     @cached_property
     def _table_numbers(self) -> dict[tuple[int, ...], int]:
-        return {scope: table for table, scope in enumerate(self._scopes())}
+        variables, limits = tuple(self.variables.tolist()), itertools.pairwise(self.scope_start.tolist())
+        return {variables[start:end]: table for table, (start, end) in enumerate(limits)}
 
     def _table_number(self, scope: np.ndarray) -> int:
         if (key := tuple(sorted(scope.tolist()))) not in self._table_numbers:
             raise InputError(f"This relaxation has no table on the variables {key}.")
         return self._table_numbers[key]
-
-
-def _entry_names(shape: tuple[int, ...]) -> list[str]:
-    """Return what follows a table's stem in each name, with a space; joining by the stem spells them all."""
-    if len(shape) > _WIDEST_SPELLED_OUT:
-        shape = (math.prod(shape),)
-    return ["", *(f"({','.join(map(str, labels))}) " for labels in itertools.product(*map(range, shape)))]
-
-
-def _with_entries(stems: list[str], entries: Iterable[list[str]]) -> list[str]:
-    return "".join(map(str.join, stems, entries)).split()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -27,6 +27,7 @@ class Tracker(Budget):
     a bound on whole costs is rounded up.
     """
 
+    # mypy cannot infer these from `__init__` across the package's import cycle.
     model: Model
     graph: FactorGraph
     tolerance: float
@@ -141,7 +142,8 @@ class Tracker(Budget):
         if self.labels is None:
             return self.excess_bound == math.inf
         counts_units = self.excess < 2**53 and self.graph.integral
-        return self._meets_bound(self.excess) and (self.excess - self.excess_bound < 1 or not counts_units)
+        gap = self.excess - self.excess_bound
+        return self._is_near(self.excess, self.excess_bound) and (gap < 1 or not counts_units)
 
     @property
     def finished(self) -> bool:
@@ -191,17 +193,20 @@ class Tracker(Budget):
         if self.energy >= cutoff:
             self.labels, self.energy, self.excess = None, math.inf, math.inf
 
+    def _feasible_point(self, status: str) -> tuple[np.ndarray | None, float | None]:
+        """Return the relaxation's best point and its cost. The point is None if it is unknown, or is the labelling."""
+        if status == "optimal" and (self.searching or self.excess <= self.point_excess):
+            return None, self.energy
+        # A point that costs less than the bound belongs to a looser relaxation than the bound does.
+        if self.point is None or self.ignores_connectivity or not self._is_near(self.excess_bound, self.point_excess):
+            return None, None
+        return self.point, max(self.graph.floor + self.point_excess, self.bound)
+
     def result(self) -> Result:
         if self.model.cutoff < math.inf:
             self._apply_cutoff()
         status = "unproved" if not self.proved else "infeasible" if self.labels is None else "optimal"
-        point, value = None if self.ignores_connectivity else self.point, None
-        if status == "optimal" and (self.searching or self.excess <= self.point_excess):
-            point, value = None, self.energy
-        elif point is not None and self._meets_bound(self.excess_bound, below=self.point_excess):
-            value = max(self.graph.floor + self.point_excess, self.bound)
-        else:
-            point = None
+        point, value = self._feasible_point(status)
         bound, rows = self.bound, self._rows.copy()
         if rows:  # the last one includes what came after it
             rows[-1] = (*rows[-1][:2], bound, self.energy)
@@ -236,6 +241,6 @@ class Tracker(Budget):
         if self._bar is not None:
             self._bar.close()
 
-    def _meets_bound(self, excess: float, below: float | None = None) -> bool:
-        below = self.excess_bound if below is None else below
-        return excess < math.inf and excess - below <= max(self.tolerance, ROUNDING_GAP) * excess
+    def _is_near(self, excess: float, other: float) -> bool:
+        """Whether `excess` is finite, and above `other` by no more than the tolerance."""
+        return excess < math.inf and excess - other <= max(self.tolerance, ROUNDING_GAP) * excess
