@@ -75,7 +75,7 @@ def _store(net: Network, cell: int, value: int) -> None:
     net.cells[cell] = value
 
 
-@kernel(allocates=False, inline=True)
+@kernel(allocates=False)
 def restore(net: Network, height: int) -> None:
     for row in range(net.registers[HEIGHT] - 1, height - 1, -1):
         net.cells[net.trail[row, 0]] = net.trail[row, 1]
