@@ -1,6 +1,5 @@
 """Checks on a user's matrix: symmetry, signs, definiteness, and a finite box that holds an optimum."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from polymrf.gaussian.graph import Graph, components
 from polymrf.gaussian.inputs import largest_value, require_moderate
 from polymrf.gaussian.pattern import elimination_order
 from polymrf.gaussian.problem import FAR, ROUNDING
+from polymrf.gaussian.slack import in_energy_units, typical_push
 from polymrf.graphs.frustration import balance
 from polymrf.graphs.signed import SignedGraph
 from polymrf.kernels import kernel
@@ -89,8 +89,9 @@ def require_semidefinite(graph: Graph, diagonal: np.ndarray) -> None:
     if (graph.degrees() <= diagonal * (1 + ROUNDING)).all():
         return
     order = elimination_order(graph)
-    pivots = _factorised(graph.reordered(order), diagonal[order], np.ones(len(order), bool))[1]
-    negative = ~(pivots >= -_noise(len(order)) * np.abs(diagonal[order]))
+    # Rounding acts as a small change of every entry, which can move a late pivot by far more than its own noise.
+    raised = diagonal[order] * (1 + _noise(len(order)))
+    negative = ~(_factorised(graph.reordered(order), raised, np.ones(len(order), bool))[1] >= 0)
     if negative.any():
         raise UnsupportedModelError(
             f"Q must be positive semidefinite, but is indefinite: x'Qx is negative along a direction that "
@@ -103,10 +104,13 @@ def snug_top(
 ) -> np.ndarray:
     """`finite_top`, lowered to what it would be without any big-M bounds, whose energies drown the penalties."""
     top = finite_top(graph, diagonal, linear, upper, least)
-    loose = np.isfinite(upper) & (top.clip(0) * diagonal > FAR * np.abs(linear).max(initial=0))
-    if loose.any():
-        with suppress(InputError):  # the problem is unbounded without them, so they are needed
-            top = np.minimum(top, finite_top(graph, diagonal, linear, np.where(loose, np.inf, upper), least))
+    reach = np.isfinite(upper) * in_energy_units(top.clip(0), diagonal)
+    far = FAR * typical_push(diagonal, linear)
+    while (loose := reach > far).any():
+        try:
+            return np.minimum(top, finite_top(graph, diagonal, linear, np.where(loose, np.inf, upper), least))
+        except InputError:  # the problem is unbounded without them, so keep the nearer ones
+            far = FAR * reach[loose].min()
     return top
 
 

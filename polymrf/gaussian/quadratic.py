@@ -18,7 +18,8 @@ from polymrf.gaussian.matrices import balancing_signs, finite_top, require_semid
 from polymrf.gaussian.pattern import elimination_order
 from polymrf.gaussian.pivoting import lowest_cursor
 from polymrf.gaussian.problem import ROUNDING, Problem, indicator_problem
-from polymrf.gaussian.solution import TOLERANCE, Solution, verdict
+from polymrf.gaussian.slack import TRUSTED_PIVOT, hidden_by_width
+from polymrf.gaussian.solution import LOOSEST_TOLERANCE, TOLERANCE, Solution, verdict
 
 
 def minimize(
@@ -150,13 +151,16 @@ class Quadratic:
         penalties = each(finite_array(c, "c"), self.linear.shape, "c")
         has_zero = (self.lower <= 0) & (self.upper >= 0)
         charged = (penalties > 0) | ~has_zero
-        flipped, gap = solve(self._problem(penalties, charged), budget)
+        problem = self._problem(penalties, charged)
+        flipped, gap = solve(problem, budget)
+        gap += hidden_by_width(problem, 1 / TRUSTED_PIVOT)  # a step along a null vector may stop short of such a bound
         x = self.signs * flipped + 0.0
         support = (x != 0) | (has_zero & self.usable & (penalties < 0))
         terms = np.append(self.terms(x), penalties[support].sum())
         objective, rounding = float(terms.sum()), ROUNDING * float(np.abs(terms).sum())
         scale = abs(terms[:3].sum()) + np.abs(penalties[support & charged]).sum() + self._best_single_gain()
-        status = verdict(gap, TOLERANCE * scale + rounding)
+        drowned = ROUNDING * np.abs(terms[:3]).sum() > LOOSEST_TOLERANCE * scale  # x is far out along a null vector
+        status = "unproved" if drowned else verdict(gap, TOLERANCE * scale + rounding)
         return Solution(x, support, objective, float(objective - gap - rounding), status)
 
     def _best_single_gain(self) -> float:

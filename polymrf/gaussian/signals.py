@@ -15,10 +15,9 @@ from polymrf.gaussian.inputs import each, empty_ranges, nonnegative_weights, req
 from polymrf.gaussian.levels import flat_point, savings
 from polymrf.gaussian.persistency import local_minimum
 from polymrf.gaussian.problem import ABOVE, BELOW, HELD, ROUNDING, TINY, Problem, indicator_problem
-from polymrf.gaussian.solution import TOLERANCE, Solution, verdict
+from polymrf.gaussian.solution import LOOSEST_TOLERANCE, TOLERANCE, Solution, verdict
 
 WIDENING = 1.5  # of the window's margin, each time that it proves too narrow
-LOOSEST_TOLERANCE = 1e-6  # the most that rounding may excuse
 TAIL = 5  # one observation in so many, at each end, lies outside the bulk of the data
 MEDIAN_SQUARED_NORMAL = 0.454936423
 

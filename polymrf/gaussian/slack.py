@@ -1,13 +1,13 @@
-"""Shrinking a forest's box where it is far wider than any optimum needs, as big-M bounds make it.
+"""Boxes far wider than any optimum needs, as big-M bounds make them: spotting, shrinking and paying for them.
 
-The dynamic programme compares energies at the ends of the box, which would drown the penalties.
+The solvers compare energies at the ends of the box, which would drown the penalties.
 """
 
 import numpy as np
 
 from polymrf.gaussian.factor import empty_factor, release_all, solved
 from polymrf.gaussian.graph import components
-from polymrf.gaussian.problem import FAR, ROUNDING, Problem, diagonal, lone_sizes
+from polymrf.gaussian.problem import ABOVE, BELOW, FAR, ROUNDING, Problem, diagonal, lone_sizes
 
 TRUSTED_PIVOT = 1e-12  # relative to the diagonal; a smaller one may be a singular matrix's
 
@@ -19,20 +19,47 @@ def take_in_slack(forest: Problem) -> float:
     """
     if forest.stiffness.any():  # a robust problem's energies level off far from the data
         return 0.0
-    sizes = lone_sizes(forest)
-    far = FAR * np.median(sizes)
-    if max(forest.high.max(), -forest.low.min()) > far:
+    own = diagonal(forest)
+    far = FAR * typical_push(own, forest.linear)
+    if in_energy_units(np.maximum(forest.high, -forest.low), own).max() > far:
         order = components(forest.graph, np.ones(forest.size, bool))[0][::-1].copy()  # leaves first leave no fill
         ordered = forest.restricted(order, forest.low)
         forest.high[order], forest.low[order] = _top(ordered, far), -_top(ordered.mirrored(), far)
-    widths = forest.high - forest.low
-    wide = widths > FAR**2 * sizes.max()
-    return ROUNDING * float(diagonal(forest)[wide] @ widths[wide] ** 2)
+    return hidden_by_width(forest, FAR**2)
+
+
+def hidden_by_width(problem: Problem, ratio: float) -> float:
+    """What rounding can hide where the box is over `ratio` times wider than any variable's own terms ask for."""
+    own = diagonal(problem)
+    widths = in_energy_units(problem.high - problem.low, own)
+    wide = widths[widths > ratio * in_energy_units(_wanted_sizes(problem), own).max(initial=0)]
+    return ROUNDING * float(wide @ wide)
+
+
+def _wanted_sizes(problem: Problem) -> np.ndarray:
+    # How far from zero each variable's own terms or bounds take it. Where every row's diagonal dominates, the
+    # edges cancel nothing and are left out, so that stiff smoothing does not make the data's range look wide.
+    sizes = np.maximum(lone_sizes(problem), np.maximum(problem.floor[:, ABOVE], -problem.ceiling[:, BELOW]))
+    if (problem.curvature < 0).any():
+        return sizes
+    return np.maximum(sizes, np.abs(problem.linear) / np.where(problem.curvature > 0, problem.curvature, np.inf))
+
+
+def in_energy_units(x: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Rescale each variable to a diagonal entry of 1, so that variables in different units can be compared."""
+    return x * np.sqrt(own.clip(0))
+
+
+def typical_push(own: np.ndarray, linear: np.ndarray) -> float:
+    """The median distance, in energy units, that the variables with a linear term would move alone."""
+    pushed = (own > 0) & (linear != 0)
+    return float(np.median(np.abs(linear[pushed]) / np.sqrt(own[pushed]))) if pushed.any() else 0.0
 
 
 def _top(problem: Problem, far: float) -> np.ndarray:
     # Clipping x to a point at which no variable is pushed upward raises no energy. Tops below `far` stay.
-    own, loose = diagonal(problem), problem.high > far
+    own = diagonal(problem)
+    loose = in_energy_units(problem.high, own) > far
     least = np.maximum(problem.low, problem.floor[np.arange(problem.size), problem.high_state]).clip(0)
     push = (-problem.linear).clip(0) + own * least + problem.graph.pulls(problem.high.clip(0) * ~loose)
     factor = empty_factor(problem.graph, own)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 TOLERANCE = 1e-8
+LOOSEST_TOLERANCE = 1e-6  # the most that rounding may excuse
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -45,7 +45,7 @@ def solve_forest(problem: Problem, budget: Budget) -> tuple[np.ndarray, float] |
     # The programme's own value checks the point that was traced back from it.
     reached = local.graph.energy(step) + step @ (local.curvature * step / 2 + local.linear)
     reached += state_costs(local, step).sum()
-    return x, max(reached - least.sum(), 0.0) + hidden
+    return x, abs(reached - least.sum()) + hidden
 
 
 @kernel

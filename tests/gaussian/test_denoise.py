@@ -134,6 +134,13 @@ def test_huge_values_elsewhere_do_not_drown_the_penalties(shape):
         assert_proved(gaussian.sparse([*a, 1e12, -1e12], edges, smooth=5), alone + 1)
 
 
+def test_stiff_smoothing_of_a_series_is_proved():
+    a = 5 + np.random.default_rng(0).normal(size=50)
+    flat = ((a - a.mean()) ** 2).sum() + len(a)
+    result = gaussian.sparse(a, smooth=1e8, penalty=1)
+    assert (result.status, result.objective) == ("optimal", pytest.approx(flat))
+
+
 def test_robust_keeps_a_plateau_far_from_the_other_data():
     a = np.zeros((7, 7))
     a[:2, :2] = 100.0

@@ -83,6 +83,40 @@ def test_huge_bounds_act_as_none(bound):
         assert_proved(gaussian.minimize(Q, b, 0.3, lower.clip(-bound), upper.clip(None, bound)), best)
 
 
+def laplacian_problem(seed, spread):
+    """A singular Q whose weights span up to ``4 ** spread``, a b that is flat along the null vector, and units."""
+    rng = np.random.default_rng(seed)
+    joined = np.eye(5, k=1) + np.triu(rng.random((5, 5)) < seed % 2 / 2, 2)
+    weights, flows = joined * 2.0 ** rng.choice([-spread, 0, spread], (5, 5)), joined * rng.integers(-8, 9, (5, 5)) / 4
+    weights += weights.T
+    return np.diag(weights.sum(axis=1)) - weights, (flows - flows.T).sum(axis=1), 2.0 ** rng.integers(-12, 12, 5)
+
+
+def test_big_bounds_are_tightened_whatever_the_units():
+    for seed in range(60):
+        Q, b, units = laplacian_problem(seed, 1)
+        best = gaussian.minimize(Q, b, 1).objective
+        assert_proved(gaussian.minimize(Q * np.outer(units, units), b * units, 1, -1e9, 1e9), best)
+
+
+def test_badly_conditioned_problems_are_accepted_and_never_falsely_proved():
+    for seed in range(300):
+        Q, b, units = laplacian_problem(seed, 20)
+        near = gaussian.minimize(Q, b, 1, -1e3, 1e3).objective
+        result = gaussian.minimize(Q * np.outer(units, units), b * units, 1, -1e12, 1e12)
+        assert result.bound <= near + 1e-8 * abs(near)
+        assert result.status == "unproved" or result.gap <= 1e-5 * (1 + abs(result.objective))
+
+
+def test_big_bounds_are_tightened_beside_one_that_is_needed():
+    assert_proved(gaussian.minimize(TRIANGLE, [-1, -1, -1], 0.1, upper=[1e4, 1e20, 1e20]), -30_000.7)
+
+
+def test_bound_holds_when_the_optimum_is_far_along_a_null_vector():
+    Q = [[0.5, -0.25, -0.25], [-0.25, 1.75, -1.5], [-0.25, -1.5, 1.75]]
+    assert gaussian.minimize(Q, [-2.25, -0.5, -4], 1, 0, 1e20).bound <= -6.75e20
+
+
 def test_empty_bounds_force_zero():
     result = gaussian.minimize(np.eye(2), [-1, -1], -1, [2, 0], [1, 5])
     assert (result.x.tolist(), result.support.tolist(), result.objective) == ([0, 1], [False, True], -1.5)
