@@ -130,7 +130,7 @@ def _enumerate(form: Posiform, shared: list[int]) -> tuple[np.ndarray, _Best]:
 def _condition(
     form: Posiform, vertices: np.ndarray, shared: list[int], piece: Piece, tracker: Tracker, exact: bool
 ) -> tuple[np.ndarray, _Best]:
-    """Do the same for an almost balanced piece, by one flow for each labelling of those and the special vertex."""
+    """`_enumerate` for an almost balanced piece: one flow for each labelling of the shared and special vertices."""
     fixed = list(shared)
     if piece.special is not None and piece.special not in vertices[shared]:
         fixed.append(int(vertices.searchsorted(piece.special)))

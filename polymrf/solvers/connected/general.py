@@ -13,7 +13,7 @@ from polymrf.solvers.connected.network import Network
 from polymrf.solvers.connected.repair import Trees
 from polymrf.solvers.cutting import CuttingPlanes, Round, affords, local_nonzeros
 from polymrf.solvers.formulations import TableForm
-from polymrf.solvers.local_search import improved
+from polymrf.solvers.local_search import cheapest_labels, improved
 from polymrf.solvers.tracker import Tracker
 
 _WORTH_PASSING_MESSAGES = 10_000  # table entries
@@ -55,7 +55,7 @@ def repair_relaxed(graph: FactorGraph, tracker: Tracker) -> None:
 
 def _seed(graph: FactorGraph, tracker: Tracker) -> None:
     """Offer a first connected labelling, from a local optimum of the costs alone."""
-    labels = _cheapest_labels(graph)
+    labels = cheapest_labels(graph.unary, graph.label_start)
     _offer_connected(graph, tracker, improved(graph, labels))
     _offer_connected(graph, tracker, labels)
 
@@ -68,10 +68,6 @@ def _offer_connected(graph: FactorGraph, tracker: Tracker, labels: np.ndarray) -
             if not requirement.holds(labels):
                 _repair(graph, requirement, labels, requirements[:number] + requirements[number + 1 :])
     tracker.offer_labels(labels)
-
-
-def _cheapest_labels(graph: FactorGraph) -> np.ndarray:
-    return _unary_rows(graph).argmin(axis=1) if graph.n_variables else np.zeros(0, np.int64)
 
 
 def _unary_rows(graph: FactorGraph) -> np.ndarray:

@@ -21,7 +21,7 @@ def without_followers(graph: FactorGraph, best_excess: float, fewest: float = 1)
     follows = leader != np.arange(n)
     if follows.sum() < fewest:
         return None
-    # A follower's axes are read in the order of its leader's labels.
+    # A follower's axes are read at the partners of its leader's labels, in the second half of `readings`.
     own_labels = np.arange(len(image)) - np.repeat(graph.label_start[:-1], graph.n_labels)
     first, counts = graph.label_start[leader] + follows * len(image), graph.n_labels[leader]
     readings = np.concatenate([own_labels, image])
