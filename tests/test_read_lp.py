@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+import sys
 
 import highspy
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 
 import polymrf as pm
 from polymrf.files import read_bytes
+from polymrf.io.fields import Names, split_fields
 from tests.shared_data import DATA, needs_data
 
 MPS = """\
@@ -129,6 +131,12 @@ def test_lp_spellings(tmp_path, old, new):
         (MPS, "RANGES", "RANGE", "unknown section"),
         (MPS, "ENDATA", "QUADOBJ\n x x 1\nENDATA", "quadratic objective"),
         (MPS, " UP bnd       x", " SC bnd       x", "semi-continuous"),
+        (MPS, " G  need", " G  cap", "line 7: row 'cap' is declared twice"),
+        (MPS, "rhs       need", "rhs       cap ", "line 17: row 'cap' is given twice"),
+        (MPS, "2.5", "1e-400", "line 21: .*range of a float"),
+        (MPS, "2.5", "#2", "line 21: expected a number"),
+        (MPS, "COLUMNS\n", "COLUMNS\n m 'MARKER' 'SOSORG'\n", "line 11: found the marker SOSORG"),
+        (MPS, "COLUMNS\n", "COLUMNS\n x late 1\nROWS\n E late\nCOLUMNS\n", "line 11: row 'late' is not declared"),
         (MPS, MPS, "", "empty"),
         (LP, "End", "", "without End"),
         (LP, "+ 7", "+ [ x ^ 2 ] / 2", "quadratic"),
@@ -144,6 +152,55 @@ def test_lp_spellings(tmp_path, old, new):
 def test_refusals_name_their_cause(tmp_path, text, old, new, cause):
     with pytest.raises(pm.InputError, match=cause):
         read(tmp_path, "a.mps" if text is MPS else "a.lp", text.replace(old, new))
+
+
+def test_the_first_faulty_line_is_named(tmp_path):
+    faults = [
+        (25, "ENDATA", "QUADOBJ"),
+        (24, "FR bnd", "XX bnd"),
+        (21, "2.5", "two"),
+        (19, "rng       need", "rng       nope"),
+        (14, "z         cap", "z         cup"),
+        (13, "-1.5", "-1,5"),
+        (12, "unused             9.0", "cap                9.0"),
+        (6, " L  cap", " X  cap"),
+    ]
+    text = MPS
+    for line, old, new in faults:
+        text = text.replace(old, new)
+        with pytest.raises(pm.InputError, match=f"line {line}:"):
+            read(tmp_path, "a.mps", text)
+
+
+@pytest.mark.parametrize("name", ["$ap", "*ap", "c p", "c\u00e9\U0001d45d", "RHS", "MARKER"])
+def test_awkward_row_names(tmp_path, name):
+    program = read(tmp_path, "a.mps", MPS.replace("cap   ", name.ljust(6)).replace("cap", name))
+    assert_is_demo(program)
+    assert program.constraint_names == [name, "need", "mix"]
+
+
+def test_markers_and_bounds(tmp_path):
+    columns = "a r 1|m 'MARKER' 'INTORG'|b r 1|c r 1|m marker intend $ remark|d r 1|e r 1|f r 1|a o 2"
+    bounds = "LO s c 2|UP s a 1|UP s a 1e20|UI s d 9.99999999999999999999e19|BV s e|FX s f -3|PL s f 0"
+    program = read(tmp_path, "a.mps", f"ROWS|N o|E r|COLUMNS|{columns}|BOUNDS|{bounds}|ENDATA".replace("|", "\n"))
+    assert (program.variable_names, program.c.tolist()) == (list("abcdef"), [2, 0, 0, 0, 0, 0])
+    assert program.integer.tolist() == [False, True, True, True, True, False]
+    assert program.lower.tolist() == [0, 0, 2, 0, 0, -3]
+    assert program.upper.tolist() == [np.inf, 1, np.inf, 1e20, 1, np.inf]
+
+
+@pytest.mark.parametrize("last", [0x7F, sys.maxunicode], ids=["ascii", "unicode"])
+def test_fields_are_cut_and_named_as_python_would(last):
+    blanks = [letter for letter in map(chr, range(last + 1)) if letter.isspace()]
+    letters = [*blanks, "\r\n", "\0", chr(last), *"ab" * len(blanks)]
+    random = np.random.default_rng(0)
+    for size in [*range(20), 5000]:
+        text = "".join(letters[index] for index in random.integers(len(letters), size=size))
+        fields, words = split_fields(text), text.split()
+        assert list(map(fields.on_line, range(len(fields.counts)))) == list(map(str.split, text.splitlines()))
+        names = Names(fields, np.arange(len(words)))
+        assert names.words() == list(dict.fromkeys(words))
+        assert fields.words(names.places[names.numbers]) == words
 
 
 def test_unknown_extension(tmp_path):

@@ -1,6 +1,6 @@
-"""Reading UAI and WCSP files, against pytoulbar2's `Read`.
+"""Reading UAI and WCSP files, against pytoulbar2's `Read`, and MPS files against highspy's `readModel`.
 
-Both sides read the same uncompressed file. Our time includes merging the terms into the solvers' form.
+Both sides read the same uncompressed file. Our time for a model includes merging its terms into the solvers' form.
 """
 
 import subprocess
@@ -9,6 +9,7 @@ import tempfile
 import tracemalloc
 from pathlib import Path
 
+import highspy
 import numpy as np
 
 import polymrf as pm
@@ -28,6 +29,8 @@ FILES = [
     "uai/dialects/cancer.uai",
     "wcsp/scen06.wcsp.xz",
 ]
+NETLIB = ["afiro.mps", "degen2.mps", "80bau3b.mps.xz"]
+GRID_SIDES = [20, 45, 130]  # 2, 11 and 100 MB
 
 # toulbar2 keeps global state, so each reading gets a process of its own. Only `Read` is timed.
 PEER = """
@@ -87,7 +90,39 @@ def growth(files, folder):
             yield sizes | {"ns a byte": 1e9 * seconds / size, "peak allocation a byte": peak / size}
 
 
-def run(files=FILES, grown=(FILES[0], FILES[5])):
+def mps_files(sides, folder):
+    for name in NETLIB:
+        path = folder / plain_name(name)
+        path.write_bytes(read_bytes(SHARED / "data" / "netlib" / name))
+        yield path
+    random = np.random.default_rng(0)
+    for side in sides:
+        model, path = pm.Model(), folder / f"grid{side}.mps"
+        grid = model.add_variables(side * side, 4).reshape(side, side)
+        edges = np.concatenate([np.stack([half[:-1], half[1:]], -1).reshape(-1, 2) for half in (grid, grid.T)])
+        model.add_pairwise(edges, random.random((len(edges), 4, 4)))
+        pm.local_polytope(model).write(path)
+        yield path
+
+
+def highs_seconds(path, program):
+    highs = highspy.Highs()
+    highs.silent()
+    seconds, _ = timed(lambda: highs.readModel(str(path)), 1)
+    assert (*program.A.shape, program.A.nnz) == (highs.getNumRow(), highs.getNumCol(), highs.getNumNz())
+    return seconds
+
+
+def against_highs(path):
+    pm.read_lp(path)  # compiles
+    ours, program = timed(lambda: pm.read_lp(path), 3)
+    peer = min(highs_seconds(path, program) for _ in range(3))
+    sizes = {"file": path.name, "MB": path.stat().st_size / 1e6}
+    return sizes | {"polymrf ms": 1e3 * ours, "highspy ms": 1e3 * peer, "ratio": peer / ours}
+
+
+def run(files=FILES, grown=(FILES[0], FILES[5]), sides=GRID_SIDES):
     with tempfile.TemporaryDirectory() as folder:
         report("Reading a file", against_peer(files, Path(folder)))
         report("Reading ten times as much", growth(grown, Path(folder)))
+        report("Reading an MPS file", map(against_highs, mps_files(sides, Path(folder))))

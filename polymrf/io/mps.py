@@ -1,210 +1,270 @@
-"""MPS files, in free or fixed columns."""
+"""MPS files, in free or fixed columns, read and checked a whole section at a time."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from polymrf.io.mps_listing import INFINITY, LineError, Listing, is_number, not_linear, number
+import numpy as np
+from scipy import sparse
 
-_SECTIONS = {"ROWS", "COLUMNS", "RHS", "RANGES", "BOUNDS", "ENDATA"}
-_WITH_ARGUMENT = {"NAME", "OBJSENSE", "OBJSENCE", "OBJNAME"}
-_NOT_LINEAR = {
-    **dict.fromkeys(["QUADOBJ", "QMATRIX", "QSECTION"], "a quadratic objective"),
-    "QCMATRIX": "a quadratic constraint",
-    "CSECTION": "a cone",
-    "INDICATORS": "indicator constraints",
-    **dict.fromkeys(["SOS", "SETS"], "special ordered sets"),
+from polymrf.arrays import ranges
+from polymrf.io.fields import Fields, Names, split_fields
+from polymrf.io.mps_layout import MARKERS, Layout, fixed_fields
+from polymrf.io.mps_listing import INFINITE_FROM, LineError, NamedProgram, NotLinearError, is_number, number
+from polymrf.io.scanning import scan
+
+_N, _E, _L, _G = range(4)
+# What each type of bound makes of the lower and the upper bound, and whether the column becomes integer.
+_KEEP, _GIVEN = np.nan, 0.5  # stand-ins for the earlier bound and for the value on the line
+_BOUND_TYPES = {
+    "UP": (_KEEP, _GIVEN, False),
+    "UI": (_KEEP, _GIVEN, True),
+    "LO": (_GIVEN, _KEEP, False),
+    "LI": (_GIVEN, _KEEP, True),
+    "FX": (_GIVEN, _GIVEN, False),
+    "FR": (-np.inf, np.inf, False),
+    "MI": (-np.inf, _KEEP, False),
+    "PL": (_KEEP, np.inf, False),
+    "BV": (0, 1, True),
 }
-_FIXED_FIELDS = [slice(1, 3), slice(4, 12), slice(14, 22), slice(24, 36), slice(39, 47), slice(49, 61)]
-_FIXED_GAPS = [slice(0, 1), slice(3, 4), slice(12, 14), slice(22, 24), slice(36, 39), slice(47, 49), slice(61, 62)]
+# Fortran's exponent is an E, and a field must stay one word to `scan`.
+_SCANNABLE = bytes.maketrans(b"dDE# \t", b"eee???")
+_LONG_EXPONENT = re.compile(rb"e[+-]?\d{5}")
 
 
-def parse_mps(lines: list[str]) -> Listing:
+def parse_mps(text: str) -> NamedProgram:
     """Read fields separated by blanks or, failing that, by position, where names may hold spaces."""
+    words = split_fields(text)
+    n_lines = len(words.firsts) - 1
     try:
-        return _Parser(lambda text, _: text.split()).read(lines)
+        return _read(words, words, np.zeros(n_lines, bool), n_lines).program()
     except LineError as free_error:
         try:
-            return _Parser(_fixed_fields).read(lines)
+            return _read(words, *fixed_fields(words), n_lines).program()
         except LineError as fixed_error:
             raise max(free_error, fixed_error, key=lambda error: error.line) from None
 
 
-def _fixed_fields(text: str, line: int) -> list[str]:
-    text = text.partition(" $")[0] if text[14:15] == "$" or text[39:40] == "$" else text
-    if any(text[gap].strip() for gap in _FIXED_GAPS):
-        raise LineError(line, "names hold spaces, but this line does not keep to the fixed columns.")
-    return [name for field in _FIXED_FIELDS if (name := text[field].strip())]
+def _read(words: Fields, fields: Fields, strays: np.ndarray, n_lines: int) -> "_Sections":
+    """Read the first `n_lines` lines, or raise the fault of the first that has one."""
+    try:
+        return _Sections(Layout(words, fields, strays, n_lines))
+    except (LineError, NotLinearError) as error:
+        fault = error.with_traceback(None)
+    _read(words, fields, strays, fault.line - 1)  # a later check may fail on an earlier line
+    raise fault
 
 
-class _Parser:
-    def __init__(self, split: Callable[[str, int], list[str]]) -> None:
-        self.split = split
-        self.listing = Listing()
-        self.line = 0
-        self.section = "NAME"
-        self.objective: str | None = None
-        self.kinds: dict[str, str] = {}
-        self.entries: dict[str, dict[int, Decimal]] = {}
-        self.values: dict[str, dict[str, Decimal]] = {"RHS": {}, "RANGES": {}}
-        self.set_names: dict[str, str] = {}
-        self.negative_uppers: dict[int, LineError] = {}
-        self.integer_marker = False
+class _Sections:
+    """The sections as arrays. `rows` and `matrix` include the N rows, and a bound that is not given is NaN."""
 
-    def read(self, lines: list[str]) -> Listing:
-        for self.line, text in enumerate(lines, 1):
-            if text.strip() and not text.startswith("*") and not self._header(text):
-                self._record(text)
-        if self.section != "ENDATA":
-            raise self._error("the file ends without ENDATA, so it may have been cut short.")
-        for column, error in self.negative_uppers.items():
-            if column not in self.listing.lower:
-                raise error
-        return self._finish()
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.fields = layout, layout.fields
+        self._read_rows()
+        self._read_columns()
+        self.sides, self.side_places = self._read_sides("RHS")
+        self.widths, self.width_places = self._read_sides("RANGES")
+        self._read_bounds()
 
-    def _error(self, message: str) -> LineError:
-        return LineError(self.line, message)
+    def program(self) -> NamedProgram:
+        """Make the checks that need the whole file, and put the sections together."""
+        if self.layout.section != "ENDATA":
+            raise self._at_end("the file ends without ENDATA, so it may have been cut short.")
+        lower, upper = self._column_limits()
+        if self.layout.objective is not None and self.objective < 0:
+            raise self._at_end(f"OBJNAME names {self.layout.objective!r}, which is not an N row.")
+        kept = np.flatnonzero(self.types != _N)
+        row_lower, row_upper = self._row_limits()
+        matrix = self.matrix[kept]
+        matrix.eliminate_zeros()
+        return NamedProgram(
+            matrix,
+            row_lower[kept],
+            row_upper[kept],
+            lower=lower,
+            upper=upper,
+            c=self.costs,
+            offset=0.0 - self.sides[self.objective] if self.objective >= 0 else 0.0,
+            integer=self.integer,
+            maximize=self.layout.maximize,
+            variable_names=self.columns.words(),
+            constraint_names=self.fields.words(self.rows.places[kept]),
+        )
 
-    def _header(self, text: str) -> bool:
-        """Enter a new section if the line starts one. A column may be called RHS, so the word is not enough."""
-        first, *rest = text.split()
-        word, at_margin = first.upper(), not text[0].isspace()
-        if rest and rest[0][0] in "$*" and rest[0] not in self.kinds:
-            rest = []
-        if word in _NOT_LINEAR and (not rest or (at_margin and len(rest) == 1)):
-            raise not_linear(self.line, _NOT_LINEAR[word])
-        if self.section == "ENDATA":
-            raise self._error("there is more after ENDATA.")
-        if word in _SECTIONS and not rest:
-            self.section = word
-        elif word in _WITH_ARGUMENT and (self.section in _WITH_ARGUMENT or (at_margin and len(rest) < 2)):
-            self.section = word
-            if rest and word != "NAME":
-                self._record(" ".join(rest))
-        elif at_margin and not rest and self.section not in _WITH_ARGUMENT:
-            raise self._error(f"unknown section {first[:40]!r}.")
-        else:
-            return False
-        return True
+    def _read_rows(self) -> None:
+        firsts, counts = self.layout.records("ROWS")
+        self.types = self._keywords(firsts, ["N", "E", "L", "G"])
+        self._refuse(firsts, (counts != 2) | (self.types < 0), lambda _: "a row is N, E, L or G and then one name.")
+        self.rows = Names(self.fields, firsts + 1)
+        repeated = self.rows.numbers != np.arange(len(firsts))
+        self._refuse(firsts + 1, repeated, lambda row: f"row {row!r} is declared twice.")
+        free_rows = np.flatnonzero(self.types == _N)
+        named = zip(free_rows, self.fields.words(self.rows.places[free_rows]), strict=True)
+        self.objective = next((row for row, name in named if self.layout.objective in (None, name)), -1)
 
-    def _record(self, text: str) -> None:
-        if self.section == "NAME":
-            raise self._error(f"expected the ROWS section of an MPS file, found {text.strip()[:40]!r}.")
-        if self.section == "OBJNAME":
-            self.objective = text.strip()
-        elif self.section in _WITH_ARGUMENT:
-            if (sense := text.strip().upper()) not in {"MIN", "MINIMIZE", "MINIMISE", "MAX", "MAXIMIZE", "MAXIMISE"}:
-                raise self._error(f"the objective's sense must be MIN or MAX, not {text.strip()[:40]!r}.")
-            self.listing.maximize = sense.startswith("MAX")
-        else:
-            handlers = {"ROWS": self._row, "COLUMNS": self._column, "BOUNDS": self._bound}
-            if fields := self._without_comment(self.split(text, self.line)):
-                handlers.get(self.section, self._side)(fields)
+    def _read_columns(self) -> None:
+        firsts, counts, marked = self._without_markers(*self.layout.records("COLUMNS"))
+        places, rows = self._pairs("COLUMNS", firsts, counts, 1)
+        self.columns = Names(self.fields, firsts)
+        self.integer = np.zeros(len(self.columns), bool)
+        self.integer[self.columns.numbers[marked]] = True
+        columns, values = self.columns.numbers.repeat(counts >> 1), self._numbers(places + 1, False)
+        self.matrix = sparse.csr_array((values, (rows, columns)), shape=(len(self.rows), len(self.columns)))
+        if self.matrix.nnz < len(values):
+            repeated = _repeats(rows * len(self.columns) + columns)
+            column = self.fields.word(self.columns.places[columns[repeated.argmax()]])
+            self._refuse(places, repeated, lambda row: f"column {column!r} has two entries in row {row!r}.")
+        self.costs, in_objective = np.zeros(len(self.columns)), np.flatnonzero(rows == self.objective)
+        self.costs[columns[in_objective]] = values[in_objective]
 
-    def _without_comment(self, fields: list[str]) -> list[str]:
-        """Cut at a $ or * that follows a whole record and starts no known name."""
-        for position, word in enumerate(fields[2:], 2):
-            if word[0] in "$*" and word not in self.kinds and word not in self.listing.columns:
-                return fields[:position]
-        return fields
+    def _without_markers(self, firsts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the other records of COLUMNS, and a mask of those between INTORG and INTEND."""
+        # The last character rules out most lines without a look-up.
+        finals = self.fields.codes[self.fields.spans[firsts + (counts > 1), 1] - 1]
+        lines = np.flatnonzero((counts == 3) & ((finals == ord("'")) | (finals == ord("R")) | (finals == ord("r"))))
+        if not len(lines):
+            return firsts, counts, np.zeros(len(firsts), bool)
+        lines = lines[self._classify(firsts[lines] + 1, lambda word: word.strip("'").upper() == "MARKER") == 1]
+        lines = lines[self._classify(firsts[lines] + 2, is_number) == 0]
+        opens = self._keywords(firsts[lines] + 2, MARKERS, "'")
+        if len(unknown := firsts[lines[opens < 0]] + 2):
+            marker = self.fields.word(unknown[0]).strip("'").upper()
+            raise NotLinearError(self.fields.line_number(unknown[0]), f"the marker {marker}")
+        marked = np.append(False, opens == 1).repeat(np.diff(lines, prepend=-1, append=len(firsts)) - 1)
+        return np.delete(firsts, lines), np.delete(counts, lines), marked
 
-    def _row(self, fields: list[str]) -> None:
-        if len(fields) != 2 or fields[0].upper() not in {"N", "E", "L", "G"}:
-            raise self._error("a row is N, E, L or G and then one name.")
-        kind, name = fields[0].upper(), fields[1]
-        if name in self.kinds:
-            raise self._error(f"row {name!r} is declared twice.")
-        self.kinds[name], self.entries[name] = kind, {}
-        if kind == "N" and self.objective is None:
-            self.objective = name
+    def _read_sides(self, section: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's number and its place, or 0 and -1."""
+        firsts, counts = self.layout.records(section)
+        values, value_places = np.zeros(len(self.rows)), np.full(len(self.rows), -1)
+        if len(firsts):
+            named = counts % 2
+            places, rows = self._pairs(section, firsts, counts, named)
+            self._require_one_set(section, firsts[named == 1])
+            value_places[rows] = places + 1
+            if np.count_nonzero(value_places >= 0) < len(rows):
+                self._refuse(places, _repeats(rows), lambda row: f"row {row!r} is given twice in {section}.")
+            values[rows] = self._numbers(places + 1, rows != self.objective)
+        return values, value_places
 
-    def _column(self, fields: list[str]) -> None:
-        if len(fields) == 3 and fields[1].strip("'").upper() == "MARKER" and not is_number(fields[2]):
-            if (marker := fields[2].strip("'").upper()) not in {"INTORG", "INTEND"}:
-                raise not_linear(self.line, f"the marker {marker}")
-            self.integer_marker = marker == "INTORG"
+    def _read_bounds(self) -> None:
+        firsts, counts = self.layout.records("BOUNDS")
+        self.lower, self.upper = np.full((2, len(self.columns)), np.nan)
+        self.doubtful_uppers = firsts[:0]
+        if not len(firsts):
             return
-        column = self.listing.column(fields[0])
-        if self.integer_marker:
-            self.listing.integer.add(column)
-        for row, text in self._pairs(fields[1:]):
-            if column in self.entries[row]:
-                raise self._error(f"column {fields[0]!r} has two entries in row {row!r}.")
-            self.entries[row][column] = number(text, self.line)
-
-    def _side(self, fields: list[str]) -> None:
-        named = len(fields) % 2
-        pairs = self._pairs(fields[named:])
-        self._require_one_set(fields[0] if named else "")
-        for row, text in pairs:
-            if row in self.values[self.section]:
-                raise self._error(f"row {row!r} is given twice in {self.section}.")
-            self.values[self.section][row] = number(text, self.line, bound=row != self.objective)
-
-    def _pairs(self, fields: list[str]) -> list[tuple[str, str]]:
-        if not fields or len(fields) % 2:
-            raise self._error(f"a line of {self.section} is a name and then pairs of a row and a number.")
-        for row in fields[::2]:
-            if row not in self.kinds:
-                raise self._error(f"row {row[:40]!r} is not declared in ROWS.")
-        return list(zip(fields[::2], fields[1::2], strict=True))
-
-    def _require_one_set(self, name: str) -> None:
-        if name and (first := self.set_names.setdefault(self.section, name)) != name:
-            raise self._error(f"{self.section} has two sets, {first!r} and {name!r}. Keep one, or give them one name.")
-
-    def _bound(self, fields: list[str]) -> None:
-        kind, names = fields[0].upper(), fields[1:]
-        if kind in {"SC", "SI"}:
-            raise not_linear(self.line, "a semi-continuous column")
-        integer, kind = kind in {"BV", "LI", "UI"}, {"LI": "LO", "UI": "UP"}.get(kind, kind)
-        if kind not in {"UP", "LO", "FX", "FR", "MI", "PL", "BV"}:
-            raise self._error(f"unknown bound type {fields[0][:40]!r}.")
+        types = self._keywords(firsts, [*_BOUND_TYPES, "SC", "SI"])
+        if len(semi_continuous := firsts[types >= len(_BOUND_TYPES)]):
+            raise NotLinearError(self.fields.line_number(semi_continuous[0]), "a semi-continuous column")
+        self._refuse(firsts, types < 0, lambda word: f"unknown bound type {word[:40]!r}.")
+        lower, upper, integer = np.array(list(_BOUND_TYPES.values())).T.take(types, axis=1)
         # Some writers put a meaningless number after FR, MI, PL and BV.
-        has_value = kind in {"UP", "LO", "FX"} or len(names) == 3
-        if len(names) - has_value not in (1, 2):
-            raise self._error("a bound is its type, a set's name, a column and, for UP, LO and FX, a number.")
-        value = number(names.pop(), self.line, bound=True) if has_value else INFINITY
-        if names[-1] not in self.listing.columns:
-            raise self._error(f"column {names[-1][:40]!r} is not declared in COLUMNS.")
-        self._require_one_set(names[0] if len(names) == 2 else "")
-        column = self.listing.columns[names[-1]]
-        self._set_bound(kind, column, value, names[-1])
-        if integer:
-            self.listing.integer.add(column)
+        has_value = (lower == _GIVEN) | (upper == _GIVEN) | (counts == 4)
+        n_names, values = counts - 1 - has_value, np.zeros(len(firsts))
+        shape = "a bound is its type, a set's name, a column and, for UP, LO and FX, a number."
+        self._refuse(firsts, (n_names < 1) | (n_names > 2), lambda _: shape)
+        places = firsts + n_names
+        values[has_value] = self._numbers(places[has_value] + 1, True)
+        columns = self.columns.find(places)
+        self._refuse(places, columns < 0, lambda column: f"column {column[:40]!r} is not declared in COLUMNS.")
+        self._require_one_set("BOUNDS", firsts[n_names == 2] + 1)
+        self.integer[columns[integer == 1]] = True
+        for limits, rule in (self.lower, lower), (self.upper, upper):
+            changes = ~np.isnan(rule)
+            limits[columns[changes]] = np.where(rule == _GIVEN, values, rule)[changes]
+        self.doubtful_uppers = places[(upper == _GIVEN) & (values < 0) & np.isnan(self.lower[columns])]
 
-    def _set_bound(self, kind: str, column: int, value: Decimal, name: str) -> None:
-        if kind == "BV":
-            self.listing.lower[column], self.listing.upper[column] = Decimal(0), Decimal(1)
-        if kind in {"LO", "FX", "FR", "MI"}:
-            self.listing.lower[column] = value if kind in {"LO", "FX"} else -INFINITY
-        if kind in {"UP", "FX", "FR", "PL"}:
-            self.listing.upper[column] = value if kind in {"UP", "FX"} else INFINITY
-        if kind == "UP" and value < 0:
-            self.negative_uppers[column] = self._error(
-                f"column {name!r} has a negative upper bound and no lower one, which some solvers "
-                "take as 0 and others as -inf. Add an MI or LO bound."
+    def _column_limits(self) -> tuple[np.ndarray, np.ndarray]:
+        if len(self.doubtful_uppers):
+            raise LineError(
+                self.fields.line_number(self.doubtful_uppers[0]),
+                f"column {self.fields.word(self.doubtful_uppers[0])!r} has a negative upper bound and no lower one, "
+                "which some solvers take as 0 and others as -inf. Add an MI or LO bound.",
             )
-
-    def _finish(self) -> Listing:
-        listing = self.listing
+        no_lower, no_upper = np.isnan(self.lower), np.isnan(self.upper)
         # By the format's convention, a marked column with no bounds is binary.
-        listing.upper |= dict.fromkeys(listing.integer - listing.lower.keys() - listing.upper.keys(), Decimal(1))
-        if self.objective is not None:
-            if self.kinds.get(self.objective) != "N":
-                raise self._error(f"OBJNAME names {self.objective!r}, which is not an N row.")
-            listing.costs = self.entries[self.objective]
-            listing.offset = -self.values["RHS"].get(self.objective, Decimal(0))
-        for name, kind in self.kinds.items():
-            if kind != "N":
-                listing.row_names.append(name)
-                listing.rows.append(self.entries[name])
-                listing.sides.append(self._sides(name, kind))
-        return listing
+        default_upper = np.where(self.integer & no_lower, 1.0, np.inf)
+        return np.where(no_lower, 0.0, self.lower), np.where(no_upper, default_upper, self.upper)
 
-    def _sides(self, name: str, kind: str) -> tuple[Decimal, Decimal]:
-        side, width = self.values["RHS"].get(name, Decimal(0)), self.values["RANGES"].get(name)
-        if width is None:
-            return -INFINITY if kind == "L" else side, INFINITY if kind == "G" else side
-        if side.is_infinite():
-            raise self._error(f"row {name!r} has a range, but its right-hand side is infinite.")
-        return (side - abs(width), side) if kind == "L" or (kind == "E" and width < 0) else (side, side + abs(width))
+    def _row_limits(self) -> tuple[np.ndarray, np.ndarray]:
+        lower, upper = np.where(self.types == _L, -np.inf, self.sides), np.where(self.types == _G, np.inf, self.sides)
+        rows = np.flatnonzero((self.width_places >= 0) & (self.types != _N))
+        if not len(rows):
+            return lower, upper
+        if len(infinite := rows[np.isinf(self.sides[rows])]):
+            name = self.fields.word(self.rows.places[infinite[0]])
+            raise self._at_end(f"row {name!r} has a range, but its right-hand side is infinite.")
+        types, widths = self.types[rows], self.widths[rows]
+        down = (types == _L) | ((types == _E) & (widths < 0))
+        # Adding the decimals as they are written rounds a range's end only once.
+        exact_widths = abs(self._decimals(self.width_places[rows]))
+        exact_widths[np.isinf(widths)] = Decimal("inf")
+        sides = self._decimals(self.side_places[rows])
+        lower[rows[down]], upper[rows[~down]] = sides[down] - exact_widths[down], sides[~down] + exact_widths[~down]
+        return lower, upper
+
+    def _pairs(
+        self, section: str, firsts: np.ndarray, counts: np.ndarray, n_leading: int | np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the place and the row of each pair of a row and a number."""
+        shape = f"a line of {section} is a name and then pairs of a row and a number."
+        self._refuse(firsts, (counts < 2) | (counts & 1 != n_leading), lambda _: shape)
+        places = ranges(firsts + n_leading, counts - n_leading)[::2].copy()
+        rows = self.rows.find(places)
+        self._refuse(places, rows < 0, lambda row: f"row {row[:40]!r} is not declared in ROWS.")
+        return places, rows
+
+    def _require_one_set(self, section: str, places: np.ndarray) -> None:
+        sets = Names(self.fields, places)
+        if len(sets) > 1:
+            first, second = self.fields.words(sets.places[:2])
+            message = f"{section} has two sets, {first!r} and {second!r}. Keep one, or give them one name."
+            raise LineError(self.fields.line_number(sets.places[1]), message)
+
+    def _keywords(self, places: np.ndarray, keywords: Sequence[str], quote: str = "") -> np.ndarray:
+        """Return each field's position among the keywords, whatever its letter case, or -1."""
+        positions = {keyword: position for position, keyword in enumerate(keywords)}
+        return self._classify(places, lambda word: positions.get(word.strip(quote).upper(), -1))
+
+    def _classify(self, places: np.ndarray, kind_of: Callable[[str], int]) -> np.ndarray:
+        """Return each field's kind, asking once for each spelling."""
+        spellings = Names(self.fields, places)
+        return np.fromiter(map(kind_of, spellings.words()), np.int8)[spellings.numbers]
+
+    def _numbers(self, places: np.ndarray, are_bounds: bool | np.ndarray) -> np.ndarray:
+        """Read these fields as `number` would, which itself sees one of each doubtful spelling."""
+        values = scan(_LONG_EXPONENT.sub(b"?", self._scannable(places)))[0]
+        doubtful = ~(np.abs(values) < INFINITE_FROM)
+        if doubtful.any():
+            for bound in False, True:
+                chosen = doubtful & (are_bounds == bound)
+                spellings = Names(self.fields, places[chosen])
+                lines = map(self.fields.line_number, spellings.places.tolist())
+                exact = [number(word, line, bound) for word, line in zip(spellings.words(), lines, strict=True)]
+                values[chosen] = np.array(exact, float)[spellings.numbers]
+        return values
+
+    def _decimals(self, places: np.ndarray) -> np.ndarray:
+        """Return these checked numbers exactly, with 0 for the place -1."""
+        values = np.full(len(places), Decimal(0))
+        values[places >= 0] = np.fromiter(map(Decimal, self._scannable(places[places >= 0]).decode().split()), object)
+        return values
+
+    def _scannable(self, places: np.ndarray) -> bytes:
+        return self.fields.joined(places).encode().translate(_SCANNABLE)
+
+    def _refuse(self, places: np.ndarray, faulty: np.ndarray, message: Callable[[str], str]) -> None:
+        """Raise at the first faulty place, if any, with a message about its word."""
+        if faulty.any():
+            place = places[faulty.argmax()]
+            raise LineError(self.fields.line_number(place), message(self.fields.word(place)))
+
+    def _at_end(self, message: str) -> LineError:
+        return LineError(len(self.layout.counts), message)
+
+
+def _repeats(keys: np.ndarray) -> np.ndarray:
+    """Return a mask of the keys that have come before."""
+    repeated = np.ones(len(keys), bool)
+    repeated[np.unique(keys, return_index=True)[1]] = False
+    return repeated

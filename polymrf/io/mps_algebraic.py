@@ -2,10 +2,15 @@
 
 import re
 from collections import deque
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
-from polymrf.io.mps_listing import INFINITY, LineError, Listing, not_linear, number
+import numpy as np
+from scipy import sparse
+
+from polymrf.arrays import starts_of
+from polymrf.io.mps_listing import INFINITY, LineError, NamedProgram, NotLinearError, number
 
 # A keyword that an operator or a colon follows is the name of a variable or a row.
 _HEADER = re.compile(
@@ -34,12 +39,32 @@ class _Token(NamedTuple):
     line: int
 
 
-def parse_lp(lines: list[str]) -> Listing:
+@dataclass
+class _Listing:
+    """A program as its file gives it. Numbers stay decimal so that sums, such as a range's end, round only once."""
+
+    maximize: bool = False
+    offset: Decimal = Decimal(0)
+    columns: dict[str, int] = field(default_factory=dict)
+    costs: dict[int, Decimal] = field(default_factory=dict)
+    lower: dict[int, Decimal] = field(default_factory=dict)
+    upper: dict[int, Decimal] = field(default_factory=dict)
+    integer: set[int] = field(default_factory=set)
+    row_names: list[str] = field(default_factory=list)
+    rows: list[dict[int, Decimal]] = field(default_factory=list)
+    sides: list[tuple[Decimal, Decimal]] = field(default_factory=list)
+
+    def column(self, name: str) -> int:
+        """Return a column's number, adding it if it is new."""
+        return self.columns.setdefault(name, len(self.columns))
+
+
+def parse_lp(text: str) -> NamedProgram:
     """Read an objective, constraints and bounds."""
-    listing, sections = Listing(), _sections(lines)
+    listing, sections = _Listing(), _sections(text.splitlines())
     for kind, tokens in sections:
         if kind in _NOT_LINEAR and len(tokens) > 1:
-            raise not_linear(tokens[0].line, _NOT_LINEAR[kind])
+            raise NotLinearError(tokens[0].line, _NOT_LINEAR[kind])
     for kind, tokens in sorted(sections, key=lambda section: section[0] == "binary"):
         parser = _Parser(listing, tokens)
         while tokens[0].kind != "stop":
@@ -51,7 +76,36 @@ def parse_lp(lines: list[str]) -> Listing:
                 parser.integer(kind == "binary")
             else:
                 parser.objective(kind == "maximize")
-    return listing
+    return _program(listing)
+
+
+def _program(listing: _Listing) -> NamedProgram:
+    n_columns, rows = len(listing.columns), listing.rows
+
+    def by_column(given: dict[int, Decimal], default: float) -> np.ndarray:
+        values = np.full(n_columns, default)
+        values[list(given)] = list(given.values())
+        return values
+
+    values = np.fromiter((value for row in rows for value in row.values()), float)
+    columns = np.fromiter((column for row in rows for column in row), int)
+    starts = starts_of(np.fromiter(map(len, rows), int))
+    matrix = sparse.csr_array((values, columns, starts), shape=(len(rows), n_columns))
+    matrix.eliminate_zeros()
+    row_lower, row_upper = np.array(listing.sides, float).reshape(-1, 2).T
+    return NamedProgram(
+        matrix,
+        row_lower,
+        row_upper,
+        lower=by_column(listing.lower, 0.0),
+        upper=by_column(listing.upper, np.inf),
+        c=by_column(listing.costs, 0.0),
+        offset=float(listing.offset),
+        integer=np.isin(np.arange(n_columns), list(listing.integer)),
+        maximize=listing.maximize,
+        variable_names=list(listing.columns),
+        constraint_names=listing.row_names,
+    )
 
 
 def _sections(lines: list[str]) -> list[tuple[str, deque[_Token]]]:
@@ -69,7 +123,7 @@ def _sections(lines: list[str]) -> list[tuple[str, deque[_Token]]]:
                     line, f"expected Minimize or Maximize (CPLEX's LP format), found {text.strip()[:40]!r}."
                 )
             if match.lastgroup in _NOT_LINEAR:
-                raise not_linear(line, _NOT_LINEAR[match.lastgroup])
+                raise NotLinearError(line, _NOT_LINEAR[match.lastgroup])
             if sections[-1][0] == "end":
                 raise LineError(line, "there is more after End.")
             sections[-1][1].append(_Token(str(match.lastgroup), match.group(), line))
@@ -81,7 +135,7 @@ def _sections(lines: list[str]) -> list[tuple[str, deque[_Token]]]:
 
 
 class _Parser:
-    def __init__(self, listing: Listing, tokens: deque[_Token]) -> None:
+    def __init__(self, listing: _Listing, tokens: deque[_Token]) -> None:
         self.listing, self.tokens = listing, tokens
         self.line = 0  # of the last token taken
 

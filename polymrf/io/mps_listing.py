@@ -1,13 +1,15 @@
-"""What the MPS and LP parsers share: a program under construction, and its numbers."""
+"""What the MPS and LP parsers share: their result, their refusals and their numbers."""
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal
 
 from polymrf.errors import FormatError, UnsupportedModelError
+from polymrf.polyhedra import LinearProgram
 
 INFINITY = Decimal("inf")
+INFINITE_FROM = 10**20
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[ed][+-]?\d{1,4})?|inf|infinity)", re.IGNORECASE | re.ASCII)
 
 
@@ -19,24 +21,20 @@ class LineError(FormatError):
         self.line = line
 
 
-@dataclass
-class Listing:
-    """A program as its file gives it. Numbers stay decimal so that sums, such as a range's end, round only once."""
+class NotLinearError(UnsupportedModelError):
+    """The refusal of anything beyond linear terms and continuous or integer columns."""
 
-    maximize: bool = False
-    offset: Decimal = Decimal(0)
-    columns: dict[str, int] = field(default_factory=dict)
-    costs: dict[int, Decimal] = field(default_factory=dict)
-    lower: dict[int, Decimal] = field(default_factory=dict)
-    upper: dict[int, Decimal] = field(default_factory=dict)
-    integer: set[int] = field(default_factory=set)
-    row_names: list[str] = field(default_factory=list)
-    rows: list[dict[int, Decimal]] = field(default_factory=list)
-    sides: list[tuple[Decimal, Decimal]] = field(default_factory=list)
+    def __init__(self, line: int, what: str) -> None:
+        super().__init__(f"line {line}: found {what}, but only linear programs can be read.")
+        self.line = line
 
-    def column(self, name: str) -> int:
-        """Return a column's number, adding it if it is new."""
-        return self.columns.setdefault(name, len(self.columns))
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NamedProgram(LinearProgram):
+    """A `LinearProgram` with the names that its file gave to the columns and the rows."""
+
+    variable_names: list[str]
+    constraint_names: list[str]
 
 
 def is_number(text: str) -> bool:
@@ -50,13 +48,8 @@ def number(text: str, line: int, bound: bool = False) -> Decimal:
         advice = " Write decimals with a point and no thousands separator." if "," in text else ""
         raise LineError(line, f"expected a number, found {text[:40]!r}.{advice}")
     value = Decimal(text.lower().replace("d", "e"))
-    if bound and abs(value) >= 10**20:
+    if bound and abs(value) >= INFINITE_FROM:
         return INFINITY.copy_sign(value)
     if math.isinf(value) or (value and not float(value)):
         raise LineError(line, f"{text[:40]} must be finite and within the range of a float.")
     return value
-
-
-def not_linear(line: int, what: str) -> UnsupportedModelError:
-    """Return the refusal for anything beyond linear terms and continuous or integer columns."""
-    return UnsupportedModelError(f"line {line}: found {what}, but only linear programs can be read.")
