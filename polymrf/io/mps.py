@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 from scipy import sparse
 
-from polymrf.arrays import ranges
+from polymrf.arrays import starts_of
 from polymrf.io.fields import Fields, Names, split_fields
 from polymrf.io.mps_layout import MARKERS, Layout, fixed_fields
 from polymrf.io.mps_listing import INFINITE_FROM, LineError, NamedProgram, NotLinearError, is_number, number
@@ -120,7 +120,7 @@ class _Sections:
     def _without_markers(self, firsts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the other records of COLUMNS, and a mask of those between INTORG and INTEND."""
         # The last character rules out most lines without a look-up.
-        finals = self.fields.codes[self.fields.spans[firsts + (counts > 1), 1] - 1]
+        finals = self.fields.codes[self.fields.spans[:, 1][firsts + (counts > 1)] - 1]
         lines = np.flatnonzero((counts == 3) & ((finals == ord("'")) | (finals == ord("R")) | (finals == ord("r"))))
         if not len(lines):
             return firsts, counts, np.zeros(len(firsts), bool)
@@ -209,7 +209,9 @@ class _Sections:
         """Return the place and the row of each pair of a row and a number."""
         shape = f"a line of {section} is a name and then pairs of a row and a number."
         self._refuse(firsts, (counts < 2) | (counts & 1 != n_leading), lambda _: shape)
-        places = ranges(firsts + n_leading, counts - n_leading)[::2].copy()
+        n_pairs = counts >> 1
+        starts = starts_of(n_pairs)
+        places = (firsts + n_leading - 2 * starts[:-1]).repeat(n_pairs) + np.arange(0, 2 * starts[-1], 2)
         rows = self.rows.find(places)
         self._refuse(places, rows < 0, lambda row: f"row {row[:40]!r} is not declared in ROWS.")
         return places, rows

@@ -25,16 +25,16 @@ _FIELDS = {
 class _Lines(Numbers):
     """The numbers on all the lines that start with one keyword."""
 
-    def __init__(self, path: PathLike, lines: list[tuple[int, list[str]]], width: int) -> None:
-        self.lines, self.width = lines, width
-        super().__init__(path, scan(" ".join([word for _, words in lines for word in words]).encode())[0])
+    def __init__(self, path: PathLike, lines: list[int], words: list[str], width: int) -> None:
+        self.lines, self.words, self.width = lines, words, width
+        super().__init__(path, scan(" ".join(words).encode())[0])
         self.places = np.arange(len(self.values)).reshape(-1, width)
 
     def where(self, place: int) -> str:
-        return f"{self.source}, line {self.lines[place // self.width][0]}"
+        return f"{self.source}, line {self.lines[place // self.width]}"
 
     def word(self, place: int) -> str:
-        return self.lines[place // self.width][1][place % self.width][:60]
+        return self.words[place][:60]
 
 
 def read_stp(path: PathLike) -> Model:
@@ -59,7 +59,9 @@ def read_stp(path: PathLike) -> Model:
 
 
 def _keyword_lines(path: PathLike) -> dict[str, _Lines]:
-    found: dict[str, list[tuple[int, list[str]]]] = {keyword: [] for keyword in _FIELDS}
+    # Flat lists, since a list kept for each line would keep the garbage collector busy.
+    lines: dict[str, list[int]] = {keyword: [] for keyword in _FIELDS}
+    found: dict[str, list[str]] = {keyword: [] for keyword in _FIELDS}
     section, ended = None, False
     for number, line in enumerate(re.sub("#.*", "", "\n".join(read_text(path).splitlines())).split("\n"), 1):
         keyword, *words = line.split() or [""]
@@ -79,7 +81,8 @@ def _keyword_lines(path: PathLike) -> dict[str, _Lines]:
             shape = " ".join([keyword.capitalize(), *(f"<{field}>" for field in _FIELDS[keyword])])
             raise FormatError(f"{path}, line {number}: expected {shape!r}, found {line[:60]!r}.{advice}")
         else:
-            found[keyword].append((number, words))
+            lines[keyword].append(number)
+            found[keyword] += words
     if section is not None or not (found["t"] or found["terminals"]):
         raise FormatError(f"{path} ends early; expected the sections Graph and Terminals, each closed by END.")
-    return {keyword: _Lines(path, lines, len(_FIELDS[keyword])) for keyword, lines in found.items()}
+    return {keyword: _Lines(path, lines[keyword], found[keyword], len(_FIELDS[keyword])) for keyword in _FIELDS}
