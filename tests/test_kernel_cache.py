@@ -3,6 +3,8 @@ import subprocess
 import sys
 import time
 
+import numba
+
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
 
@@ -57,3 +59,7 @@ def test_compiling_is_left_out_of_a_time_limit():
     assert compiled(3) == 1.5
     compiling = compiled.get_metadata(compiled.signatures[0])["timers"]["compiler_lock"]
     assert 0 < budget.elapsed < time.perf_counter() - started - compiling / 2
+
+
+def test_a_users_function_with_no_module_still_compiles():
+    assert numba.njit(eval("lambda value: 2 * value", {}))(3) == 6

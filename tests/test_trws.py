@@ -122,6 +122,25 @@ def test_a_warm_start_goes_on_where_the_last_run_stopped():
     assert second.energy <= first.energy
 
 
+def test_a_warm_start_keeps_its_gains_beside_a_huge_cost():
+    model = noisy_grid((15, 15), 5)
+    model.add_unary(0, [0, 0, 0, 0, 1e9])
+    first = pm.relax(model, method="trws", max_iterations=60)
+    second = pm.relax(model, method="trws", max_iterations=1, warm_start=first)
+    assert second.bound >= first.bound - 1e-6
+
+
+def test_a_steep_repulsive_cost_keeps_its_slope_on_the_fine_grid(tmp_path):
+    rng, model = np.random.default_rng(0), pm.Model()
+    x = model.add_variables((12, 12), 30)
+    model.add_unary(x, rng.random((12, 12, 30)))
+    model.add_pairwise(pm.grid_edges(x), pm.TruncatedQuadratic(-1.0))
+    result = pm.relax(model, method="trws", tolerance=1e-11)
+    again = pm.relax(model, method="trws", tolerance=1e-11, max_iterations=3, warm_start=result)
+    pm.save_certificate(model, again, tmp_path / "model.cert")
+    assert again.bound >= result.bound - 1e-6
+
+
 def test_higher_order_chains_are_solved_exactly():
     rng, model = np.random.default_rng(0), pm.Model()
     x = model.add_variables(41, labels=3)

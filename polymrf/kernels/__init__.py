@@ -51,7 +51,7 @@ class _Compiling(event.Listener):
 
 
 def _is_ours(compilation: Any) -> bool:
-    return compilation.data["dispatcher"].__module__.startswith("polymrf.")
+    return str(compilation.data["dispatcher"].__module__).startswith("polymrf.")
 
 
 event.register("numba:compile", _Compiling())

@@ -10,11 +10,12 @@ from polymrf.solvers.consistency import supported_labels
 from polymrf.solvers.duals import LocalDuals
 from polymrf.solvers.local_search import improved
 from polymrf.solvers.tracker import Tracker
-from polymrf.solvers.trws.fixed_point import fine_grid, grid_for
+from polymrf.solvers.trws.fixed_point import Grid, fine_grid, grid_for, units_lost
 from polymrf.solvers.trws.layout import is_general
 from polymrf.solvers.trws.passing import MessagePassing
 
 _WINDOW = 12
+_MOST_LOST = 1e-5  # of the excess, by rounding a warm start
 # Gains an iteration, relative to the bound. Below the first a labelling may close the gap; below the second it should.
 _SETTLING, _SETTLED = 1e-6, 1e-9
 
@@ -39,19 +40,27 @@ def start_passing(graph: FactorGraph, tracker: Tracker, fine: bool = False) -> M
         tracker.offer_labels(improved(graph, np.zeros(graph.n_variables, np.int64)))
     else:
         passing, start = MessagePassing(graph, allowed), tracker.certificate or tracker.warm_certificate
-        fine = fine or is_general(graph) or bool(graph.extremes.forbids[graph.n_variables :].any())
-        grid = fine_grid(graph, tracker.excess) if fine else grid_for(graph, np.int32, math.inf)
-        passing.restart(grid, start if isinstance(start, LocalDuals) and start.fits(graph) else None)
+        start = start if isinstance(start, LocalDuals) and start.fits(graph) else None
+        passing.restart(_first_grid(graph, tracker, start, fine), start)
         return passing
     tracker.record()
     return None
 
 
+def _first_grid(graph: FactorGraph, tracker: Tracker, start: LocalDuals | None, fine: bool) -> Grid:
+    """Use 32 bits, unless the model needs more or they would lose much of what `start` has gained."""
+    if not (fine or is_general(graph) or graph.extremes.forbids[graph.n_variables :].any()):
+        grid = grid_for(graph, np.int32, math.inf)
+        is_finer = start is not None and start.values.dtype != np.int32
+        if not (is_finer and units_lost(graph) * grid.unit > _MOST_LOST * tracker.excess):
+            return grid
+    return fine_grid(graph, tracker.excess)
+
+
 def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impatience: float) -> None:
     graph, threads = passing.graph, passing.useful_threads(tracker.threads)
     bounds, window_start, rounded_at, may_stall = [0.0], 0, 0, impatience > 0 or tracker.may_stall
-    # Rounding the costs down loses up to a unit a term, and on a slope one more for each step in use.
-    units_lost = graph.n_terms + (graph.pairs.cap - 1).sum() / 4
+    lost = units_lost(graph)
     while True:
         bounds.append(passing.iterate(threads, executor))
         done, bound = len(bounds) - 1, bounds[-1]
@@ -66,7 +75,7 @@ def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impat
             break
 
         progress = bound - bounds[-1 - _WINDOW] if done > window_start + _WINDOW else math.inf
-        blur, gap = units_lost * passing.grid.unit, tracker.excess - tracker.excess_bound
+        blur, gap = lost * passing.grid.unit, tracker.excess - tracker.excess_bound
         matters = blur > max(tracker.tolerance, impatience / 100) * size
         blurred = (gap <= blur and done == rounded_at) or (progress <= blur / 16 and matters)
         if blurred and (finer := fine_grid(graph, tracker.excess)).unit < passing.grid.unit / 16:

@@ -53,8 +53,16 @@ def term_reach(graph: FactorGraph, ceiling: float) -> np.ndarray:
 
 def fine_grid(graph: FactorGraph, best_excess: float) -> Grid:
     """Return the grid that lowers only the costs far above the others, or above the best labelling's total."""
-    spread = graph.extremes.spread
-    return grid_for(graph, np.float64, min(4 * min(best_excess, spread.sum()), 2**12 * spread.max()) or 1.0)
+    spread, pairs = graph.extremes.spread, graph.pairs
+    ceiling = min(4 * min(best_excess, spread.sum()), 2**12 * spread.max())
+    # A repulsive slope cannot be cut off at the top, so lowering it would flatten its cheap end too.
+    repulsive = (-pairs.weight * pairs.cap).max(initial=0.0, where=pairs.cap > 1)
+    return grid_for(graph, np.float64, max(ceiling, repulsive) or 1.0)
+
+
+def units_lost(graph: FactorGraph) -> float:
+    """Rounding the costs down loses up to a unit a term, and on a slope about one more for each step in use."""
+    return graph.n_terms + (graph.pairs.cap.sum() - graph.n_pairs) / 4
 
 
 def grid_for(graph: FactorGraph, number: Any, ceiling: float) -> Grid:

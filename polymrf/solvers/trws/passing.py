@@ -36,16 +36,12 @@ class MessagePassing:
 
     def restart(self, grid: Grid, start: LocalDuals | None) -> None:
         """Round the costs to this grid, and take the messages from `start`."""
-        graph, is_own = self.graph, start is vars(self).get("duals")
         for name in "costs", "_sweep_form":  # frees the memory before more is needed
             vars(self).pop(name, None)
         self.grid = grid
         self.adopt(start)
-        if start is not None and is_own and start.values.dtype != grid.number:
-            start.values, start.unit = self.duals.values, grid.unit  # the same multipliers, so free the narrow copy
-            self.duals = start
-        pruned = graph.extremes.forbids[graph.n_variables :].any()
-        self.costs = round_costs(graph, self.layout, self.allowed if pruned else None, grid)
+        pruned = self.graph.extremes.forbids[self.graph.n_variables :].any()
+        self.costs = round_costs(self.graph, self.layout, self.allowed if pruned else None, grid)
         self._scratch = [self._new_scratch()]
 
     def adopt(self, start: LocalDuals | None) -> None:
