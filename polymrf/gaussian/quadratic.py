@@ -13,13 +13,14 @@ from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.gaussian.engine import solve
 from polymrf.gaussian.factor import empty_factor
 from polymrf.gaussian.graph import Graph
-from polymrf.gaussian.inputs import each, indicator_bounds
+from polymrf.gaussian.inputs import each, indicator_bounds, largest_value
 from polymrf.gaussian.matrices import balancing_signs, finite_top, require_semidefinite, snug_top, split_matrix
 from polymrf.gaussian.pattern import elimination_order
 from polymrf.gaussian.pivoting import lowest_cursor
 from polymrf.gaussian.problem import ROUNDING, Problem, indicator_problem
-from polymrf.gaussian.slack import TRUSTED_PIVOT, hidden_by_width
+from polymrf.gaussian.slack import TRUSTED_PIVOT, hidden_at_far_bounds, hidden_by_width, left_to_gain
 from polymrf.gaussian.solution import LOOSEST_TOLERANCE, TOLERANCE, Solution, verdict
+from polymrf.kernels.sums import EPSILON
 
 
 def minimize(
@@ -128,6 +129,7 @@ class Quadratic:
     lower: np.ndarray
     upper: np.ndarray
     usable: np.ndarray  # False where the bounds are empty, which forces z = 0
+    given_widths: np.ndarray  # of the bounds before they were tightened, where those were moderate
 
     @classmethod
     def checked(cls, Q: Any, b: ArrayLike, lower: ArrayLike, upper: ArrayLike) -> "Quadratic":
@@ -140,7 +142,9 @@ class Quadratic:
         require_semidefinite(graph, diagonal)
         top = snug_top(graph, diagonal, linear, high, np.maximum(low, 0))
         bottom = -snug_top(graph, diagonal, -linear, -low, np.maximum(-high, 0))
-        return cls(graph, diagonal - graph.degrees(), linear, signs, bottom, top, usable)
+        largest = largest_value(diagonal)
+        widths = np.where(high <= largest, high, top) - np.where(low >= -largest, low, bottom)
+        return cls(graph, diagonal - graph.degrees(), linear, signs, bottom, top, usable, widths)
 
     def terms(self, x: np.ndarray) -> np.ndarray:
         """Three numbers that add up to ``x'Qx / 2 + b'x``."""
@@ -154,6 +158,7 @@ class Quadratic:
         problem = self._problem(penalties, charged)
         flipped, gap = solve(problem, budget)
         gap += hidden_by_width(problem, 1 / TRUSTED_PIVOT)  # a step along a null vector may stop short of such a bound
+        gap = max(gap, left_to_gain(problem, flipped, self.lower, self.upper))
         x = self.signs * flipped + 0.0
         support = (x != 0) | (has_zero & self.usable & (penalties < 0))
         terms = np.append(self.terms(x), penalties[support].sum())
@@ -161,7 +166,11 @@ class Quadratic:
         scale = abs(terms[:3].sum()) + np.abs(penalties[support & charged]).sum() + self._best_single_gain()
         drowned = ROUNDING * np.abs(terms[:3]).sum() > LOOSEST_TOLERANCE * scale  # x is far out along a null vector
         status = "unproved" if drowned else verdict(gap, TOLERANCE * scale + rounding)
-        return Solution(x, support, objective, float(objective - gap - rounding), status)
+        if status == "unproved":  # if time did not run out, rounding is the cause, and may have shrunk the box too
+            gap += hidden_at_far_bounds(problem, self.upper - self.lower if budget.stopped_by else self.given_widths)
+        # Each curvature is a diagonal entry less its row's other entries, so it errs in proportion to those.
+        cancelled = 2 * EPSILON * float(self.graph.degrees() @ x**2)
+        return Solution(x, support, objective, float(objective - gap - rounding - cancelled), status)
 
     def _best_single_gain(self) -> float:
         # What one variable can gain alone. It gives the problem a scale even when x = 0 is optimal.

@@ -165,9 +165,9 @@ class Signal:
         return Solution(np.full(self.shape, np.nan), np.zeros(self.shape, bool), np.inf, np.inf, "infeasible")
 
     def _solution(self, x: np.ndarray, support: np.ndarray, objective: float, gap: float, rounding: float) -> Solution:
-        objective = float(objective)
-        bound = max(float(objective - gap - ROUNDING * objective), 0.0)
-        status = verdict(min(gap, objective), TOLERANCE * objective + rounding + self.least_visible_loss(x))
+        objective, blur = float(objective), self.least_visible_loss(x)
+        bound = max(float(objective - gap - ROUNDING * objective - min(blur, TOLERANCE / 10 * objective)), 0.0)
+        status = verdict(min(gap, objective), TOLERANCE * objective + rounding + blur)
         return Solution(x.reshape(self.shape) + 0.0, support.reshape(self.shape), objective, bound, status)
 
 

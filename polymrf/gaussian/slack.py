@@ -7,7 +7,7 @@ import numpy as np
 
 from polymrf.gaussian.factor import empty_factor, release_all, solved
 from polymrf.gaussian.graph import components
-from polymrf.gaussian.problem import ABOVE, BELOW, FAR, ROUNDING, Problem, diagonal, lone_sizes
+from polymrf.gaussian.problem import ABOVE, BELOW, FAR, ROUNDING, Problem, diagonal, force_noise, gradient, lone_sizes
 
 TRUSTED_PIVOT = 1e-12  # relative to the diagonal; a smaller one may be a singular matrix's
 
@@ -34,6 +34,24 @@ def hidden_by_width(problem: Problem, ratio: float) -> float:
     widths = in_energy_units(problem.high - problem.low, own)
     wide = widths[widths > ratio * in_energy_units(_wanted_sizes(problem), own).max(initial=0)]
     return ROUNDING * float(wide @ wide)
+
+
+def hidden_at_far_bounds(problem: Problem, widths: np.ndarray) -> float:
+    """What a force too small to tell from rounding at a very distant bound could gain on the way there."""
+    own = diagonal(problem)
+    far = in_energy_units(widths, own) > FAR * in_energy_units(_wanted_sizes(problem), own).max(initial=0)
+    return float(force_noise(problem, widths * far) @ (widths * far))
+
+
+def left_to_gain(problem: Problem, x: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> float:
+    """The most that the nonzeros of `x` could gain by following their forces to bounds that lie very far away.
+
+    Rounding at such a bound can lift x off it along a null vector, and pivoting never goes back.
+    """
+    own, slope = diagonal(problem), gradient(problem, x)
+    push, room = (np.abs(slope) - force_noise(problem, x)).clip(0), np.where(slope > 0, x - lower, upper - x)
+    far = (x != 0) & (in_energy_units(room, own) > FAR * in_energy_units(_wanted_sizes(problem), own).max(initial=0))
+    return float(2 * push[far] @ room[far])  # 2 covers the noise
 
 
 def _wanted_sizes(problem: Problem) -> np.ndarray:

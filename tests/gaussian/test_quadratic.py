@@ -143,3 +143,10 @@ def test_empty_bounds_force_zero():
 def test_bad_problems_are_named(Q, b, message):
     with pytest.raises(InputError, match=message):
         gaussian.minimize(Q, b, 1.0)
+
+
+def test_the_bound_holds_when_rounding_lifts_x_off_a_far_bound():
+    Q, b = np.array([[0.4375, -2, 1280], [-2, 96, 16384], [1280, 16384, 9437184]]), np.array([1, 20, 3584])
+    null = np.array([-1, -1 / 16, 1 / 4096])
+    assert not (Q @ null).any()
+    assert gaussian.minimize(Q, b, 0.4, -1e12, 1e12).bound <= b @ (1e12 * null) + 1.2
