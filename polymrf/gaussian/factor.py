@@ -12,7 +12,7 @@ from polymrf.gaussian.graph import Graph
 from polymrf.gaussian.pattern import factor_pattern
 from polymrf.gaussian.vectors import subtract_four, subtract_four_dots
 from polymrf.kernels import kernel
-from polymrf.kernels.lanes import peek
+from polymrf.kernels.hints import peek
 
 LEAST_PIVOT = 1e-15  # relative to the diagonal; a singular matrix then gives a long step along its null vector
 _SAFE_DIVISOR = 1e-150  # the pivot where the diagonal itself is zero; its inverse can still be squared

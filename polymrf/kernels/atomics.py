@@ -8,13 +8,10 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from polymrf.kernels import kernel
+from polymrf.kernels.hints import entry_address
 
 _yield_processor = types.ExternalFunction("SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32())
 _SPINS_BEFORE_YIELDING = 2000
-
-
-def _entry(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
 
 
 @intrinsic
@@ -23,7 +20,7 @@ def take_ticket(_: Any, counters: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         one = context.get_constant(types.int64, 1)
-        return builder.atomic_rmw("add", _entry(context, builder, signature, arguments), one, "monotonic")
+        return builder.atomic_rmw("add", entry_address(context, builder, signature, arguments), one, "monotonic")
 
     return types.int64(counters, types.intp), generate
 
@@ -33,7 +30,7 @@ def publish(_: Any, counters: Any, index: Any, value: Any) -> Any:
     """Set a counter. A thread that sees the value also sees everything written before it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store_atomic(arguments[2], _entry(context, builder, signature, arguments), "release", 8)
+        builder.store_atomic(arguments[2], entry_address(context, builder, signature, arguments), "release", 8)
 
     return types.none(counters, types.intp, types.int64), generate
 
@@ -41,7 +38,7 @@ def publish(_: Any, counters: Any, index: Any, value: Any) -> Any:
 @intrinsic
 def _observe(_: Any, counters: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load_atomic(_entry(context, builder, signature, arguments), "acquire", 8)
+        return builder.load_atomic(entry_address(context, builder, signature, arguments), "acquire", 8)
 
     return types.int64(counters, types.intp), generate
 

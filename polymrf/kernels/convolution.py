@@ -9,22 +9,9 @@ from typing import Any
 import numpy as np
 
 from polymrf.kernels import kernel
-from polymrf.kernels.lanes import (
-    WIDEST_BOWL,
-    Lanes,
-    aligned_zeros,
-    keep_rolled,
-    least,
-    load,
-    lower_bowls,
-    lower_cones,
-    minimum,
-    peek,
-    row_minima,
-    splat,
-    store,
-    usually,
-)
+from polymrf.kernels.envelopes import WIDEST_BOWL, lower_bowls, lower_cones, row_minima
+from polymrf.kernels.hints import keep_rolled, peek, usually
+from polymrf.kernels.lanes import Lanes, aligned_zeros, least, load, minimum, splat, store
 
 # Forms of cost, with d = |a - b|. From RAMP on, the cost past the radius is the ceiling, or 0 for a negative slope.
 STEP = 0  # ceiling * (d > 0)

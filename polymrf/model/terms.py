@@ -6,7 +6,7 @@ import numpy as np
 
 from polymrf.arrays import ranges, require_memory, starts_of
 from polymrf.kernels import kernel
-from polymrf.kernels.lanes import peek
+from polymrf.kernels.hints import peek
 from polymrf.kernels.pairwise import TABLE, pair_cost
 
 

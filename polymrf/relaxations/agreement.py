@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from polymrf.kernels import kernel
-from polymrf.kernels.lanes import keep_rolled
+from polymrf.kernels.hints import keep_rolled
 
 
 def agreement_rows(

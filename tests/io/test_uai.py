@@ -46,7 +46,7 @@ def test_potentials_beyond_floats_keep_their_costs(load):
         ("m.uai", "\ufeff" + MARKOV.replace("\n", "\r\n")),
         ("m.uai", MARKOV.lower().replace(" ", "\t").replace("\n", " \r\r")),
         ("m.uai", "# made by a script\n" + MARKOV.replace("\n", " # 1 2\n")),
-        ("m.uai.gz", gzip.compress(MARKOV.encode())),
+        ("m.uai.gz", gzip.compress(MARKOV.encode(), mtime=0)),
         ("m.UAI.XZ", lzma.compress(MARKOV.encode())),
     ],
 )

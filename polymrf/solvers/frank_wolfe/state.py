@@ -6,7 +6,7 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.convolution import TILES, cost_at_distance
-from polymrf.kernels.lanes import peek
+from polymrf.kernels.hints import peek
 
 # The multiplier of a forbidden or padding label. The grid keeps all costs below 2^44.
 FORBIDDEN = 2.0**70

@@ -16,7 +16,8 @@ from polymrf.arrays import ranges, starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.atomics import take_ticket, wait_for
 from polymrf.kernels.buckets import bucket_order
-from polymrf.kernels.lanes import aligned_zeros, gather, keep_rolled, load, maximum, minimum, peek, splat, store
+from polymrf.kernels.hints import keep_rolled, peek
+from polymrf.kernels.lanes import aligned_zeros, gather, load, maximum, minimum, splat, store
 from polymrf.kernels.threads import run_together
 
 _LANES = (0,) * 4

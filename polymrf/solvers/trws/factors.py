@@ -3,7 +3,8 @@
 import numpy as np
 
 from polymrf.kernels import kernel
-from polymrf.kernels.lanes import keep_rolled, load, minimum, peek, splat, store
+from polymrf.kernels.hints import keep_rolled, peek
+from polymrf.kernels.lanes import load, minimum, splat, store
 from polymrf.solvers.trws.fixed_point import Costs
 from polymrf.solvers.trws.layout import Slots
 

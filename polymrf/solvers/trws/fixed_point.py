@@ -12,7 +12,8 @@ import numpy as np
 from polymrf.arrays import require_memory
 from polymrf.kernels import kernel
 from polymrf.kernels.convolution import BOWL, LISTED, RAMP, STEP, TILES, edge_record
-from polymrf.kernels.lanes import aligned_zeros, keep_rolled, peek
+from polymrf.kernels.hints import keep_rolled, peek
+from polymrf.kernels.lanes import aligned_zeros
 from polymrf.kernels.pairwise import PROFILE, QUADRATIC, TABLE
 from polymrf.model import FactorGraph
 from polymrf.model.terms import Pairs, Tables

@@ -9,7 +9,8 @@ from polymrf.arrays import ranges, require_memory, starts_of
 from polymrf.errors import TooLargeError
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
-from polymrf.kernels.lanes import Lanes, peek
+from polymrf.kernels.hints import peek
+from polymrf.kernels.lanes import Lanes
 from polymrf.model import FactorGraph
 from polymrf.solvers.trws.schedule import schedule_of
 

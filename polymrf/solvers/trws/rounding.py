@@ -4,7 +4,8 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.convolution import STEP, TILES, cost_at_distance
-from polymrf.kernels.lanes import Lanes, first_lane, keep_rolled, least, load, minimum, peek, splat, store
+from polymrf.kernels.hints import keep_rolled, peek
+from polymrf.kernels.lanes import Lanes, first_lane, least, load, minimum, splat, store
 from polymrf.solvers.trws.factors import min_marginal
 from polymrf.solvers.trws.fixed_point import FORBIDDEN_SPANS, Costs
 from polymrf.solvers.trws.layout import Arcs, Slots, Spans

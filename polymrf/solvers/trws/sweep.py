@@ -13,18 +13,16 @@ import numpy as np
 from polymrf.kernels import kernel
 from polymrf.kernels.atomics import publish, take_ticket, wait_for
 from polymrf.kernels.convolution import min_convolve, source_start
+from polymrf.kernels.hints import keep_rolled, peek, prefetch
 from polymrf.kernels.lanes import (
     CACHE_LINE,
     Lanes,
     aligned_zeros,
     first_lane,
-    keep_rolled,
     least,
     load,
     maximum,
     minimum,
-    peek,
-    prefetch,
     splat,
     store,
     whole_part,
