@@ -89,5 +89,5 @@ def _ascend(passing: MessagePassing, tracker: Tracker, executor: Executor, impat
 
 def _is_time_to_round(done: int, rounded_at: int, gain: float, size: float) -> bool:
     """Rounding costs about an iteration, so a wait near the root of the run's length wastes least either way."""
-    patience = 0.5 if gain <= _SETTLED * size else 1.5 if gain <= _SETTLING * size else 3.5
+    patience = 0.5 if gain <= _SETTLED * size else 2.0 if gain <= _SETTLING * size else 3.5
     return rounded_at == 0 or done - rounded_at >= patience * math.sqrt(done)

@@ -60,7 +60,7 @@ class MessagePassing:
 
     def useful_threads(self, most: int) -> int:
         level = self.layout.schedule.level
-        numbers = self.layout.n_message_entries + len(self.costs.pool)
+        numbers = self.layout.n_message_entries + len(self.costs.pool) // 4  # a table's entries are quicker
         return max(min(most, len(level) // (_PARALLEL_LEVEL * (level.max() + 1)), 1 + numbers // _PARALLEL_PASS), 1)
 
     def iterate(self, threads: int, executor: Executor) -> float:
