@@ -30,16 +30,14 @@ def take_in_slack(forest: Problem) -> float:
 
 def hidden_by_width(problem: Problem, ratio: float) -> float:
     """What rounding can hide where the box is over `ratio` times wider than any variable's own terms ask for."""
-    own = diagonal(problem)
-    widths = in_energy_units(problem.high - problem.low, own)
-    wide = widths[widths > ratio * in_energy_units(_wanted_sizes(problem), own).max(initial=0)]
+    widths = problem.high - problem.low
+    wide = in_energy_units(widths, diagonal(problem))[_is_far(problem, widths, ratio)]
     return ROUNDING * float(wide @ wide)
 
 
 def hidden_at_far_bounds(problem: Problem, widths: np.ndarray) -> float:
     """What a force too small to tell from rounding at a very distant bound could gain on the way there."""
-    own = diagonal(problem)
-    far = in_energy_units(widths, own) > FAR * in_energy_units(_wanted_sizes(problem), own).max(initial=0)
+    far = _is_far(problem, widths, FAR)
     return float(force_noise(problem, widths * far) @ (widths * far))
 
 
@@ -48,10 +46,16 @@ def left_to_gain(problem: Problem, x: np.ndarray, lower: np.ndarray, upper: np.n
 
     Rounding at such a bound can lift x off it along a null vector, and pivoting never goes back.
     """
-    own, slope = diagonal(problem), gradient(problem, x)
+    slope = gradient(problem, x)
     push, room = (np.abs(slope) - force_noise(problem, x)).clip(0), np.where(slope > 0, x - lower, upper - x)
-    far = (x != 0) & (in_energy_units(room, own) > FAR * in_energy_units(_wanted_sizes(problem), own).max(initial=0))
+    far = (x != 0) & _is_far(problem, room, FAR)
     return float(2 * push[far] @ room[far])  # 2 covers the noise
+
+
+def _is_far(problem: Problem, distances: np.ndarray, ratio: float) -> np.ndarray:
+    # Which of these distances, one a variable, are over `ratio` times what any variable's own terms ask for.
+    own = diagonal(problem)
+    return in_energy_units(distances, own) > ratio * in_energy_units(_wanted_sizes(problem), own).max(initial=0)
 
 
 def _wanted_sizes(problem: Problem) -> np.ndarray:

@@ -17,7 +17,7 @@ from polymrf.kernels.lanes import aligned_zeros
 from polymrf.kernels.pairwise import PROFILE, QUADRATIC, TABLE
 from polymrf.model import FactorGraph
 from polymrf.model.terms import Pairs, Tables
-from polymrf.solvers.trws.layout import Layout
+from polymrf.solvers.trws.layout import Layout, padded
 
 # No belief in an allowed label exceeds its grid's `span`; a forbidden label costs this many spans.
 FORBIDDEN_SPANS = 4
@@ -134,7 +134,7 @@ def _round_unaries(
     for variable in variable_at:
         first, floor = peek(label_start, variable), peek(least, variable)
         count = peek(label_start, variable + 1) - first
-        for label in range((count + width - 1) & -width):
+        for label in range(padded(count, width)):
             keep_rolled()
             cost = peek(costs, first + label) if label < count else np.inf
             out[written] = np.floor(min(cost - floor, ceiling) * scale) if cost < np.inf else forbidden
@@ -164,7 +164,7 @@ def _place_tables(
             pooled, place[table] = found[count], size
             pooled.table, pooled.rows, pooled.columns, pooled.least = table, rows, columns, least[term]
             count += 1
-            size += ((columns + width - 1) & -width) * max((rows + width - 1) & -width, 1)
+            size += padded(columns, width) * max(padded(rows, width), 1)
     return count, size
 
 
@@ -181,10 +181,10 @@ def _round_tables(
     """Copy tables into the pool: as tiles, or flat where they are said to have no rows."""
     for pooled in found:
         table, count, floor = pooled.table, pooled.columns, pooled.least
-        padded, stretch = (count + width - 1) & -width, width if pooled.rows else 1
+        row_size, stretch = padded(count, width), width if pooled.rows else 1
         for row in range(max(pooled.rows, 1)):
             given = tables.values[tables.start[table] + row * count :]
-            out = pool[place[table] + (row & -width) * padded + (row & (width - 1)) * width :]
+            out = pool[place[table] + (row & -width) * row_size + (row & (width - 1)) * width :]
             for column in range(count):
                 entry = np.uint64((column & -width) * stretch + (column & (width - 1)))
                 out[entry] = np.floor(min(given[column] - floor, ceiling) * scale)

@@ -117,7 +117,9 @@ def _is_scattered(arc_edge: np.ndarray, arc_start: np.ndarray) -> bool:
     return bool((np.abs(after - here) > _LONG_JUMP).mean() > 0.3)
 
 
+@kernel(allocates=False, inline=True)
 def padded(count: Any, width: int) -> Any:
+    """Round a count, or an array of them, up to whole vectors."""
     return (count + (width - 1)) & -width
 
 
