@@ -53,6 +53,15 @@ OTHER_SWEEPS = {
     "volume": volume,
     "point cloud": point_cloud,
 }
+UNTUNED_SWEEPS = {
+    "colour, 3 labels": lambda: yardstick.colour(2, 3, "immunohistochemistry"),
+    "colour, 14 labels": lambda: yardstick.colour(2, 14, "astronaut"),
+    "stereo, 48 labels, cap 6": lambda: yardstick.stereo(4, 48, 6.0),
+    "dense, 6 labels": lambda: yardstick.dense(90, 6, seed=7),
+    "glass, 7 labels": lambda: yardstick.glass(80, 7, seed=8),
+    "volume, 10 labels": lambda: volume(32, 10),
+    "point cloud, 5 labels": lambda: point_cloud(20_000, 5),
+}
 OTHER_LPS = {
     "dense, 4 labels": lambda: yardstick.dense(56, 4, seed=3),
     "dense, 16 labels": lambda: yardstick.dense(14, 16, seed=4),

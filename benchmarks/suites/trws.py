@@ -2,7 +2,7 @@
 
 import polymrf as pm
 from benchmarks.harness import report, timed
-from benchmarks.workloads import OTHER_SWEEPS, model_of, yardstick
+from benchmarks.workloads import OTHER_SWEEPS, UNTUNED_SWEEPS, model_of, yardstick
 
 
 def compare(name, workload):
@@ -31,5 +31,6 @@ def compare(name, workload):
 
 
 def run():
-    for title, workloads in ("TRW-S on the yardstick's models", yardstick.SWEEP_SET), ("TRW-S on others", OTHER_SWEEPS):
-        report(title, (compare(name, build()) for name, build in workloads.items()))
+    groups = {"the yardstick's models": yardstick.SWEEP_SET, "others": OTHER_SWEEPS, "untuned ones": UNTUNED_SWEEPS}
+    for title, workloads in groups.items():
+        report(f"TRW-S on {title}", (compare(name, build()) for name, build in workloads.items()))
