@@ -40,6 +40,10 @@ class LabelCosts:
             groups, prices = np.eye(width, dtype=bool), broadcast(cost_array(costs, "costs"), (width,), "costs")
         return cls(scope, groups[prices != 0], prices[prices != 0])
 
+    def costs_under(self, labels: np.ndarray) -> np.ndarray:
+        """Return floats whose exact sum is the potential's value."""
+        return self.costs[self.groups[:, np.unique(labels[self.scope])].any(axis=1)]
+
     def lowered(self) -> Switches:
         """One switch a group, which is on if the group is paid for. A reward needs a witness."""
         count, charged, on = len(self.costs), np.flatnonzero(self.costs > 0), np.array([False, True])
@@ -81,6 +85,12 @@ class Cooccurrence:
             allowed, required = np.vstack([allowed, [True] * width]), np.vstack([required, [False] * width])
             prices.append(fallback)
         return cls(scope, allowed, required, np.array(prices))
+
+    def costs_under(self, labels: np.ndarray) -> np.ndarray:
+        """Return floats whose exact sum is the potential's value."""
+        used = np.bincount(labels[self.scope], minlength=self.allowed.shape[1]) > 0
+        fits = self.allowed[:, used].all(axis=1) & ~self.required[:, ~used].any(axis=1)
+        return self.costs.min(initial=np.inf, where=fits, keepdims=True)
 
     def lowered(self) -> Switches:
         """One switch, whose states are sets of labels."""

@@ -16,7 +16,6 @@ from polymrf.arrays import (
     checked_shape,
     first_entry,
     integer_array,
-    ranges,
     real_array,
     require_memory,
     starts_of,
@@ -27,16 +26,18 @@ from polymrf.model.blocks import table_block
 from polymrf.model.checks import check_labels, check_scopes, check_table_sizes, variable_array, variable_pairs
 from polymrf.model.connectivity import Connectivity
 from polymrf.model.costs import cost_array
+from polymrf.model.exact_sums import expansion
 from polymrf.model.graph import FactorGraph
 from polymrf.model.label_sets import Cooccurrence, LabelCosts, SetCosts, SetFunction
 from polymrf.model.merging import merge_terms
 from polymrf.model.names import Names
 from polymrf.model.pairwise import SharedTables, StructuredCost, pairwise_tables, shared_block
 from polymrf.model.potentials import Patterns, RobustPotts
+from polymrf.model.summands import Potential, Summands
 from polymrf.model.switches import Switches, joined, with_best_switches
 from polymrf.model.terms import Factors, Pairs, Tables
+from polymrf.model.unary import UnaryCosts, grown
 
-Potential = Patterns | RobustPotts | LabelCosts | Cooccurrence
 _EXACT_TOTALS = 2.0**52  # beside a larger constant, a total below the cut-off could round up to it
 
 
@@ -62,12 +63,12 @@ class Model:
         self.n_variables = 0
         self._cutoff = math.inf
         self._cutoff_follows_costs = False  # if so, it is a file's, and is kept less the constant
+        self._cutoff_error: tuple[float, ...] = ()  # what that subtraction rounded off
         self.connectivity: tuple[Connectivity, ...] = ()  # requirements that `graph` knows nothing of
         # These three have spare room at the end, so that adding variables one by one takes linear time.
         self._n_labels = np.zeros(0, np.int64)
         self._label_start = np.zeros(1, np.int64)
-        self._unary = np.zeros(0)
-        self._constant = 0.0
+        self._unary = UnaryCosts(np.zeros(0))
         self._whole_summands = self._whole_constants = True
         self._structured: list[Pairs] = []
         self._shared: SharedTables = {}
@@ -96,7 +97,7 @@ class Model:
         One that you assign stays. One that a WCSP file set speaks of that file's costs: it moves with an added
         constant, stays when labellings are only forbidden, and is dropped when any other cost changes.
         """
-        return self._cutoff + self._constant if self._cutoff_follows_costs else self._cutoff
+        return self._cutoff + self._unary.constant if self._cutoff_follows_costs else self._cutoff
 
     @cutoff.setter
     def cutoff(self, total: float) -> None:
@@ -108,28 +109,35 @@ class Model:
     def _limit_present_costs(self, total: float) -> None:
         """Set a cut-off as a file does, to last only as long as these costs."""
         self._release_graph()
-        if self._constant < math.inf:
-            self._cutoff, self._cutoff_follows_costs = total - self._constant, True
+        if self._unary.constant < math.inf:
+            self._cutoff, self._cutoff_follows_costs = total - self._unary.constant, True
+            paid = [-part for part in (self._cutoff, *self._unary.constants)]
+            self._cutoff_error = expansion([total, *paid]) if total < math.inf else ()
 
     @property
     def graph(self) -> FactorGraph:
         """The merged form that solvers read, with switch variables after the model's own. It never changes."""
         if self._graph is None:
-            n_labels, blocks = self._n_labels[: self.n_variables], self._blocks
+            n_labels, blocks = self._n_labels[: self.n_variables], []
             label_start = self._label_start[: self.n_variables + 1]
-            unary = self._observed(self._unary[: label_start[-1]])
+            unary = self._unary.observed(label_start, self._evidence)
             if self._potentials:
                 switches = joined([lowered for _, lowered in self._potentials])
                 n_labels, unary = np.append(n_labels, switches.n_states), np.append(unary, switches.unary)
-                label_start, blocks = starts_of(n_labels), [*blocks, switches.block(self.n_variables)]
+                label_start, blocks = starts_of(n_labels), [switches.block(self.n_variables)]
             if self._merged is None:
-                blocks = [shared_block(self._shared), *blocks] if self._shared else blocks
-                self._merged = merge_terms(n_labels, self._structured, blocks)
-            constants = self._constant, self._whole_summands, self._whole_constants
+                self._merged = merge_terms(n_labels, self._structured, self._table_blocks() + blocks)
+            constants = self._unary.constant, self._whole_summands, self._whole_constants
             self._graph = FactorGraph(n_labels, label_start, unary, *self._merged, *constants)
             if self._cutoff_follows_costs and self._graph.floor >= self.cutoff:
                 self._graph = replace(self._graph, constant=math.inf)
         return self._graph
+
+    def summands(self) -> Summands:
+        """Return the terms as they were added, from which certificates take exact sums."""
+        moved = (*self._cutoff_error, *self._unary.constants) if self._cutoff_follows_costs else ()
+        terms = self._unary, self._structured, self._table_blocks(), self._potentials
+        return Summands(self._label_start[: self.n_variables + 1], *terms, expansion([self._cutoff, *moved]))
 
     def split_potentials(self) -> tuple[FactorGraph, list[Potential]]:
         """Return the graph of everything but the higher-order potentials, and those potentials."""
@@ -177,10 +185,10 @@ class Model:
         first, end = self.n_variables, self.n_variables + count
         self.names.add(first, counts, names, label_names)
         self._release_graph()
-        self._n_labels, self._label_start = _grown(self._n_labels, end), _grown(self._label_start, end + 1)
+        self._n_labels, self._label_start = grown(self._n_labels, end), grown(self._label_start, end + 1)
         self._n_labels[first:end] = counts
         self._label_start[first : end + 1] = self._label_start[first] + starts_of(counts)
-        self._unary = _grown(self._unary, self._label_start[end])
+        self._unary.reserve(self._label_start[end])
         self.n_variables = end
         if self._potentials:  # their switches move up
             self._merged = None
@@ -201,18 +209,15 @@ class Model:
         >>> model.energy([1, 2])
         6.0
         """
-        where, costs = self._unary_entries(variables, costs)
+        flat, costs = self._unary_entries(variables, costs)
         self._drop_stale_cutoff(costs)
-        if isinstance(where, slice):
-            self._unary[where].reshape(costs.shape)[...] += costs
-        else:
-            np.add.at(self._unary, where, costs.ravel())
+        self._unary.add(self._label_start, flat, costs)
 
     def set_unary(self, variables: ArrayLike, costs: ArrayLike) -> None:
         """Replace these variables' unary costs. The other terms are not merged again, so a re-solve is quick."""
-        where, costs = self._unary_entries(variables, costs)
+        flat, costs = self._unary_entries(variables, costs)
         self._drop_stale_cutoff()
-        self._unary[where] = costs.ravel()
+        self._unary.replace(self._label_start, flat, costs)
 
     def add_pairwise(self, edges: ArrayLike, cost: StructuredCost | ArrayLike) -> None:
         """Add a cost on each of the `edges`: (m, 2) variables, or a sparse matrix as `adjacency_edges` reads it.
@@ -467,11 +472,15 @@ class Model:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(Model()) | state)
         self._cutoff = vars(self).pop("cutoff", self._cutoff)  # as 0.1.0 pickled it
+        if "_constant" in state:  # likewise, and its sums then count as the terms
+            self._unary = UnaryCosts(state["_unary"], vars(self).pop("_constant"))
 
     def _release_graph(self) -> None:
-        """Call before any change: results may still hold the graph, which shares the unary costs."""
-        if self._graph is not None:
-            self._unary, self._graph = self._unary.copy(), None
+        """Call before any change. Results may still hold the graph, so it is replaced and never changed."""
+        self._graph = None
+
+    def _table_blocks(self) -> list[tuple[Factors, Tables]]:
+        return [shared_block(self._shared), *self._blocks] if self._shared else self._blocks
 
     def _drop_stale_cutoff(self, added: np.ndarray | None = None) -> None:
         """Drop a file's cut-off on a change of costs, unless these `added` ones only forbid."""
@@ -484,17 +493,8 @@ class Model:
         self._release_graph()
         self._merged = None
 
-    def _observed(self, unary: np.ndarray) -> np.ndarray:
-        if not self._evidence:
-            return unary
-        variables, labels = np.array(list(self._evidence.items())).T
-        starts, restricted = self._label_start[variables], unary.copy()
-        restricted[ranges(starts, self._n_labels[variables])] = np.inf
-        restricted[starts + labels] = unary[starts + labels]
-        return restricted
-
-    def _unary_entries(self, variables: ArrayLike, costs: ArrayLike) -> tuple[slice | np.ndarray, np.ndarray]:
-        """Check the arguments, get ready to write, and return where the costs go."""
+    def _unary_entries(self, variables: ArrayLike, costs: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Check the arguments, get ready to write, and return the variables in a row and their broadcast costs."""
         numbers, costs = variable_array(variables, self.n_variables, "variables"), cost_array(costs, "costs")
         if costs.ndim == 0:
             raise InputError("costs must have one entry for each label along its last axis.")
@@ -506,9 +506,7 @@ class Model:
             raise InputError(f"costs has {width} labels, but variable {variable} has {self._n_labels[variable]}.")
         self._release_graph()
         self._whole_summands &= is_whole
-        if len(flat) and (flat[1:] - flat[:-1] == 1).all():
-            return slice(self._label_start[flat[0]], self._label_start[flat[-1] + 1]), costs
-        return (self._label_start[flat, None] + np.arange(width)).ravel(), costs
+        return flat, costs
 
     def _add_structured(self, pairs: Pairs) -> None:
         self._release_graph()
@@ -523,9 +521,9 @@ class Model:
         if arity.min(initial=2) < 2:
             unaries = factors.subset(arity == 1)
             constants, costs = tables.gathered(factors.table[arity == 0]), tables.gathered(unaries.table)
-            self._constant += math.fsum(constants)
-            self._drop_stale_cutoff(costs if abs(self._constant) < _EXACT_TOTALS else None)
-            np.add.at(self._unary, ranges(self._label_start[unaries.scope], self._n_labels[unaries.scope]), costs)
+            self._unary.add_constants(constants)
+            self._drop_stale_cutoff(costs if abs(self._unary.constant) < _EXACT_TOTALS else None)
+            self._unary.add(self._label_start, unaries.scope, costs)
             self._whole_summands &= all_whole(costs)
             self._whole_constants &= all_whole(constants)
             factors = factors.subset(arity > 1)
@@ -533,11 +531,3 @@ class Model:
             self._drop_stale_cutoff(tables.values)
             self._blocks.append((factors, tables))
             self._merged = None
-
-
-def _grown(array: np.ndarray, size: int) -> np.ndarray:
-    if size <= len(array):
-        return array
-    larger = np.zeros(max(size, len(array) * 3 // 2), array.dtype)
-    larger[: len(array)] = array
-    return larger

@@ -9,6 +9,7 @@ from polymrf.arrays import broadcast, finite_array, first_entry, group_rows, int
 from polymrf.errors import InputError
 from polymrf.model.checks import check_labels, check_scopes, variable_array
 from polymrf.model.costs import LARGEST_COST, cost_array
+from polymrf.model.exact_sums import ExactSums, sum_of_minima
 from polymrf.model.switches import Switches, edge_rows, forbidding, pooled
 from polymrf.model.terms import Factors, Tables
 
@@ -48,6 +49,13 @@ class Patterns:
         n_states = len(rows) + arity * int((prices > fallback).sum()) + 1
         require_memory(24.0 * n_states * n_labels[scopes[0]].sum(), f"A switch with up to {n_states:,} states")
         return cls(scopes, n_labels[scopes[0]], rows, prices, fallback)
+
+    def costs_under(self, labels: np.ndarray) -> np.ndarray:
+        """Return floats whose exact sum is the potential's value."""
+        leaders, group = group_rows(np.vstack([self.patterns, labels[self.scopes]]))
+        prices = np.full(len(leaders), self.default)
+        prices[group[: len(self.costs)]] = self.costs
+        return prices[group[len(self.costs) :]]
 
     def lowered(self) -> Switches:
         """One switch a scope, with a state for each pattern and at least one for the default."""
@@ -131,6 +139,16 @@ class RobustPotts:
         if (slopes[top < np.inf] > LARGEST_COST).any():
             raise InputError(f"max_cost and min_costs differ by more than {LARGEST_COST}.")
         return cls(numbers.flatten(), segment, top, bottom, slopes)
+
+    def costs_under(self, labels: np.ndarray) -> np.ndarray:
+        """Return floats whose exact sum is the potential's value."""
+        count, width = self.slopes.shape
+        states = ExactSums(np.column_stack([self.min_costs, self.max_cost]).ravel())
+        charges = np.column_stack([self.slopes, np.zeros(count)])[self.segment]
+        charges[np.arange(len(charges)), labels[self.variables]] = 0.0
+        start = (width + 1) * np.arange(count + 1)
+        states.add(start, self.segment, charges.ravel())
+        return sum_of_minima(states, start)
 
     def lowered(self) -> Switches:
         """One switch a segment: state k charges for disagreeing with label k, and the last state is free."""

@@ -1,0 +1,92 @@
+"""A model's unary costs and constants, which are summed as they are added."""
+
+import math
+
+import numpy as np
+
+from polymrf.arrays import ranges
+from polymrf.model.exact_sums import ExactSums, expansion
+
+
+class UnaryCosts:
+    """Solvers read the plain floating-point sums, and certificates the exact ones.
+
+    Variable v's costs are at ``label_start[v]:label_start[v + 1]``. There is spare room at the end, so that adding
+    variables one by one takes linear time.
+    """
+
+    def __init__(self, values: np.ndarray, constant: float = 0.0) -> None:
+        self.sums = ExactSums(values)
+        self.constant = constant
+        self.constants = expansion([constant])  # their exact sum is that of the constants added
+        self._used = len(values)  # every cost from here on is still zero
+        self._lent = False  # if so, something else holds the values, and they are copied before a change
+
+    def __copy__(self) -> "UnaryCosts":
+        twin = object.__new__(UnaryCosts)
+        vars(twin).update(vars(self), sums=ExactSums(self.sums.values.copy()), _lent=False)
+        twin.sums.errors = self.sums.errors.copy()
+        return twin
+
+    def reserve(self, size: int) -> None:
+        if size > len(self.sums.values):
+            self.sums.values, self.sums.errors = grown(self.sums.values, size), grown(self.sums.errors, size)
+            self._lent = False
+
+    def add_constants(self, costs: np.ndarray) -> None:
+        if len(costs):
+            self.constants = expansion([*self.constants, *costs.tolist()])
+            self.constant += math.fsum(costs)
+
+    def add(self, label_start: np.ndarray, variables: np.ndarray, costs: np.ndarray) -> None:
+        """Add the variables' costs, which are in a row for each, or laid end to end."""
+        if not len(variables):
+            return
+        used, where = self._used, self._prepared(label_start, variables)
+        if where is not None and where.start >= used:  # adding to zero is exact
+            self.sums.values[where].reshape(costs.shape)[...] += costs
+        elif not any(costs.strides[:-1]):  # one row was broadcast, and need not be written out
+            self.sums.add(label_start, variables, costs[(0,) * (costs.ndim - 1)].ravel())
+        else:
+            self.sums.add(label_start, variables, costs.ravel())
+
+    def replace(self, label_start: np.ndarray, variables: np.ndarray, costs: np.ndarray) -> None:
+        """Set the costs of variables with the same number of labels, which are along the last axis."""
+        if not len(variables):
+            return
+        run = self._prepared(label_start, variables)
+        where = run or (label_start[variables, None] + np.arange(costs.shape[-1])).ravel()
+        self.sums.values[where] = costs.ravel()
+        if len(self.sums.errors):
+            self.sums.errors[:, where] = 0.0
+
+    def observed(self, label_start: np.ndarray, evidence: dict[int, int], *, round_down: bool = False) -> np.ndarray:
+        """Return the costs, with inf where the evidence rules a label out. Later changes leave the result alone."""
+        self._lent = True
+        unary = (self.sums.rounded_down() if round_down else self.sums.values)[: label_start[-1]]
+        if not evidence:
+            return unary
+        variables, labels = np.array(list(evidence.items())).T
+        starts, restricted = label_start[variables], unary.copy()
+        restricted[ranges(starts, label_start[variables + 1] - starts)] = np.inf
+        restricted[starts + labels] = unary[starts + labels]
+        return restricted
+
+    def _prepared(self, label_start: np.ndarray, variables: np.ndarray) -> slice | None:
+        """Get ready to write these variables' costs, and return where they are if the variables are consecutive."""
+        if self._lent:
+            self.sums.values, self._lent = self.sums.values.copy(), False
+        consecutive = len(variables) == 1 or (variables[1:] - variables[:-1] == 1).all()
+        end = label_start[(variables[-1] if consecutive else variables.max()) + 1]
+        self._used = max(self._used, int(end))
+        return slice(label_start[variables[0]], end) if consecutive else None
+
+
+def grown(array: np.ndarray, size: int) -> np.ndarray:
+    """Pad the last axis with zeros to at least this size, and by at least half if at all."""
+    length = array.shape[-1]
+    if size <= length:
+        return array
+    larger = np.zeros((*array.shape[:-1], max(size, length * 3 // 2)), array.dtype)
+    larger[..., :length] = array
+    return larger
