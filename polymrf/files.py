@@ -48,10 +48,16 @@ def extension(path: PathLike) -> str:
 
 def read_bytes(path: PathLike) -> bytes:
     """Return a file's content, decompressed if its name ends in .gz or .xz."""
-    opener = _OPENERS.get(_suffix(path))
+    with reading(path) as file:
+        return _read_within_limit(file, path) if _suffix(path) in _OPENERS else file.read()
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[BinaryIO]:
+    """Yield the same content as a stream."""
     try:
-        with (opener or open)(path, "rb") as file:
-            return _read_within_limit(file, path) if opener else file.read()
+        with _OPENERS.get(_suffix(path), open)(path, "rb") as file:
+            yield file
     except (gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError) as error:
         raise FormatError(f"{path} cannot be decompressed: {error}") from None
     except OSError as error:

@@ -1,24 +1,26 @@
 """What a certificate proves about a model."""
 
 import math
-from dataclasses import dataclass, field, replace
+import numbers
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from polymrf.certificates import container
-from polymrf.certificates.container import Certificate, Refuted
-from polymrf.certificates.local import local_parts, possible_labels
-from polymrf.certificates.rounding import sum_down
-from polymrf.certificates.tables import table_parts
-from polymrf.errors import InputError
-from polymrf.files import PathLike
-from polymrf.kernels import kernel
-from polymrf.model import FactorGraph, Model
+from polymrf.certificates import version1
+from polymrf.certificates.container import MOST_BYTES, Claims, Reader, Record
+from polymrf.certificates.rules.cases import Case, Conditions, Formulas, Meter, bound_in_parts
+from polymrf.certificates.rules.derivation import derived_bound
+from polymrf.certificates.rules.layout import Refuted, laid_out, require
+from polymrf.certificates.rules.rounding import sum_down
+from polymrf.certificates.statement import Statement, exact_energy, statement_of
+from polymrf.errors import FormatError, InputError, TooLargeError
+from polymrf.files import PathLike, reading
+from polymrf.model import Model
 from polymrf.model.arguments import require_model
-from polymrf.model.terms import Factors, Pairs, Tables, term_cost
 
-# Keeps every sum of multipliers and costs clear of overflow.
-_LARGEST_TOTAL = 1e306
+MOST_WORK = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class Verdict:
     bound : float
         The certificate's claim: no labelling has less energy. It is inf for an infeasible model.
     proved_bound : float
-        What the multipliers prove, which may be more.
+        What the derivation proves, which may be more.
     labels, energy
         The certificate's labelling and its recomputed energy; None and inf if it has none.
     """
@@ -53,87 +55,82 @@ class Verdict:
         return self.holds
 
 
-def verify_certificate(model: Model, path: PathLike) -> Verdict:
+def verify_certificate(model: Model, path: PathLike, *, max_work: float = MOST_WORK) -> Verdict:
     """Recheck a saved bound and labelling, with every rounding counted against the bound and no tolerance.
 
     A changed file, or one for another model, gives a false `Verdict`. A file that is no certificate raises
-    `FormatError`. See `save_certificate` for an example.
+    `FormatError`. One that needs more than `max_work` steps, each about the reading of one cost, raises
+    `TooLargeError`. See `save_certificate` for an example.
     """
     require_model(model)
-    try:
-        certificate = container.read(path)
-        if certificate.model != container.fingerprint(model):
-            raise Refuted("The certificate is for another model, or for other evidence.")
-        labels = certificate.arrays["labels"]
-        present = certificate.energy != math.inf or len(labels) > 0
-        energy = exact_energy(model, labels) if present else math.inf
-        if energy != certificate.energy:
-            raise Refuted(f"The labelling has energy {energy!r}, not {certificate.energy!r}.")
-        proved = proved_bound(model.graph, certificate, model.cutoff)
-        if not proved >= certificate.bound:
-            raise Refuted(f"The multipliers prove a bound of {proved!r}, not {certificate.bound!r}.")
-    except Refuted as reason:
-        return Verdict(False, str(reason))
-    return Verdict(True, None, certificate.bound, proved, energy, labels if present else None)
+    if not (isinstance(max_work, numbers.Real) and max_work >= 0):
+        raise InputError(f"max_work must be a number that is not negative, not {max_work!r}.")
+    with reading(path) as file:
+        reader = Reader(file, path)
+        try:
+            try:
+                verdict = _verdict(model, reader, path, Meter(max_work))
+            except (Refuted, FormatError):
+                reader.finish()  # a changed byte can show as anything, and the checksum names the cause
+                raise
+            if extra := reader.finish():
+                raise FormatError(f"{path} has a bad header: its lengths are out by {abs(extra)} bytes.")
+        except Refuted as reason:
+            return Verdict(False, str(reason))
+    return verdict
 
 
-def exact_energy(model: Model, labels: np.ndarray) -> float:
-    """Return the float nearest to the exact sum of a feasible labelling's costs."""
+def _verdict(model: Model, reader: Reader, path: PathLike, meter: Meter) -> Verdict:
+    steps: Iterable[Record]
     try:
-        if model.energy(labels) == math.inf:
-            raise Refuted("The labelling is forbidden.")
+        claims = Claims.of(header := reader.line())
+        if reader.version == 1:
+            statement, (labels, steps) = version1.merged_statement(model), version1.read_steps(reader, header, model)
+        else:
+            _require_within_limits(header, path, meter)
+            steps = reader.records(header["bytes"])
+            _, (labels, parts) = next(steps)
+            statement = statement_of(model, parts.tobytes().decode().split())
+    except KeyError as error:
+        raise FormatError(f"{path} has a header with a missing field or an unknown kind: {error}.") from None
+    except InputError:
+        raise
+    except (ValueError, TypeError, OverflowError, RecursionError, StopIteration) as error:
+        raise FormatError(f"{path} has a bad header: {error}.") from None
+    require(claims.model == statement.fingerprint, "The certificate is for another model, or for other evidence.")
+    present = claims.energy != math.inf or len(labels) > 0
+    labels = labels.astype(np.int64) if labels.dtype.kind != "f" else labels
+    evaluate = version1.merged_energy if reader.version == 1 else exact_energy
+    energy = feasible_energy(model, labels, evaluate) if present else math.inf
+    require(energy == claims.energy, f"The labelling has energy {energy!r}, not {claims.energy!r}.")
+    proved = proved_bound(statement, steps, meter)
+    require(proved >= claims.bound, f"The steps prove a bound of {proved!r}, not {claims.bound!r}.")
+    return Verdict(True, None, claims.bound, proved, energy, labels if present else None)
+
+
+def _require_within_limits(header: dict[str, Any], path: PathLike, meter: Meter) -> None:
+    """Refuse at once by what the file says of itself. The limits hold while it is read, too."""
+    if header["bytes"] > MOST_BYTES:
+        raise TooLargeError(f"{path} has {header['bytes']:,} bytes; the limit is {MOST_BYTES:,}.")
+    if header["work"] > meter.limit:
+        raise TooLargeError(f"Checking {path} takes {header['work']:.3g} steps, and max_work is {meter.limit:.3g}.")
+
+
+def feasible_energy(model: Model, labels: np.ndarray, evaluate: Callable[[Model, np.ndarray], float]) -> float:
+    try:
+        energy = evaluate(model, labels)
     except InputError as error:
         raise Refuted(str(error)) from None
-    graph, lifted = model.graph, model.lifted(labels)
-    costs = np.empty(graph.n_pairs + graph.n_factors)
-    _look_up(graph.n_labels, graph.pairs, graph.factors, graph.tables, lifted, costs)
-    return math.fsum(np.concatenate([[graph.constant], graph.unary[graph.label_start[:-1] + lifted], costs]).data)
+    require(energy < math.inf, "The labelling is forbidden.")
+    return energy
 
 
-@kernel(allocates=False)
-def _look_up(
-    n_labels: np.ndarray, pairs: Pairs, factors: Factors, tables: Tables, labels: np.ndarray, costs: np.ndarray
-) -> None:
-    for term in range(len(costs)):
-        costs[term] = term_cost(n_labels, pairs, factors, tables, term, labels)
-
-
-def proved_bound(graph: FactorGraph, certificate: Certificate, cutoff: float = math.inf) -> float:
+def proved_bound(statement: Statement, steps: Iterable[Record], meter: Meter) -> float:
     """Return a lower bound on the energy; inf if no labelling is feasible."""
-    floors = np.append(graph.extremes.least, graph.constant)
-    if np.inf in floors:
-        return math.inf
-    possible = possible_labels(graph)
-    if not np.logical_or.reduceat(possible, graph.label_start[:-1]).all():
-        return math.inf
-    excess = _excess(graph, possible, certificate)
-    # Each spread was rounded once, so the factor makes this more than any feasible labelling's excess.
-    if excess > -sum_down(-graph.extremes.spread) * (1 + 2.0**-50):
-        return math.inf
-    if certificate.bound == math.inf and _excess(_costless(graph), possible, certificate) > 0:
-        return math.inf
-    bound = sum_down(np.append(floors, np.ceil(excess) if graph.integral else excess))
-    return bound if bound < cutoff else math.inf
-
-
-def _excess(graph: FactorGraph, possible: np.ndarray, certificate: Certificate) -> float:
-    if certificate.kind == "none":
-        return 0.0
-    arrays = certificate.arrays
-    with np.errstate(over="ignore"):
-        size = np.abs(arrays["moved"]).sum()
-        if certificate.kind == "tables":
-            size += np.abs(arrays["cycle_multipliers"]).max(initial=0.0) * len(arrays["step_tables"])
-    if not size <= _LARGEST_TOTAL:
-        raise Refuted(f"The multipliers must be finite, and their sizes must sum to at most {_LARGEST_TOTAL}.")
-    parts = local_parts(graph, possible, arrays["moved"]) if certificate.kind == "local" else table_parts(graph, arrays)
-    return max(sum_down(parts), 0.0)
-
-
-def _costless(graph: FactorGraph) -> FactorGraph:
-    """Keep only what is forbidden. A positive bound on this graph is a Farkas proof that nothing is feasible."""
-    unary, values = (np.where(costs == np.inf, np.inf, 0.0) for costs in (graph.unary, graph.tables.values))
-    weight = np.where(graph.pairs.table < 0, 0.0, graph.pairs.weight)  # only tables forbid, and 0 * inf is NaN
-    return replace(
-        graph, unary=unary, pairs=graph.pairs._replace(weight=weight), tables=graph.tables._replace(values=values)
-    )
+    pairs, factors = statement.pairs, statement.factors
+    arity, scope = np.append(np.full(len(pairs.kind), 2), factors.arity), np.append(pairs.ends, factors.scope)
+    formulas = Formulas(pairs.kind, pairs.weight, pairs.cap, pairs.table, *statement.tables).with_tables(factors.table)
+    case = Case(laid_out(statement.n_labels.copy(), arity, scope), meter, Conditions(statement.requirements))
+    parts = derived_bound(bound_in_parts(case, statement.unary, formulas), iter(steps))
+    is_cut_off = math.inf not in statement.cutoff and sum_down(parts, statement.constants, -statement.cutoff) >= 0
+    return math.inf if is_cut_off else sum_down(parts, statement.constants)

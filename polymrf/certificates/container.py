@@ -1,97 +1,118 @@
-"""The certificate file: a line with the version, a line of JSON, raw arrays, and a checksum."""
+"""The certificate file: a line with the version, a line of JSON, raw arrays, and a checksum. It is read as a stream."""
 
 import hashlib
 import json
 import math
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from polymrf.errors import FormatError
-from polymrf.files import PathLike, read_bytes, replacing
-from polymrf.model import Model
+from polymrf.arrays import require_memory
+from polymrf.certificates.rules.layout import Refuted
+from polymrf.errors import FormatError, TooLargeError
+from polymrf.files import PathLike, replacing
 
-_MAGIC, _VERSION = b"polymrf certificate ", b"1"
-_LONGEST_HEADER, _CHECKSUM = 4096, 32
+MOST_BYTES = 2**35
+_MAGIC, _VERSIONS = b"polymrf certificate ", (b"1", b"2")
+_LONGEST_LINE, _CHECKSUM, _AT_ONCE = 4096, 32, 2**22
+_INTEGERS = "i1", "i2", "i4", "i8"
 
-# The arrays of each kind of certificate, in the file's order.
-ARRAYS = {
-    "none": {"labels": "<i8"},
-    "local": {"labels": "<i8", "moved": "<f8"},
-    "tables": {"labels": "<i8", "moved": "<f8", "cycle_multipliers": "<f8"}
-    | dict.fromkeys(["cluster_sizes", "cluster_variables", "parents", "children"], "<i8")
-    | dict.fromkeys(["cycle_sizes", "step_variables", "step_tables"], "<i8")
-    | dict.fromkeys(["step_crosses", "sides"], "u1"),
-}
+Record = tuple[str, Sequence[Any]]
 
 
-class Refuted(Exception):
-    """The certificate does not prove what it claims, for the reason given."""
-
-
-class Certificate(NamedTuple):
+class Claims(NamedTuple):
     model: str
     bound: float
     energy: float  # inf if there is no labelling
-    kind: str
-    arrays: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, header: dict[str, Any]) -> "Claims":
+        bound, energy = (math.inf if header[name] is None else float(header[name]) for name in ("bound", "energy"))
+        return cls(str(header["model"]), bound, energy)
 
 
-def fingerprint(model: Model) -> str:
-    """Return a SHA-256 of the merged costs, which have the evidence applied, and the connectivity requirements."""
-    graph, digest = model.graph, hashlib.sha256()
-    parts = [model.n_variables, graph.n_labels, graph.constant, graph.unary]
-    parts += [*graph.pairs, *graph.factors, *graph.tables]
-    for needed in model.connectivity:
-        parts += [needed.variables, needed.edges, needed.labels, needed.roots, needed.allow_empty]
-    for part in parts:
-        array = np.asarray(part)
-        array = np.ascontiguousarray(array, "<f8" if array.dtype.kind == "f" else "<i8").ravel()
-        digest.update(array.size.to_bytes(8, "little"))
-        digest.update(array.data)
-    return digest.hexdigest()
-
-
-def write(certificate: Certificate, path: PathLike) -> None:
-    arrays = {
-        name: np.ascontiguousarray(certificate.arrays[name], dtype) for name, dtype in ARRAYS[certificate.kind].items()
-    }
-    bound, energy = (None if value == math.inf else value for value in (certificate.bound, certificate.energy))
-    header = {"model": certificate.model, "bound": bound, "energy": energy, "kind": certificate.kind}
-    text = json.dumps(header | {"lengths": {name: len(array) for name, array in arrays.items()}}, allow_nan=False)
-    lines, digest = _MAGIC + _VERSION + f"\n{text}\n".encode(), hashlib.sha256()
+def write(claims: Claims, work: float, records: Sequence[Record], path: PathLike) -> None:
+    """Write a file of version 2."""
+    parts: list[np.ndarray] = []
+    for name, arguments in records:
+        arrays = [_narrowed(np.ravel(argument)) for argument in arguments]
+        line = json.dumps([name, *([array.dtype.str[1:], len(array)] for array in arrays)], separators=(",", ":"))
+        parts += [np.frombuffer(f"{line}\n".encode(), np.uint8), *arrays]
+    if (size := sum(part.nbytes for part in parts)) > MOST_BYTES:
+        raise TooLargeError(f"The certificate has {size:,} bytes; the limit is {MOST_BYTES:,}.")
+    header = {name: None if value == math.inf else value for name, value in claims._asdict().items()}
+    text = json.dumps(header | {"bytes": size, "work": math.ceil(work)}, allow_nan=False)
+    digest = hashlib.sha256()
     with replacing(path) as scratch, open(scratch, "wb") as file:
-        for part in memoryview(lines), *(array.data for array in arrays.values()):
-            digest.update(part)
-            file.write(part)
+        for data in memoryview(_MAGIC + f"2\n{text}\n".encode()), *(part.data for part in parts):
+            digest.update(data)
+            file.write(data)
         file.write(digest.digest())
 
 
-def read(path: PathLike) -> Certificate:
-    """Parse a file. Nothing is allocated on the header's word: the arrays must fill the file exactly."""
-    content = read_bytes(path)
-    first, header, *_ = [*content[:_LONGEST_HEADER].split(b"\n", 2), b""]
-    if not first.startswith(_MAGIC):
-        raise FormatError(f"{path} is not a polymrf certificate: it does not start with {_MAGIC.decode().strip()!r}.")
-    if (version := first.removeprefix(_MAGIC).strip()) != _VERSION:
-        found = version[:20].decode(errors="replace")
-        raise FormatError(f"{path} is a certificate of version {found!r}, and this polymrf reads version 1.")
-    body = memoryview(content)[:-_CHECKSUM]
-    if hashlib.sha256(body).digest() != content[-_CHECKSUM:]:
-        raise Refuted("The checksum is wrong, so the file was changed or cut short after it was saved.")
-    try:
-        fields, arrays, offset = json.loads(header), {}, len(first) + len(header) + 2
-        for name, dtype in ARRAYS[fields["kind"]].items():
-            length = fields["lengths"][name]
-            if type(length) is not int or not 0 <= length * np.dtype(dtype).itemsize <= len(body) - offset:
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    code = "b1" if array.dtype == bool else "f8"
+    if array.dtype.kind in "iu" or not len(array):
+        largest = max(int(array.max(initial=0)), ~int(array.min(initial=0)))
+        code = next(code for code in _INTEGERS if largest <= np.iinfo(code).max) if len(array) else "b1"
+    return np.ascontiguousarray(array, "<" + code)
+
+
+class Reader:
+    """Hashes all that it reads, but for the last 32 bytes. Nothing is allocated on the file's word alone."""
+
+    def __init__(self, file: BinaryIO, path: PathLike) -> None:
+        self._file, self._path, self._digest, self._tail = file, path, hashlib.sha256(), b""
+        self.position = 0
+        first = self._hashed(file.readline(_LONGEST_LINE))
+        if not first.startswith(_MAGIC):
+            raise FormatError(
+                f"{path} is not a polymrf certificate: it does not start with {_MAGIC.decode().strip()!r}."
+            )
+        if (version := first.removeprefix(_MAGIC).strip()) not in _VERSIONS:
+            found = version[:20].decode(errors="replace")
+            raise FormatError(f"{path} is a certificate of version {found!r}, and this polymrf reads versions 1 and 2.")
+        self.version = int(version)
+
+    def line(self) -> Any:
+        return json.loads(self._hashed(self._file.readline(_LONGEST_LINE)))
+
+    def array(self, name: str, code: str, length: int) -> np.ndarray:
+        if code not in (*_INTEGERS, "u1", "b1", "f8") or type(length) is not int or length < 0:
+            raise ValueError(f"{name} cannot have {length!r} entries of type {code!r}")
+        content, size = bytearray(), length * int(code[1])
+        while len(content) < size:
+            require_memory(len(content) * 9 / int(code[1]), "An array of the certificate")
+            if not (chunk := self._hashed(self._file.read(min(size - len(content), _AT_ONCE)))):
                 raise ValueError(f"{name} cannot have {length!r} entries in a file of this size")
-            arrays[name] = np.frombuffer(body, dtype, length, offset).astype(dtype.lstrip("<"))
-            offset += arrays[name].nbytes
-        if offset != len(body):
-            raise ValueError(f"{len(body) - offset} bytes follow the last array")
-        bound, energy = (math.inf if fields[name] is None else float(fields[name]) for name in ("bound", "energy"))
-        return Certificate(str(fields["model"]), bound, energy, fields["kind"], arrays)
-    except KeyError as error:
-        raise FormatError(f"{path} has a header with a missing field or an unknown kind: {error}.") from None
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise FormatError(f"{path} has a bad header: {error}.") from None
+            content += chunk
+        return np.frombuffer(content, np.uint8) != 0 if code == "b1" else np.frombuffer(content, "<" + code)
+
+    def records(self, size: int) -> Iterator[Record]:
+        end = self.position + size
+        while self.position < end:
+            try:
+                name, *shapes = self.line()
+                arrays = [self.array(name, code, length) for code, length in shapes]
+            except (ValueError, TypeError, RecursionError) as error:
+                raise FormatError(f"{self._path} has a bad record: {error}.") from None
+            yield str(name), arrays
+
+    def finish(self) -> int:
+        """Check the checksum, and return how many bytes before it had not been read."""
+        before = self.position
+        while self._hashed(self._file.read(_AT_ONCE)):
+            pass
+        if self._digest.digest() != self._tail:
+            raise Refuted("The checksum is wrong, so the file was changed or cut short after it was saved.")
+        return self.position - before - _CHECKSUM
+
+    def _hashed(self, data: bytes) -> bytes:
+        self.position += len(data)
+        if self.position > MOST_BYTES + 2 * _LONGEST_LINE:
+            raise TooLargeError(f"{self._path} has more than {MOST_BYTES:,} bytes, which is the limit.")
+        held = memoryview(self._tail + data)
+        self._digest.update(held[:-_CHECKSUM])
+        self._tail = bytes(held[-_CHECKSUM:])
+        return data

@@ -33,10 +33,9 @@ class Statement(NamedTuple):
     tables: Tables  # some may be unused
     constants: np.ndarray  # their exact sum is that of the model's
     requirements: tuple[Connectivity, ...]
-    cutoff: float  # the least float at or above the exact sum of `cutoff_parts`
+    cutoff: np.ndarray  # a total is forbidden if it reaches the exact sum of these
     fingerprint: str
     parts: list[str]  # a digest of each potential and then each requirement, in the order that numbers them here
-    cutoff_parts: np.ndarray  # a total is forbidden if it reaches their exact sum
 
 
 def statement_of(model: Model, parts: list[str] | None = None) -> Statement:
@@ -57,14 +56,13 @@ def statement_of(model: Model, parts: list[str] | None = None) -> Statement:
     pairs, tables = _summed_pairs(n_labels, pairs, tables)
     factors, tables = _summed_factors(factors, tables)
 
-    constants, (cutoff, rest, *_) = np.array(given.unary.constants), (*given.cutoff, 0.0, 0.0)
-    cutoff = math.nextafter(cutoff, math.inf) if rest > 0 else cutoff
+    constants = np.array(given.unary.constants)
     arrays: list[ArrayLike] = [[model.n_variables, len(requirements)], n_labels, constants, unary]
     arrays += [pairs.ends, pairs.kind, pairs.weight, pairs.cap, factors.arity, factors.scope]
     arrays += [array for needed in requirements for array in requirement_arrays(needed)]
     fingerprint = digest(arrays, np.append(pairs.table, factors.table), tables)
     terms, parts = (n_labels, unary, pairs, factors, tables, constants), [own[at] for at in order]
-    return Statement(*terms, requirements, cutoff, fingerprint, parts, np.array(given.cutoff))
+    return Statement(*terms, requirements, np.array(given.cutoff), fingerprint, parts)
 
 
 def exact_energy(model: Model, labels: ArrayLike) -> float:
@@ -74,7 +72,7 @@ def exact_energy(model: Model, labels: ArrayLike) -> float:
         return math.inf
     pairs, (factors, tables) = joined_pairs(given.structured), joined_blocks(given.blocks)
     costs = np.empty(len(pairs.table) + len(factors.table))
-    _look_up(model.n_labels, pairs, factors, tables, flat, costs)
+    look_up(model.n_labels, pairs, factors, tables, flat, costs)
     unary = given.unary.sums.parts(given.label_start[:-1] + flat)
     higher = [potential.costs_under(flat) for potential, _ in given.potentials]
     costs = np.concatenate([given.unary.constants, unary, costs, *higher])
@@ -85,7 +83,7 @@ def exact_energy(model: Model, labels: ArrayLike) -> float:
 
 
 @kernel(allocates=False)
-def _look_up(
+def look_up(
     n_labels: np.ndarray, pairs: Pairs, factors: Factors, tables: Tables, labels: np.ndarray, costs: np.ndarray
 ) -> None:
     for term in range(len(costs)):

@@ -3,8 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -22,13 +21,8 @@ from polymrf.cli.options import (
     time_limit_option,
 )
 from polymrf.cli.outputs import planned_outputs, plot_option, save_plot
-from polymrf.errors import UnsupportedModelError
 from polymrf.solvers.methods import Role, methods_for
 
-if TYPE_CHECKING:
-    from polymrf import Model, Result
-
-_SHARE_BEFORE_CERTIFICATE = 0.9  # of the time limit; the rest is for a dual bound, should the search leave none
 _METHODS = [method.name for method in methods_for(Role.RELAX)]
 _FIELDS = (
     "status",
@@ -53,7 +47,7 @@ def _solver_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--tolerance", type=float, help="Stop at this relative gap, and count it as optimal."),
         click.option("--threads", type=int, help="Use at most this many threads for each file."),
         jobs_option,
-        click.option("--certificate", metavar="OUT", help="Save the evidence for the bound, for the command verify."),
+        click.option("--certificate", metavar="OUT", help="Save the proof of the bound, for the command verify."),
         click.option("--result", metavar="OUT", help="Write the labelling as a UAI result file."),
         plot_option("the bound and the energy against time"),
         json_option,
@@ -107,8 +101,7 @@ def _answer(
     budget = Budget(time_limit)
     model = read_model(job.file, evidence, file_format)
     given = {name: value for name, value in options.items() if value is not None}
-    share = _SHARE_BEFORE_CERTIFICATE if options.get("certify") else 1
-    result = getattr(polymrf, solver)(model, time_limit=share * budget.remaining, **given)
+    result = getattr(polymrf, solver)(model, time_limit=budget.remaining, **given)
     fields = {"file": job.file} | {name: getattr(result, name) for name in _FIELDS}
     fields |= {"iterations": len(result.history), "seconds": round(budget.elapsed, 3)}
     if as_json:
@@ -119,23 +112,8 @@ def _answer(
         notes.append("There is no labelling, so the result file holds only its header.")
     writers = {
         "result": lambda path: polymrf.io.write_result(result.labels, path),
-        "certificate": lambda path: notes.extend(_certify(model, result, path, budget, options["threads"])),
+        "certificate": lambda path: polymrf.save_certificate(model, result, path),
         "plot": lambda path: save_plot(partial(polymrf.plot.draw_history, result), path),
     }
     unwritten = write_outputs(job, writers)
     return Answer(with_names(fields, model, as_json), unwritten, notes=tuple(notes))
-
-
-def _certify(model: "Model", result: "Result", path: Path, budget: Budget, threads: int | None) -> list[str]:
-    """Save the result's certificate or, if its bound has none, its labelling with a bound that has. Return notes."""
-    try:
-        polymrf.save_certificate(model, result, path)
-        return []
-    except UnsupportedModelError:
-        seconds = 0 if result.stopped_by == "interrupt" else min(budget.remaining, max(result.seconds, 1))
-    relaxation, method = ("local", "trws") if model.connectivity else ("cycles", "auto")
-    dual = polymrf.relax(model, relaxation, method, time_limit=seconds, threads=threads, warm_start=result.labels)
-    polymrf.save_certificate(model, dual, path)
-    if dual.bound >= result.bound or dual.status == result.status != "unproved":
-        return []
-    return [f"The certificate proves only the bound {dual.bound:.12g}, as a search or cuts gave the rest."]

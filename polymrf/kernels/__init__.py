@@ -33,6 +33,11 @@ def kernel(function: Callable[..., Any] | None = None, *, allocates: bool = True
     return compiled if function is None else compiled(function)
 
 
+def view(function: Callable[..., Any]) -> Any:
+    """Make a helper that returns a slice part of its callers. Without reference counting, no call could return one."""
+    return numba.njit(function, inline="always")
+
+
 class _Compiling(event.Listener):
     """Stops the clock of time limits while a kernel compiles, and says once why the run looks hung."""
 

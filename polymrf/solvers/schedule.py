@@ -11,13 +11,14 @@ from typing import Any
 
 from polymrf.budget import WORK_A_SECOND
 from polymrf.evidence import Argument, CutDuals
+from polymrf.evidence.steps import Steps, joined, step
 from polymrf.model import FactorGraph
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.reduction import solve_reduced
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.traits import enumeration_work, mostly_forbids, suits_cuts
 from polymrf.solvers.core.units import integer_tables
-from polymrf.solvers.methods import Role, method_named, methods_for, relaxation_named
+from polymrf.solvers.methods import Role, method_named, methods_for
 from polymrf.solvers.primal.local_search import cheapest_labels, improved
 
 # Variable elimination is tried at once on a tiny model, before the reductions if it is quick, after them if it is
@@ -39,7 +40,7 @@ _WORTH_COMBILP, _LARGEST_REGION = 100_000, 0.5  # entries, and their share
 # A bound that only prepares the next stage stops when a window of steps closes less than this share of the gap.
 _BEFORE_PRESOLVE, _BEFORE_PDHG, _BEFORE_MORE = 0.01, 0.003, 0.001
 _BRIEF_WORK, _BRIEF_WORK_AN_ENTRY, _MOVING_WORK_AN_ENTRY = 3e5, 20, 1000  # for moves before and in the search
-_FINISHING_WORK, _CERTIFYING_MOVES, _TIGHTENING_WORK = 1e8, 1e8, 6e9
+_FINISHING_WORK, _TIGHTENING_WORK = 1e8, 6e9
 # One thread gives the searches turns. The last gets most of the time: a turn needs room for so many of its length.
 _FIRST_TURN_WORK, _TURN_GROWTH, _LAST_TURN = 2e8, 4, 8
 
@@ -91,23 +92,20 @@ def finish(run: Run) -> None:
             run.offer_bound(best.bound.value, best.bound.stage, Argument.COMPLETE_SEARCH)
 
 
-def solve_graph(run: Run, certify: bool = False) -> None:
-    """Start with the bounds that leave a certificate, unless the model is tiny and none is asked for."""
+def solve_graph(run: Run) -> None:
+    """Start with a bound from multipliers, which can be saved with no log, unless the model is tiny."""
     graph = run.graph
-    is_tiny = graph.entry_start[-1] <= _TINY_ENTRIES and not certify
+    is_tiny = graph.entry_start[-1] <= _TINY_ENTRIES
     if is_tiny:
         method_named("elimination")(run, _TINY_WORK)
         if not run.proved:  # so that even the shortest time limit leaves a labelling
             run.offer_labels(improved(graph, cheapest_labels(graph.unary, graph.label_start)))
         if run.should_stop():
             return
-    if not certify and _peel_trees(run) and (run.proved or run.labels is not None):
+    if _peel_trees(run) and (run.proved or run.labels is not None):
         return
     if not (is_tiny and graph.n_factors):  # messages through factors are slow, and the reductions remove most of those
         _bound(run)
-    if certify and not run.should_stop() and not run.best.nearly_proved:
-        _each(Role.PRIMAL, run, _seconds(run, 2 * _BRIEF_SHARE, _CERTIFYING_MOVES))
-        relaxation_named("cycles")(run.turn(_HALF * run.remaining), [])
     _round_up(run)
     if not run.best.nearly_proved and _can_write_out(run) and not run.affords(_USUAL_STEPS * _writing_work(graph)):
         _each(Role.PRIMAL, run, _FAIR_SHARE * run.remaining)  # as the reductions may take it all
@@ -177,30 +175,30 @@ def _narrow_gap(run: Run) -> bool:
 
 def _shrink(run: Run) -> bool:
     """Drop the labels that diffusion rules out; or else probe, and search where the bound is undecided."""
-    from polymrf.solvers.presolve.restriction import removes_share, restricted
+    from polymrf.solvers.presolve.diffusion import without_dear_labels
 
-    graph, tables = run.graph, _call("diffusion", run)
-    if tables is None or run.should_stop():
+    graph, diffused = run.graph, _call("diffusion", run)
+    if diffused is None or run.should_stop():
         return False
-    allowed = tables.cost[: len(graph.unary)] < tables.top
-    if removes_share(graph, allowed, _WORTHWHILE) and (reduction := restricted(graph, allowed, "reduced costs")):
+    tables, steps = diffused
+    if reduction := without_dear_labels(graph, tables, steps, _WORTHWHILE):
         solve_reduced(run, reduction, prove)
         return True
-    _try_modest_efforts(run, tables)
+    _try_modest_efforts(run, tables, steps)
     # Moving costs about would hide constraints from the search that makes the most of them.
     if graph.entry_start[-1] >= _WORTH_COMBILP and not run.should_stop() and not mostly_forbids(graph, run.excess):
-        _call("combilp", run.turn(_LARGE_SHARE * run.remaining), tables, prove, _LARGEST_REGION)
+        _call("combilp", run.turn(_LARGE_SHARE * run.remaining), tables, steps, prove, _LARGEST_REGION)
     return False
 
 
-def _try_modest_efforts(run: Run, diffused: CostTables) -> None:
+def _try_modest_efforts(run: Run, diffused: CostTables, steps: Steps) -> None:
     """Branch briefly and eliminate, cheapest first."""
     graph, probe = run.graph, None
     is_small = graph.entry_start[-1] <= _MOST_PROBED_ENTRIES and graph.n_variables <= _MOST_PROBED_VARIABLES
     if is_small and not suits_cuts(graph):
         # Spread-out costs slow propagation down, which pays only if they carry most of the bound.
-        tables = diffused if diffused.constant * diffused.unit >= run.excess / 2 else integer_tables(run)
-        probe = method_named("probe")(run.turn(_HALF * run.remaining), tables)
+        start = (diffused, steps) if diffused.constant * diffused.unit >= run.excess / 2 else (integer_tables(run),)
+        probe = method_named("probe")(run.turn(_HALF * run.remaining), *start)
         probe.glance()
     if _quick_work(graph) < _MODEST_WORK / 2:
         _call("elimination", run, _MODEST_WORK)
@@ -284,9 +282,10 @@ def _bound(run: Run) -> None:
 
 
 def _round_up(run: Run) -> None:
-    """Raise the bound to a multiple of the costs' common divisor if that makes a proof, which no certificate shows."""
+    """Raise the bound to a multiple of the costs' common divisor if that makes a proof."""
     if run.best.counts_units and not run.proved and run.gap < run.graph.divisor:
-        run.offer_bound(run.excess, run.best.bound.stage, Argument.COMPLETE_SEARCH)
+        steps = joined(step("whole", run.graph.divisor, False), run.best.steps)
+        run.offer_bound(run.excess, run.best.bound.stage, Argument.COMPLETE_SEARCH, steps)
 
 
 def _call(name: str, run: Run, *arguments: object) -> Any:

@@ -32,8 +32,7 @@ def solve(
         A gap, relative to the excess over the sum of each term's least cost, that is to count as optimal. By
         default, optimal means that no labelling is better, rounding aside.
     certify : bool
-        Spend up to half of the time on the cycle bound of the model as given, before any presolve or search.
-        That is slower, but a proof from it can be saved as a certificate.
+        Log the proof of the bound, presolve and search included, so that `save_certificate` can save it.
 
     Examples
     --------
@@ -46,12 +45,12 @@ def solve(
     (1.0, 1.0, 'optimal')
     """
     options: dict[str, Any] = {"time_limit": time_limit, "threads": threads, "callback": callback, "progress": progress}
-    with Call(model, searching=True, tolerance=tolerance, warm_start=warm_start, **options) as call:
-        solve_model(call, certify)
+    with Call(model, searching=True, tolerance=tolerance, warm_start=warm_start, certify=certify, **options) as call:
+        solve_model(call)
         return call.result()
 
 
-def solve_model(call: Call, certify: bool = False) -> None:
+def solve_model(call: Call) -> None:
     """Do the work of `solve`, and leave the findings with the call's run."""
     model = call.model
     if model.connectivity:
@@ -60,4 +59,4 @@ def solve_model(call: Call, certify: bool = False) -> None:
         call.ignores_connectivity = False
         solve_connected(call.run, model)
     elif not call.run.should_stop():
-        solve_graph(call.run, certify)
+        solve_graph(call.run)

@@ -11,10 +11,11 @@ import pytest
 from click.testing import CliRunner
 
 import polymrf as pm
-from polymrf.certificates import container, save_certificate, verify_certificate
-from polymrf.certificates.checking import proved_bound
+from polymrf.certificates import save_certificate, verify_certificate
+from polymrf.certificates.statement import statement_of
 from polymrf.cli.verify import verify
-from tests.random_models import random_case, triangle
+from tests.certificates.forging import loaded, proved_by
+from tests.random_models import random_case, structured_table, triangle
 from tests.solvers.conformance import frustrated
 
 
@@ -23,26 +24,15 @@ def path(tmp_path):
     return tmp_path / "proof.cert"
 
 
-def exact_optimum(model):
-    """Brute force in fractions, on the merged costs, of which a certificate speaks."""
-    graph, best = model.graph, np.inf
-    entries, scopes = graph.entries(), np.split(graph.scopes[0], graph.scopes[1][1:-1])
-    for labels in map(np.array, np.ndindex(*graph.n_labels)):
-        places = [np.ravel_multi_index(labels[scope], graph.n_labels[scope]) for scope in scopes]
-        costs = [graph.constant, *entries[graph.entry_start[:-1] + places].tolist()]
-        best = best if np.inf in costs else min(best, sum(map(Fraction, costs)))
-    return best
-
-
 @cache
 def case_and_optimum(seed, binary=False):
     case = random_case(seed, 4, *((2, 2) if binary else (3, 2 + seed % 3)))
-    return case, exact_optimum(case.model)
+    return case, case.optimum()
 
 
 def saved(model, path, *arguments):
     save_certificate(model, pm.relax(model, *arguments), path)
-    return container.read(path)
+    return loaded(path)
 
 
 def assert_verifies(model, result, path, rounding=0.0):
@@ -80,12 +70,12 @@ def test_no_multipliers_prove_too_much(relaxation, path):
     for seed in range(100):
         case, optimum = case_and_optimum(seed)
         genuine = saved(case.model, path, relaxation, "highs")
-        for noise in 1e-16, 1e-3, 1e20:
-            arrays = {
-                name: array * (1 + noise * rng.random(len(array))) if array.dtype == float else array
-                for name, array in genuine.arrays.items()
-            }
-            assert proved_bound(case.model.graph, genuine._replace(arrays=arrays, bound=np.inf)) <= optimum, seed
+        for noise in 1e-16, 1e-3, 1e20, 1e100:
+            steps = [
+                (rule, [a * (1 + noise * rng.random(len(a))) if a.dtype == float else a for a in arrays])
+                for rule, arrays in genuine.steps
+            ]
+            assert proved_by(case.model, steps) <= optimum, seed
 
 
 @pytest.mark.parametrize("weight", [0.1, -0.3, 2.0, np.inf])
@@ -102,11 +92,13 @@ def test_structured_costs_give_the_exact_minimum_rounded_down(kinds, cap, weight
         for kind in kinds:
             model.add_pairwise([[0, 1]], kind(weight, cap))
         graph = model.graph
-        table, second = graph.entries()[sum(shape) :].reshape(shape), graph.unary[shape[0] :]
+        tables = [structured_table(kind(weight, cap), shape) for kind in kinds]
+        table, second = sum(tables), graph.unary[shape[0] :]
         exact = Fraction(moved.min()) + min(
-            Fraction(table[a, b]) - Fraction(moved[a]) + Fraction(second[b]) for a, b in np.argwhere(table < np.inf)
+            sum(Fraction(part[a, b]) for part in tables) - Fraction(moved[a]) + Fraction(second[b])
+            for a, b in np.argwhere(table < np.inf)
         )
-        proved = proved_bound(graph, container.Certificate("", 0.0, 0.0, "local", {"moved": moved}))
+        proved = proved_by(model, [("local", (moved, 1.0, ())), ("stop", ())])
         assert proved <= max(exact, graph.floor + 1e-14) and proved == pytest.approx(max(exact, graph.floor), abs=1e-12)
 
 
@@ -127,8 +119,7 @@ def test_connectivity_is_part_of_the_model(path):
     genuine = saved(model, path, "local", "highs")
     model.require_connected([0, 1, 2], [[0, 1], [1, 2]])
     assert "another model" in verify_certificate(model, path).reason
-    apart = genuine._replace(model=container.fingerprint(model), arrays=genuine.arrays | {"labels": [1, 0, 1]})
-    container.write(apart, path)
+    replace(genuine, model=statement_of(model).fingerprint, labels=[1, 0, 1]).write(path)
     assert "forbidden" in verify_certificate(model, path).reason
 
 
@@ -140,7 +131,7 @@ def test_infeasibility_by_a_ray(path):
     assert assert_verifies(model, pm.relax(model, method="highs"), path).bound == np.inf
     hard = triangle(agree=np.inf)
     assert assert_verifies(hard, pm.relax(hard, "cycles"), path).bound == np.inf
-    container.write(saved(hard, path)._replace(bound=np.inf), path)
+    replace(saved(hard, path), bound=np.inf).write(path)
     assert not verify_certificate(hard, path)
 
 
@@ -148,7 +139,7 @@ def test_every_changed_byte_is_noticed(path):
     model = triangle()
     saved(model, path, "cycles")
     content = path.read_bytes()
-    for place in range(len(b"polymrf certificate 1\n"), len(content)):
+    for place in range(len(b"polymrf certificate 2\n"), len(content)):
         path.write_bytes(content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :])
         assert "checksum" in verify_certificate(model, path).reason
     path.write_bytes(content[:-40])
@@ -164,45 +155,69 @@ def test_every_changed_byte_is_noticed(path):
         ("labels", np.zeros_like, "has energy"),
         ("labels", lambda labels: labels + 2, "labelling"),
         ("labels", lambda labels: labels[1:], "entries"),
-        ("moved", lambda moved: moved[1:], "moved"),
-        ("moved", lambda moved: moved + np.nan, "finite"),
-        ("moved", lambda moved: moved + 1e308, "finite"),
-        ("cycle_multipliers", np.zeros_like, "prove a bound"),
-        ("cycle_multipliers", np.negative, "negative"),
-        ("step_crosses", np.zeros_like, "even"),
-        ("step_tables", lambda tables: np.roll(tables, 1), "lacks"),
-        ("step_tables", lambda tables: tables - 99, "step_tables"),
-        ("step_variables", lambda variables: variables + 2**62, "step_variables"),
-        ("cycle_sizes", lambda sizes: np.array([2**62] * 4 + [3]), "sizes"),
-        ("children", lambda children: children[::-1], "lacks"),
-        ("sides", lambda sides: sides + 1, "sides"),
+        ("steps", lambda steps: steps[:-1], "still open"),
+        ("steps", lambda steps: steps + steps[-1:], "after the derivation's end"),
+        ("steps", lambda steps: steps[::-1], "after the derivation's end"),
+        ("steps", lambda steps: [("guess", ()), *steps], "No rule 'guess'"),
+        ("steps", lambda steps: [step for step in steps if step[0] != "write"], "applies to terms"),
+        (("move", 2), lambda moved: moved[1:], "moved"),
+        (("move", 2), lambda moved: moved + np.nan, "finite"),
+        (("move", 2), lambda moved: moved + 1e308, "prove a bound"),
+        (("move", 1), lambda children: children[::-1], "lacks"),
+        (("move", 1), lambda children: children + 0.5, "wrong type"),
+        (("cycles", 0), np.zeros_like, "prove a bound"),
+        (("cycles", 0), np.negative, "negative"),
+        (("cycles", 1), lambda sizes: np.array([2**62] * 4 + [3]), "length"),
+        (("cycles", 2), lambda variables: variables.astype(int) + 2**62, "variables"),
+        (("cycles", 3), lambda tables: np.roll(tables, 1), "lacks"),
+        (("cycles", 3), lambda tables: tables - 99, "tables"),
+        (("cycles", 4), np.zeros_like, "even"),
+        (("cycles", 5), lambda sides: sides + 1, "wrong type"),
     ],
 )
 def test_a_false_claim_fails_even_with_a_fresh_checksum(name, change, reason, path):
     genuine = saved(triangle(), path, "cycles")
-    if name in genuine.arrays:
-        forged = genuine._replace(arrays=genuine.arrays | {name: change(genuine.arrays[name])})
+    if isinstance(name, tuple):
+        genuine.changing(*name, change).write(path)
     else:
-        forged = genuine._replace(**{name: change(getattr(genuine, name))})
-    container.write(forged, path)
+        replace(genuine, **{name: change(getattr(genuine, name))}).write(path)
     assert reason in verify_certificate(triangle(), path).reason
 
 
 def test_huge_sizes_are_refused(path):
-    model = triangle()
-    genuine = saved(model, path, "cycles")
-    clusters = {"cluster_sizes": np.array([2000]), "cluster_variables": np.zeros(2000, int)}
-    container.write(genuine._replace(arrays=genuine.arrays | clusters), path)
-    with pytest.raises(pm.TooLargeError):
+    model = frustrated(30)
+    genuine = saved(model, path, "local", "trws")
+    steps = [("write", ()), ("extend", ([25], np.arange(25))), ("stop", ())]
+    replace(genuine, steps=steps).write(path)
+    with pytest.raises(pm.TooLargeError, match="entries"):
         verify_certificate(model, path)
-    header = {"model": genuine.model, "bound": 0, "energy": None, "kind": "none", "lengths": {"labels": 10**15}}
-    body = b"polymrf certificate 1\n" + json.dumps(header).encode() + b"\n"
-    path.write_bytes(body + hashlib.sha256(body).digest())
-    with pytest.raises(pm.FormatError, match="labels cannot have"):
-        verify_certificate(model, path)
+    header = {"model": genuine.model, "bound": 0, "energy": None, "work": 0}
+    for version, fields, records, error, message in [
+        (1, {"kind": "none", "lengths": {"labels": 10**15}}, b"", pm.FormatError, "labels cannot have"),
+        (2, {"bytes": 99}, b'["labelling",["i8",1000000000000000]]\n', pm.FormatError, "labelling cannot have"),
+        (2, {"bytes": 99}, b'["labelling",["O",1]]\n', pm.FormatError, "of type 'O'"),
+        (2, {"bytes": 0}, b"", pm.FormatError, "bad header"),
+        (2, {"bytes": "many"}, b"", pm.FormatError, "bad header"),
+        (2, {"bytes": 10**15}, b"", pm.TooLargeError, "bytes; the limit"),
+        (2, {"bytes": 0, "work": 10**15}, b"", pm.TooLargeError, "max_work"),
+    ]:
+        body = f"polymrf certificate {version}\n{json.dumps(header | fields)}\n".encode() + records
+        path.write_bytes(body + hashlib.sha256(body).digest())
+        with pytest.raises(error, match=message):
+            verify_certificate(model, path)
 
 
-@pytest.mark.parametrize(("content", "message"), [(b"", "not a polymrf"), (b"polymrf certificate 2\n", "version '2'")])
+@pytest.mark.parametrize("declared", [0, 1e9])
+def test_a_long_search_is_refused_whatever_the_file_says_of_it(declared, path):
+    model = frustrated(40)
+    rounded = [1.0 / 2**20, 0.0, 2**40, (model.graph.excess_entries() * 2**20).astype(int)]
+    steps = [("integers", rounded), ("dolls", (np.arange(40), [2**40] + [0] * 39))]
+    replace(saved(model, path, "local", "trws"), steps=steps).write(path, declared)
+    with pytest.raises(pm.TooLargeError, match="max_work"):
+        verify_certificate(model, path, max_work=1e7)
+
+
+@pytest.mark.parametrize(("content", "message"), [(b"", "not a polymrf"), (b"polymrf certificate 3\n", "version '3'")])
 def test_other_files_are_named(content, message, path):
     path.write_bytes(content)
     with pytest.raises(pm.FormatError, match=message):

@@ -197,7 +197,7 @@ def test_the_sums_in_an_old_pickle_count_as_its_terms():
     model = pickle.loads((Path(__file__).parents[1] / "stored" / "0.1.0.pickle").read_bytes())[0]
     statement = statement_of(model)
     assert (statement.unary == model.graph.unary).all() and statement.constants.tolist() == [7]
-    assert statement.cutoff == 100
+    assert statement.cutoff.tolist() == [100]
 
 
 def test_the_fingerprint_follows_its_specification():
@@ -320,7 +320,7 @@ def test_a_files_cutoff_moves_by_the_exact_constants(tmp_path):
         for constant in constants:
             model.add_constant(constant)
         statement, limit = statement_of(model), exact([6, *constants])
-        assert exact(statement.cutoff_parts) == limit and statement.cutoff == -down(-limit)
+        assert exact(statement.cutoff) == limit
         assert (exact_energy(model, [0]), exact_energy(model, [1])) == (float(limit - 1), math.inf)
     model.add_constant(np.inf)
     assert statement_of(model).constants.tolist() == [np.inf] and exact_energy(model, [0]) == np.inf
@@ -335,7 +335,7 @@ def test_forbidden_and_malformed_labellings():
     assert statement_of(model).unary.tolist() == [0, 1, 0, 0, np.inf, 0]
     for cutoff, energy in (1, np.inf), (1.5, 1), (0, np.inf), (-np.inf, np.inf), (np.inf, 1):
         model.cutoff = cutoff
-        assert (statement_of(model).cutoff, exact_energy(model, [1, 1, 1])) == (cutoff, energy)
+        assert (statement_of(model).cutoff.sum(), exact_energy(model, [1, 1, 1])) == (cutoff, energy)
     for labels in [0, 0], [0, 0, 2], [0, 0, -1], [0, 0.5, 1]:
         with pytest.raises(pm.InputError):
             exact_energy(model, labels)

@@ -3,7 +3,6 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -13,6 +12,7 @@ import polymrf as pm
 from polymrf.cli import main
 from tests.other_solvers import read_with_highs
 from tests.random_models import triangle
+from tests.solvers.conformance import frustrated
 
 
 @pytest.fixture(autouse=True)
@@ -115,15 +115,12 @@ def test_several_files_write_into_a_folder(tmp_path):
     assert {path.name for path in tmp_path.glob("out/*")} == {"tri.uai.LG.MPE", "other.uai.MPE", "tri.uai.LG.png"}
 
 
-def test_a_search_bound_gives_way_to_a_dual_one_in_the_certificate(monkeypatch, tmp_path):
-    searched = replace(pm.solve(triangle()), bound_source="search", certificate=None)
-    monkeypatch.setattr(pm, "solve", lambda *_, **__: searched)
-    outcome = run("solve tri.uai.LG --certificate bound --result best.MPE --json")
-    assert (outcome.exit_code, json.loads(outcome.stdout)["status"]) == (0, "optimal") and "Note" not in outcome.stderr
-    assert (tmp_path / "best.MPE").exists() and fields("verify tri.uai.LG bound")["gap"] == pytest.approx(0, abs=1e-6)
-    outcome = run("solve tri.uai.LG --certificate bound --time-limit 0")
-    assert outcome.exit_code == 0 and "proves only the bound 0" in outcome.stderr
-    assert [fields("verify tri.uai.LG bound")[name] for name in ("bound", "energy")] == [0, 1]
+@pytest.mark.parametrize("limit", [0, 0.2, 60])
+def test_the_certificate_has_the_bound_that_is_printed(limit):
+    pm.write(frustrated(12 if limit == 60 else 40), "knot.uai.LG")
+    answer = fields(f"solve knot.uai.LG --certificate bound --time-limit {limit}")
+    assert answer["bound_source"] == "dual" and (answer["status"] == "optimal") == (limit == 60)
+    assert fields("verify knot.uai.LG bound")["bound"] == pytest.approx(answer["bound"], abs=1e-10)
 
 
 @pytest.mark.parametrize("command", ["solve", "relax --relaxation 3"])

@@ -1,6 +1,7 @@
 """Models and checks that the tests of every method share."""
 
 import itertools
+import tempfile
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import cache
@@ -37,6 +38,18 @@ def check_result(result, case, optimum, gap=1e-8):
     if result.relaxation_value is not None:
         assert result.bound <= result.relaxation_value
         assert result.marginals.sum(axis=1) == pytest.approx(1)
+
+
+def check_certificate(model, result, optimum=np.inf):
+    """The checker must confirm the bound, to within the rounding of the costs, and never pass the exact optimum."""
+    with tempfile.TemporaryDirectory() as folder:
+        pm.save_certificate(model, result, f"{folder}/proof.cert")
+        verdict = pm.verify_certificate(model, f"{folder}/proof.cert")
+    assert verdict.holds and verdict.bound <= verdict.proved_bound <= optimum
+    if verdict.bound != result.bound:
+        size = model.graph.totals.magnitude + min(result.energy - model.graph.floor, model.graph.totals.spread)
+        assert 0 < result.bound - verdict.bound <= 1e-12 * size
+    return verdict
 
 
 def model_of(n_labels, *factors):

@@ -15,6 +15,7 @@ from tests.solvers.conformance import (
     PARITY,
     banded,
     case_and_optimum,
+    check_certificate,
     check_result,
     frustrated,
     frustrated_grid,
@@ -46,7 +47,7 @@ def test_claims_hold(solver):
 MID_SIZED = (
     {name: partial(solver, max_iterations=10) for name, solver in LOCAL.items()}
     | {row.name: partial(pm.relax, relaxation=row.name, max_iterations=2) for row in RELAXATIONS}
-    | {"solve": pm.solve}
+    | {"solve": pm.solve, "certify": partial(pm.solve, certify=True)}
 )
 mid_sized = cache(banded)
 
@@ -59,6 +60,7 @@ def test_every_raw_bound_holds_on_mid_sized_models(solver):
             result = solver(case.model)
         check_result(result, case, optimum, 1e-6)
         assert offers and (solver is not pm.solve or result.status == "optimal"), seed
+        assert solver is pm.solve or check_certificate(case.model, result, optimum), seed
 
 
 STAGES = methods_for(Role.BOUND | Role.PRIMAL | Role.LINEAR_SEARCH | Role.TIGHTENING | Role.SEARCH)
@@ -72,9 +74,11 @@ def test_every_raw_bound_of_the_later_stages_holds(method, monkeypatch):
     monkeypatch.setattr("polymrf.solvers.exact.elimination._MOST_NEIGHBOURS", 0)
     for seed in range(12):
         case, optimum = mid_sized(seed, 30, 4)
+        logs = method is None or method.name != "mip"
         with watching_offers(case, optimum):
-            result = run_stage(stage, case.model, time_limit=0.3 if method else None)
+            result = run_stage(stage, case.model, time_limit=0.3 if method else None, certify=logs)
         check_result(result, case, optimum)
+        assert not logs or check_certificate(case.model, result, optimum), seed
         assert method or result.status != "unproved", seed
 
 

@@ -1,7 +1,7 @@
 """Each stage forced on alone, against exact brute force."""
 
 import itertools
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pytest
@@ -18,11 +18,10 @@ from polymrf.solvers.lp.mip import search_mip
 from polymrf.solvers.methods import Role, method_named, methods_for
 from polymrf.solvers.presolve.combilp import combilp
 from polymrf.solvers.presolve.components import solve_components
-from polymrf.solvers.presolve.diffusion import diffused
-from polymrf.solvers.presolve.restriction import restricted
+from polymrf.solvers.presolve.diffusion import diffused, without_dear_labels
 from polymrf.solvers.presolve.substitution import substituted
 from tests.random_models import random_case
-from tests.solvers.conformance import check_result, run_stage, searching, watching_offers
+from tests.solvers.conformance import check_certificate, check_result, run_stage, searching, watching_offers
 
 
 def reduced_by(reduce, *arguments):
@@ -47,20 +46,19 @@ def after_messages(stage):
 
 
 def shrunk(run):
-    tables = diffused(run)
-    return tables and restricted(run.graph, tables.cost[: len(run.graph.unary)] < tables.top, "reduced costs")
+    return (found := diffused(run)) and without_dear_labels(run.graph, *found, 0.0)
 
 
 def probed(run):
-    if tables := diffused(run):
-        probe = Probe(run, tables if run.labels is not None else integer_tables(run))
+    if found := diffused(run):
+        probe = Probe(run, *found) if run.labels is not None else Probe(run, integer_tables(run))
         probe.glance()
         probe.persist()
 
 
 def confined(run):
-    if tables := diffused(run):
-        combilp(run, tables, eliminate_all, largest_share=1.0)
+    if found := diffused(run):
+        combilp(run, *found, eliminate_all, largest_share=1.0)
 
 
 STAGES = {method.name: reduced_by(method, 0.0) for method in methods_for(Role.REDUCTION)} | {
@@ -77,7 +75,7 @@ STAGES = {method.name: reduced_by(method, 0.0) for method in methods_for(Role.RE
     "mip": search_mip,
     "cycles": search_with_cycles,
     "search": schedule.search,
-    "certify": partial(schedule.solve_graph, certify=True),
+    "all": schedule.solve_graph,
 }
 # Costs 24 orders of magnitude apart are beyond these stages alone, which may then leave a gap.
 INEXACT = {"confinement", "confinement of messages", "cycles", "mip", "probe", "probe of messages"}
@@ -96,10 +94,11 @@ def check_stage(name, seeds):
         case, optimum = case_and_optimum(seed)
         start = np.random.default_rng(seed).integers(case.n_labels) if seed % 2 else None
         with watching_offers(case, optimum):
-            result = run_stage(STAGES[name], case.model, warm_start=start)
+            result = run_stage(STAGES[name], case.model, warm_start=start, certify=name != "mip")
         try:
             check_result(result, case, optimum, 1e-8)
-        except AssertionError as error:
+            assert name == "mip" or check_certificate(case.model, result, optimum)
+        except (AssertionError, pm.InputError) as error:
             raise AssertionError(f"seed {seed}: {result}") from error
         unproved += result.status == "unproved"
     return unproved
@@ -129,7 +128,9 @@ def sparse_model(seed, n=40):
 
 def check_nested(seed):
     model = sparse_model(seed)
-    exact, result = run_stage(eliminate_all, model), run_stage(schedule.prove, model, threads=1 + seed % 2)
+    exact = run_stage(eliminate_all, model)
+    result = run_stage(schedule.prove, model, threads=1 + seed % 2, certify=seed % 5 > 0)
+    assert seed % 5 == 0 or check_certificate(model, result, exact.energy + 1e-12), seed
     assert result.status == exact.status != "unproved", seed
     assert result.energy == pytest.approx(exact.energy, abs=1e-6), seed
     assert (result.history.bound <= exact.energy).all(), seed
@@ -178,7 +179,7 @@ def test_reduced_costs_keep_the_bound_of_messages_where_labels_are_forbidden():
     model.add_unary(x, np.where(np.arange(4) == rng.integers(4, size=(12, 12, 1)), np.inf, rng.random((12, 12, 4))))
     model.add_pairwise(pm.grid_edges(x), rng.random((264, 4, 4)))
     trws(run := searching(model))
-    before, tables = run.bound, diffused(run)
+    before, (tables, _) = run.bound, diffused(run)
     assert tables.constant * tables.unit >= before * (1 - 1e-6)
 
 

@@ -63,7 +63,7 @@ def search_rooted(run: Run, requirement: Connectivity, crosses: bool = True) -> 
         unit = math.ulp(ceiling_of(run))
         rounded = replace(network.rounded_down(unit), base=0.0, vertex_of=np.arange(network.size))
         target = rounded.model().graph
-        reduction = Reduction("maximum flow", target, network.base, roundings, encode, decode, relaxes=True)
+        reduction = Reduction("maximum flow", target, network.base, roundings, encode, decode, None, relaxes=True)
         found = solve_reduced(run.turn(until=too_coarse), reduction, search).best
         if found.proved and is_precise(run, unit):
             run.offer_bound(

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.errors import SolverError
-from polymrf.evidence import Argument, Bound, LocalDuals
+from polymrf.evidence import Argument, Bound, LocalDuals, steps_for
+from polymrf.evidence.steps import Steps
 from polymrf.model import FactorGraph, Model
 from polymrf.model.cost_tables import CostTables
 from polymrf.rounding import EXACT_BELOW, ROUNDING_GAP, excess_error, negligible_gap, overshoots, summing_error
@@ -23,6 +24,7 @@ class Goal(NamedTuple):
     searching: bool  # for the best labelling, and not for a relaxation's optimum
     tolerance: float = 0.0  # the gap that the user accepts as optimal
     precision: float = 0.0  # to which a relaxation is solved
+    certifying: bool = False  # whether a search logs the proofs of its bounds
 
 
 class Best:
@@ -40,8 +42,9 @@ class Best:
         #: The latest multipliers of the local polytope, and the bound that they are known to give.
         self.local_duals: LocalDuals | None = None
         self.local_bound = -math.inf
-        #: From cluster pursuit: integer tables that hold every labelling better than the best, and the way back.
-        self.tightened: tuple[CostTables, Callable[[np.ndarray], np.ndarray]] | None = None
+        #: From cluster pursuit: integer tables that hold every labelling better than the best, the steps that lead
+        #: to them, and the way back.
+        self.tightened: tuple[CostTables, Steps, Callable[[np.ndarray], np.ndarray]] | None = None
         self.point: FractionalPoint | None = None
         self.point_excess = math.inf
         self.persistent: np.ndarray | None = None
@@ -95,6 +98,11 @@ class Best:
             self._judge()
 
     @property
+    def steps(self) -> Steps | None:
+        """The proof of `bound`, if one is wanted."""
+        return steps_for(self.graph, self.bound) if self.goal.certifying else None
+
+    @property
     def counts_units(self) -> bool:
         """Whether the costs are integers, and small enough for the labelling's excess to be exact."""
         return self.excess < EXACT_BELOW and self.graph.integral
@@ -115,7 +123,7 @@ class Best:
         """
         if bound == math.inf or self.labels is None:
             return bound == math.inf
-        gap, (searching, tolerance, _) = self.excess - bound, self.goal
+        gap, searching, tolerance = self.excess - bound, self.goal.searching, self.goal.tolerance
         if self.counts_units:  # for a relaxation, "optimal" also says that the labelling meets its bound
             return gap < 1 and (searching or self._is_near(bound, self.excess))
         if gap > max(tolerance, ROUNDING_GAP) * self.excess:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from polymrf.budget import Budget, check_count
 from polymrf.errors import InputError
-from polymrf.evidence import Argument, Bound
+from polymrf.evidence import Argument, Bound, whole_proof
 from polymrf.machine import usable_cores
 from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
@@ -41,6 +41,7 @@ class Call:
         progress: bool = False,
         warm_start: Result | ArrayLike | None = None,
         graph: FactorGraph | None = None,
+        certify: bool = False,
     ) -> None:
         require_model(model)
         check_count(max_iterations, "max_iterations")
@@ -48,7 +49,7 @@ class Call:
         if callback is not None and not callable(callback):
             raise InputError(f"callback must be callable, not {callback!r}.")
         budget = Budget(time_limit)  # first, as merging the model's terms takes time too
-        best = Best(graph or model.graph, _goal(searching, tolerance), model)
+        best = Best(graph or model.graph, _goal(searching, tolerance)._replace(certifying=bool(certify)), model)
         run = self.run = Run(best, None, min(threads or sys.maxsize, usable_cores()), budget)
         run.max_iterations, run.on_record = max_iterations or math.inf, self._note_iteration
         run.limited |= max_iterations is not None or callback is not None
@@ -102,14 +103,14 @@ class Call:
             status="unproved" if not proved else "infeasible" if labels is None else "optimal",
             energy=energy,
             bound=bound,
-            bound_source="dual" if shown.is_dual else "search",
+            bound_source="dual" if shown.is_dual or shown.logged is not None else "search",
             stopped_by=stopped_by,
             stage=shown.stage + (", ignoring connectivity" if self.ignores_connectivity else ""),
             relaxation_value=value,
             seconds=self._budget.elapsed,
             # The graph may have switch variables after the model's own.
             labels=None if labels is None else labels[: model.n_variables],
-            certificate=None if isinstance(shown.evidence, Argument) else shown.evidence,
+            certificate=_certificate(best.graph, shown),
             persistent=None if persistent is None else persistent[: model.n_variables],
             _rows=rows,
             _n_labels=model.n_labels,
@@ -122,7 +123,7 @@ class Call:
         best = self.run.best
         if not best.goal.searching:
             return best.dual
-        if best.counts_units or best.labels is None:
+        if best.counts_units or best.labels is None or best.bound.logged is not None:
             return best.bound
         is_as_good = best.excess - best.dual.value <= _WORTH_A_CERTIFICATE * min(best.excess, abs(best.energy))
         return best.dual if is_as_good else best.bound
@@ -148,6 +149,12 @@ class Call:
                 run.stop("interrupt")
             if self.model.graph is not graph:
                 raise InputError("The callback changed the model. Stop the solver first, and then use warm_start.")
+
+
+def _certificate(graph: FactorGraph, bound: Bound) -> object:
+    if bound.logged is not None:
+        return whole_proof(graph, bound)
+    return None if isinstance(bound.evidence, Argument) else bound.evidence
 
 
 def _goal(searching: bool, tolerance: float | None) -> Goal:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.evidence import Argument, Bound
+from polymrf.evidence.steps import Steps, joined
 from polymrf.model import FactorGraph
 from polymrf.rounding import lowered
 from polymrf.solvers.core.run import Run
@@ -17,7 +18,7 @@ class Reduction(NamedTuple):
     """A smaller graph that holds an optimal labelling of the source, unless it only `relaxes` that.
 
     The source's least excess is at least ``multiple * (offset + the target's)``. Those parts are not negative, and
-    each cost in them went through at most `roundings` additions.
+    each cost in them went through at most `roundings` additions. `steps` take the checker from source to target.
     """
 
     name: str
@@ -26,8 +27,13 @@ class Reduction(NamedTuple):
     roundings: int
     encode: Callable[[np.ndarray], np.ndarray]
     decode: Callable[[np.ndarray], np.ndarray]
+    steps: Steps | None
     multiple: float = 1.0
     relaxes: bool = False
+
+    def after(self, *steps: Steps) -> "Reduction":
+        """Put first the steps that justify it."""
+        return self._replace(steps=joined(*steps, self.steps))
 
     def lift(self, bound: float, source: FactorGraph) -> float:
         """Turn a bound on the target's excess into one on the source's."""
@@ -49,7 +55,9 @@ def solve_reduced(run: Run, reduction: Reduction, then: Stage) -> Run:
     def pass_bound(bound: Bound) -> None:
         evidence = Argument.COMPLETE_SEARCH if found.proved and not reduction.relaxes else Argument.OPEN_SEARCH
         stage = reduction.name if bound.stage == "floor" else bound.stage
-        run.offer_bound(reduction.lift(found.bound.value, run.graph), stage, evidence)
+        run.offer_bound(
+            reduction.lift(found.bound.value, run.graph), stage, evidence, joined(reduction.steps, found.steps)
+        )
 
     with run.lock:
         if run.labels is not None:

@@ -34,8 +34,8 @@ class Result:
     bound : float
         No labelling has less energy, whenever the solver stopped.
     bound_source : {"dual", "search"}
-        A dual bound is evaluated from multipliers with rounding counted against it. A search bound rests on
-        floating-point branch and bound.
+        A dual bound has a certificate: multipliers, or the proof that ``solve(certify=True)`` logs. A search bound
+        has none.
     stopped_by : {"converged", "stalled", "time_limit", "max_iterations", "memory_limit", "interrupt", "callback"}
     stage : str
         The algorithm that gave the bound.
@@ -44,7 +44,7 @@ class Result:
     labels : ndarray or None
         The best labelling found, flat.
     certificate
-        The multipliers behind a dual bound; None for a search bound.
+        The multipliers or the proof behind a dual bound; None for a search bound.
     persistent : ndarray or None
         From roof duality: the labels that one optimal labelling is proved to have, and -1 elsewhere.
     """

@@ -9,8 +9,9 @@ import numpy as np
 
 from polymrf.budget import Budget
 from polymrf.evidence import Argument, Bound, Evidence
+from polymrf.evidence.steps import Steps
 from polymrf.model import FactorGraph
-from polymrf.solvers.core.best import Best, Goal
+from polymrf.solvers.core.best import Best
 
 
 class Run(Budget):
@@ -65,6 +66,10 @@ class Run(Budget):
         return self.best.proved
 
     @property
+    def certifies(self) -> bool:
+        return self.best.goal.certifying
+
+    @property
     def is_behind(self) -> bool:
         """Whether the best bound came through another run on the same graph."""
         return self.bound - self._own_bound >= 1 if self.graph.integral else self.bound > self._own_bound
@@ -81,9 +86,12 @@ class Run(Budget):
                 self.on_labels()
             return better
 
-    def offer_bound(self, value: float, stage: str, evidence: Evidence) -> None:
-        """Keep this lower bound on the excess if it is the best yet. Raise if a known labelling refutes it."""
-        bound = Bound(value, stage, evidence)
+    def offer_bound(self, value: float, stage: str, evidence: Evidence, steps: Steps | None = None) -> None:
+        """Keep this lower bound on the excess if it is the best yet. Raise if a known labelling refutes it.
+
+        If the run `certifies`, a bound that has no multipliers needs the `steps` that prove it.
+        """
+        bound = Bound(value, stage, evidence, steps if self.certifies else None)
         with self.lock:
             self.best.offer_bound(bound)
             self._own_bound = max(self._own_bound, value)
@@ -100,6 +108,12 @@ class Run(Budget):
                 self.parent.record()
             if self.iterations >= self.max_iterations:
                 self.stop("max_iterations")
+
+    def stop_all(self, reason: str) -> None:
+        """Stop the whole call."""
+        self.stop(reason)
+        if self.parent is not None:
+            self.parent.stop_all(reason)
 
     def should_stop(self) -> bool:
         return self.best.finished or self.exhausted()
@@ -130,8 +144,8 @@ class Run(Budget):
 
     def subproblem(self, graph: FactorGraph) -> "Run":
         """Return a child that searches another graph. Set its `on_labels` and `on_bound` to pass its findings up."""
-        _, tolerance, precision = self.best.goal
-        child = Run(Best(graph, Goal(True, tolerance / 2, precision)), None, self.threads, self)
+        goal = self.best.goal._replace(searching=True, tolerance=self.best.goal.tolerance / 2)
+        child = Run(Best(graph, goal), None, self.threads, self)
         if graph.n_variables == 0:
             child.offer_labels(np.zeros(0, np.int64))
         return child

@@ -22,6 +22,10 @@ def too_large_to_search(run: Run) -> str | None:
     return None
 
 
+def wants_proof(run: Run) -> str | None:
+    return "a run that logs no proof" if run.certifies else None
+
+
 def not_binary_pairwise(run: Run) -> str | None:
     return run.graph.beyond_binary_pairwise()
 

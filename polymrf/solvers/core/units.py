@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from polymrf.evidence import Argument
+from polymrf.evidence.steps import Step, Steps, step
 from polymrf.kernels import kernel
 from polymrf.model import FactorGraph
 from polymrf.model.cost_tables import CostTables, float_tables
@@ -13,6 +14,9 @@ from polymrf.rounding import EXACT_BELOW, excess_error
 from polymrf.solvers.core.run import Run
 
 _BITS, _BITS_OF_A_SUM = 53, 61  # a float holds the first exactly, and an int64 a few of the second
+# The checker rounds down where solvers round to nearest, so its costs may be lower by this share.
+_CHECKERS_SPARE = 2.0**-47
+_CHECKERS_MARGIN = 2.0**-10  # and its bounds by this much, where a proof has nearly 1 to spare
 _REFINEMENT = 4  # how many times finer a unit must be to repay starting again
 _LAST_DIGITS = 4  # a unit is mere rounding if it is at most this many times the error of the excess itself
 
@@ -31,6 +35,12 @@ def summable_tables(run: Run) -> CostTables:
     """Round the excess so that one entry of every table adds up without overflow."""
     extremes, ceiling = run.graph.extremes, ceiling_of(run)
     return integer_tables(run, 2 * np.where(extremes.forbids, ceiling, np.minimum(extremes.spread, ceiling)).sum())
+
+
+def rounding_step(run: Run, tables: CostTables, will_change: bool = False) -> Step:
+    """Return the checker's step from the graph to these tables, which are its costs rounded down."""
+    cost = np.minimum(tables.cost, tables.top) if will_change and run.certifies else tables.cost
+    return step("integers", tables.unit, 0.0 if run.graph.integral else tables.unit * _CHECKERS_SPARE, tables.top, cost)
 
 
 def ceiling_of(run: Run) -> float:
@@ -54,8 +64,8 @@ def cutoff_of(run: Run, tables: CostTables) -> int:
 
 
 def integer_slack(graph: FactorGraph, tables: CostTables) -> int:
-    """Return how many units below one labelling's cost no other's can lie."""
-    return int(1 / tables.unit) - 1 if graph.integral and tables.unit < 1 else 0
+    """Return how many units below one labelling's cost no other's can lie, less a margin for a checker's rounding."""
+    return int((1 - _CHECKERS_MARGIN) / tables.unit) if graph.integral else 0
 
 
 def is_precise(run: Run, unit: float) -> bool:
@@ -71,10 +81,10 @@ def too_coarse(run: Run, tables: CostTables) -> bool:
     return _REFINEMENT * ceiling_of(run) < tables.top * tables.unit and not is_precise(run, tables.unit)
 
 
-def offer_integer_bound(run: Run, tables: CostTables, bound: int, stage: str, complete: bool) -> None:
+def offer_integer_bound(run: Run, tables: CostTables, bound: int, stage: str, complete: bool, steps: Steps) -> None:
     """Offer a bound in units. It is `complete` if no labelling costs fewer units than the best one offered."""
     evidence = Argument.COMPLETE_SEARCH if complete and is_precise(run, tables.unit) else Argument.OPEN_SEARCH
-    run.offer_bound(min(bound, tables.top) * tables.unit, stage, evidence)
+    run.offer_bound(min(bound, tables.top) * tables.unit, stage, evidence, steps)
 
 
 @kernel(allocates=False)

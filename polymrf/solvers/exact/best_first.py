@@ -9,13 +9,16 @@ from collections.abc import Callable
 import numpy as np
 
 from polymrf.budget import WORK_A_SECOND, Budget
+from polymrf.evidence.steps import STOP, Step, Steps, step
+from polymrf.machine import usable_memory
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.run import Run
-from polymrf.solvers.core.units import cutoff_of, integer_slack, offer_integer_bound
+from polymrf.solvers.core.units import cutoff_of, integer_slack, offer_integer_bound, rounding_step
 from polymrf.solvers.exact.diving import ROOT, Diver
 
 SLICE_WORK = 4e6  # between looks at the run
 _SHORTEST_DIVE, _LONGEST_DIVE = 20_000, 1_000_000
+_LOGS_SHARE, _LARGEST_LOGS = 1 / 4, 2**33  # of the memory, and bytes
 _MOST_STORED = 30_000_000  # decisions; beyond this the newest nodes go first, which keeps the pool from growing
 
 
@@ -26,7 +29,14 @@ def slice_of_time(share: float = 1.0) -> Budget:
 class Frontier:
     """Every labelling that costs less than `cutoff` lies below one of the open nodes."""
 
-    def __init__(self, run: Run, costs: CostTables, decode: Callable[[np.ndarray], np.ndarray] = np.asarray) -> None:
+    def __init__(
+        self,
+        run: Run,
+        costs: CostTables,
+        steps: Steps | None = None,
+        decode: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> None:
+        """The checker's `steps` lead to `costs`, unless those are just the graph's, rounded."""
         self.costs, self.slack, self.cutoff = costs, integer_slack(run.graph, costs), cutoff_of(run, costs)
         self._run, self._decode = run, decode
         self.labels: np.ndarray | None = None
@@ -35,6 +45,8 @@ class Frontier:
         self._overflow: list[tuple[int, int, np.ndarray]] = []
         self._numbers, self._stored, self._dives = itertools.count(1), 0, 0
         self._lock, self._divers = threading.Lock(), dict[int, Diver]()
+        self._steps = rounding_step(run, costs) if steps is None else steps, step("search")
+        self._logs, self._logged = list[list[Step]](), 0  # each diver's, and their bytes
 
     @property
     def bound(self) -> int:
@@ -46,13 +58,30 @@ class Frontier:
         if self.labels is not None:
             self._run.offer_labels(self._decode(self.labels))
         self.cutoff = min(self.cutoff, cutoff_of(self._run, self.costs))
-        offer_integer_bound(self._run, self.costs, self.bound, "depth-first search", self.bound >= self.cutoff)
+        if not self._run.certifies or self._collect_logs():
+            steps = self._steps, self._logs, STOP
+            offer_integer_bound(
+                self._run, self.costs, self.bound, "depth-first search", self.bound >= self.cutoff, steps
+            )
         return self.cutoff - self.bound
+
+    def _collect_logs(self) -> bool:
+        """Return whether they are whole. If not, or if they fill their share of the memory, the call ends here."""
+        self._logs += [[] for _ in range(len(self._logs), len(self._divers))]
+        programs = [diver.take_log() for diver in self._divers.values()]
+        whole = [program for program in programs if program is not None]
+        self._logged += sum(program.nbytes for program in whole)
+        if len(whole) < len(programs) or self._logged > min(_LOGS_SHARE * usable_memory(), _LARGEST_LOGS):
+            self._run.stop_all("memory_limit")
+        if len(whole) == len(programs):
+            for log, program in zip(self._logs, whole, strict=True):
+                log.append(step("dive", program))
+        return len(whole) == len(programs)
 
     def work(self, thread: int, timer: Budget, most_spent: float = math.inf) -> None:
         """Dive once, and on until the timer runs out, `spent` passes its limit, or no node is waiting."""
         if thread not in self._divers:
-            self._divers[thread] = Diver(self.costs)
+            self._divers[thread] = Diver(self.costs, self._run.certifies)
         diver = self._divers[thread]
         while node := self._take():
             work = min(_SHORTEST_DIVE * (1 + self._dives // 4), _LONGEST_DIVE)

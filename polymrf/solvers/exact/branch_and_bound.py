@@ -6,6 +6,8 @@ from concurrent.futures import Executor
 
 import numpy as np
 
+from polymrf.evidence.steps import Steps, step
+from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.traits import enumeration_work, small_cover
 from polymrf.solvers.core.units import (
@@ -13,6 +15,7 @@ from polymrf.solvers.core.units import (
     cutoff_of,
     integer_tables,
     offer_integer_bound,
+    rounding_step,
     summable_tables,
     too_coarse,
 )
@@ -65,7 +68,14 @@ def _enumerate(run: Run, executor: Executor, cover: np.ndarray) -> None:
             if labels is not None:
                 run.offer_labels(labels)
                 cutoff = min(cutoff, cost)
-    offer_integer_bound(run, tables, cutoff, "enumeration", complete=True)
+    order = np.append(cover, np.setdiff1d(np.arange(run.graph.n_variables), cover))
+    steps = _exhaustive_steps(run, tables, order, cutoff * (order == order[0]))
+    offer_integer_bound(run, tables, cutoff, "enumeration", True, steps)
+
+
+def _exhaustive_steps(run: Run, tables: CostTables, order: np.ndarray, bounds: np.ndarray) -> Steps:
+    """These searches log nothing: the checker repeats them, given the bound on each tail of the order."""
+    return rounding_step(run, tables), step("dolls", order, bounds)
 
 
 def _branch(run: Run, executor: Executor, frontier: Frontier) -> None:
@@ -86,7 +96,8 @@ def _branch(run: Run, executor: Executor, frontier: Frontier) -> None:
         if opening is not None:
             if not opening.left:
                 run.offer_labels(opening.labels)
-            offer_integer_bound(run, opening.costs, opening.bound, "russian dolls", not opening.left)
+            steps = _exhaustive_steps(run, opening.costs, np.arange(run.graph.n_variables), opening.bounds)
+            offer_integer_bound(run, opening.costs, opening.bound, "russian dolls", not opening.left, steps)
         if gap <= 0:
             return
         if slices % _SLICES_A_RECORD == 0:

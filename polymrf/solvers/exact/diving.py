@@ -11,6 +11,7 @@ from polymrf.kernels import kernel
 from polymrf.kernels.arcs import as_int
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.exact.edac import (
+    BACK,
     BOUND,
     CLOSED,
     CULPRIT,
@@ -21,12 +22,16 @@ from polymrf.solvers.exact.edac import (
     HEIGHT,
     LINKS,
     LINKS_END,
+    LOGGED,
+    MARK,
     OWN,
     SIZE,
     WEIGHT,
     WORK,
     Network,
     is_open,
+    log,
+    log_cutoff,
     network_of,
     propagate,
     restore,
@@ -38,6 +43,8 @@ from polymrf.solvers.exact.edac import (
 _VARIABLE, _LABEL, _KEEP, _BOUND, _HEIGHT = range(5)
 ROOT = np.zeros((0, 3), np.int64)
 _WORK_A_NODE = 2_000_000
+_LOG_SIZE = 2**26  # instructions between two calls of `take_log`; only the pages in use take memory
+_AT_START, _AT_ROOT, _AT_DEPTH_0 = map(as_int, range(3))  # the marks to which the checker goes back
 
 
 class Dive(NamedTuple):
@@ -48,8 +55,8 @@ class Dive(NamedTuple):
 class Diver:
     """One thread's searcher. It learns from dive to dive which terms cause failures."""
 
-    def __init__(self, costs: CostTables) -> None:
-        self._net, self._n = network_of(costs), len(costs.n_labels)
+    def __init__(self, costs: CostTables, logs: bool = False) -> None:
+        self._net, self._n = network_of(costs, _LOG_SIZE * logs), len(costs.n_labels)
         self._stack = np.empty((costs.label_start[-1] + 1, 5), np.int64)
         self._started, self._net.registers[CUTOFF] = False, costs.top
 
@@ -77,6 +84,11 @@ class Diver:
             nodes.append((int(self._stack[depth, _BOUND]), path))
         return Dive(labels if labels[0] >= 0 else None, nodes)
 
+    def take_log(self) -> np.ndarray | None:
+        """Return the instructions since the last call; None if they did not fit."""
+        count, self._net.registers[LOGGED] = self._net.registers[LOGGED], 0
+        return self._net.log[:count].copy() if count <= len(self._net.log) else None
+
     @property
     def work(self) -> int:
         """What the last dive took."""
@@ -90,9 +102,12 @@ class Diver:
 @kernel(allocates=False)
 def _start(net: Network) -> None:
     """Propagate at the root. In epoch 0 nothing goes on the trail."""
+    log(net, BACK, _AT_START)
+    log_cutoff(net)
     for variable in range(len(net.variables)):
         restrict(net, variable, as_int(-1), np.bool_(False))
     propagate(net, as_int(4 * _WORK_A_NODE))
+    log(net, MARK, _AT_ROOT)
     net.registers[EPOCH] = 1
 
 
@@ -102,6 +117,8 @@ def _dive(
 ) -> int:
     """Return the depth at which work or trail ran out, or -1 if the subtree is finished."""
     registers, depth, last_conflict = net.registers, 0, as_int(-1)
+    log(net, BACK, _AT_ROOT)
+    log_cutoff(net)
     for row in range(len(decisions)):
         restrict(net, decisions[row, _VARIABLE], decisions[row, _LABEL], decisions[row, _KEEP] == 1)
     alive = propagate(net, registers[WORK] + _WORK_A_NODE)
@@ -117,10 +134,12 @@ def _dive(
                 for variable in range(len(best)):
                     best[variable] = net.notes[net.variables[variable, OWN]]
                 registers[CUTOFF], alive = net.cells[BOUND] - slack, False
+                log_cutoff(net)
                 continue
             stack[depth, _VARIABLE], stack[depth, _LABEL] = variable, _cheapest(net, variable, guide[variable])
             stack[depth, _KEEP], stack[depth, _HEIGHT] = 1, registers[HEIGHT]
             registers[EPOCH] += 1
+            log(net, MARK, _AT_DEPTH_0 + depth)
         else:
             depth, limit = depth - 1, work
             while depth >= 0 and (not stack[depth, _KEEP] or stack[depth, _BOUND] >= registers[CUTOFF]):
@@ -128,6 +147,7 @@ def _dive(
             if depth < 0:
                 return -1
             restore(net, stack[depth, _HEIGHT])
+            log(net, BACK, _AT_DEPTH_0 + depth)
             stack[depth, _KEEP] = 0
         restrict(net, stack[depth, _VARIABLE], stack[depth, _LABEL], stack[depth, _KEEP] == 1)
         alive = propagate(net, registers[WORK] + _WORK_A_NODE)

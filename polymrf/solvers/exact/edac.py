@@ -25,7 +25,9 @@ VARIABLE, STRIDE, SHIFT, TABLE, FIRST, END, CLOSED, WEIGHT = range(8)
 # Columns of the variable table. OWN and SIZE are cells; the last four belong to the queues.
 OWN, SIZE, LINKS, LINKS_END, FAVOURITE, SHRUNK, RAISED, DOUBTED, QUEUE = range(9)
 BOUND = as_int(0)  # a cell
-CUTOFF, HEIGHT, EPOCH, WORK, CULPRIT, N_SHRUNK, HIGHEST_RAISED, N_REGISTERS = range(8)
+CUTOFF, HEIGHT, EPOCH, WORK, CULPRIT, N_SHRUNK, HIGHEST_RAISED, LOGGED, N_REGISTERS = range(9)
+# The instructions of the checker's rule "dive".
+_TAKE, _PULL, _SETTLE, _KEEP, _DROP, MARK, BACK, _CUTOFF = map(as_int, range(8))
 _ALONE, _FULL = as_int(0), as_int(1)  # whether a term's cost counts the other variables' own
 _FRUITLESS_MOVES = 4
 _LEAST_GAIN = 2**10  # an existential move must close one part in this many of the gap
@@ -45,9 +47,10 @@ class Network(NamedTuple):
     trail: np.ndarray
     registers: np.ndarray
     scratch: np.ndarray
+    log: np.ndarray  # of instructions, as far as it has room
 
 
-def network_of(costs: CostTables) -> Network:
+def network_of(costs: CostTables, log_size: int = 0) -> Network:
     n, n_terms, sizes = len(costs.n_labels), len(costs.arity), costs.n_labels[costs.scope]
     shift, term, (incident, start) = 1 + starts_of(sizes), costs.term, costs.incidence
     first_size, first_flag = shift[-1], shift[-1] + n
@@ -64,9 +67,21 @@ def network_of(costs: CostTables) -> Network:
     registers[N_SHRUNK], registers[HIGHEST_RAISED] = n, n - 1
     scratch = np.zeros(costs.n_labels.max() + costs.arity.max(), np.int64)
     trail = np.empty((4 * len(cells), 2), np.int64)
-    return Network(
-        costs.cost, links, variables, incident, cells, notes, np.zeros_like(cells), trail, registers, scratch
-    )
+    state = cells, notes, np.zeros_like(cells), trail, registers, scratch
+    return Network(costs.cost, links, variables, incident, *state, np.empty(log_size, np.int32))
+
+
+@kernel(allocates=False, inline=True)
+def log(net: Network, action: int, argument: int) -> None:
+    if net.registers[LOGGED] < len(net.log):
+        net.log[net.registers[LOGGED]] = action + 8 * argument
+    net.registers[LOGGED] += 1
+
+
+@kernel(allocates=False)
+def log_cutoff(net: Network) -> None:
+    log(net, _CUTOFF, net.registers[CUTOFF] >> 27)
+    log(net, net.registers[CUTOFF] % 2**27, as_int(0))
 
 
 @kernel(allocates=False, inline=True)
@@ -88,8 +103,9 @@ def restore(net: Network, height: int) -> None:
 
 @kernel(allocates=False)
 def restrict(net: Network, variable: int, label: int, keep: bool) -> None:
-    """Keep this label alone, or remove it."""
+    """Keep this label alone, or remove it. Label -1 is none."""
     own = net.variables[variable, OWN]
+    log(net, _SETTLE if label < 0 else _KEEP if keep else _DROP, variable if label < 0 else own - 1 + label)
     for place in range(net.cells[net.variables[variable, SIZE]]):
         if (net.notes[own + place] == label) != keep:
             _store(net, own + net.notes[own + place], DEAD)
@@ -208,6 +224,7 @@ def _project(net: Network, link: int) -> None:
 def _pull(net: Network, link: int) -> None:
     """Give the variable its full minima from the scratch space, taking what that needs from the others."""
     cells, links = net.cells, net.links
+    log(net, _PULL, link)
     _project(net, link)
     for other in range(links[link, FIRST], links[link, END]):
         if other != link:
@@ -248,6 +265,7 @@ def _restore_arcs(net: Network, variable: int) -> None:
         for other in range(links[link, FIRST], links[link, END]):
             due = other == last if n_open <= 1 else other != link and is_open(net, links[other, VARIABLE])
             if due and _find_minima(net, other, _ALONE):
+                log(net, _TAKE, other)
                 _project(net, other)
                 net.registers[CULPRIT] = other
                 _settle(net, links[other, VARIABLE], np.bool_(True))
@@ -333,8 +351,11 @@ def propagate(net: Network, work_limit: int) -> bool:
             pruned_at = net.cells[BOUND]
             registers[WORK] += len(variables)
             for variable in range(len(variables)):
-                if is_open(net, variable):
+                size = net.cells[variables[variable, SIZE]]
+                if size > 1:
                     _settle(net, variable, np.bool_(False))
+                    if net.cells[variables[variable, SIZE]] < size:
+                        log(net, _SETTLE, variable)
         else:
             return True
     for variable in range(len(variables)):

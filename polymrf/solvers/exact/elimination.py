@@ -4,9 +4,11 @@ A step replaces the terms on one variable by their sum's minimum over its labels
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polymrf.budget import Budget
 from polymrf.evidence import Argument
+from polymrf.evidence.steps import STOP, Step, listed_terms
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.kernels.sums import accurate_sum, take_least
@@ -42,7 +44,7 @@ def eliminate_all(run: Run, most_work: float = 2e9) -> None:
             len(tables.scope_start) + len(labels),
             graph.integral,
         )
-        run.offer_bound(least, "elimination", Argument.COMPLETE_SEARCH)
+        run.offer_bound(least, "elimination", Argument.COMPLETE_SEARCH, (_step(order, (), ()), STOP))
         run.record()
 
 
@@ -66,7 +68,8 @@ def without_small_degrees(run: Run, least_share: float) -> Reduction | None:
         len(tables.scope_start) - len(left) + len(order.variable) + int(np.bincount(tables.scope).max(initial=0))
     )
     target, offset = subtables(tables, left, kept, graph)
-    return Reduction("elimination", target, offset + taken, roundings, lambda labels: labels[kept], decode)
+    steps = _step(order, *listed_terms(target))
+    return Reduction("elimination", target, offset + taken, roundings, lambda labels: labels[kept], decode, steps)
 
 
 def without_trees(run: Run, least_share: float, most_entries: float) -> Reduction | None:
@@ -74,7 +77,16 @@ def without_trees(run: Run, least_share: float, most_entries: float) -> Reductio
     if (found := peeled(run.graph, least_share * run.graph.n_variables, most_entries)) is None:
         return None
     target, offset, back = found
-    return Reduction("elimination", target, offset, 4 * len(back.order), lambda labels: labels[back.kept], back.decode)
+    order, pair = back.order, back.pair[back.order]
+    parents = run.graph.pairs.ends[pair[pair >= 0]].sum(axis=1) - order[pair >= 0]
+    steps = Step("eliminate", (order, pair >= 0, parents, *listed_terms(target)))
+    return Reduction(
+        "elimination", target, offset, 4 * len(order), lambda labels: labels[back.kept], back.decode, steps
+    )
+
+
+def _step(order: Order, *terms_left: ArrayLike) -> Step:
+    return Step("eliminate", (order.variable, np.diff(order.bag_start), order.bags, *terms_left))
 
 
 def _eliminated(

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from polymrf.evidence.steps import Steps
 from polymrf.kernels.threads import run_together
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.progress import Progress
@@ -19,8 +20,8 @@ _FEW_BITS = 100  # that it takes to write a labelling down
 class Probe:
     """Searches `tables`, which must keep the excess of every labelling that beats the run's."""
 
-    def __init__(self, run: Run, tables: CostTables) -> None:
-        self._run, self._frontier, self._gap = run, Frontier(run, tables), tables.top
+    def __init__(self, run: Run, tables: CostTables, steps: Steps | None = None) -> None:
+        self._run, self._frontier, self._gap = run, Frontier(run, tables, steps), tables.top
 
     def glance(self) -> None:
         self._run_to(_GLANCE, 1)

@@ -57,6 +57,11 @@ class Dolls:
         return int(self._table[self.left, _OPTIMUM])
 
     @property
+    def bounds(self) -> np.ndarray:
+        """For the doll that starts at each variable; 0 until it is solved."""
+        return self._table[:-1, _OPTIMUM] * (np.arange(len(self._table) - 1) >= self.left)
+
+    @property
     def labels(self) -> np.ndarray:
         return self._table[:-1, _BEST].copy()
 

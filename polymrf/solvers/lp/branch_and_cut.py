@@ -11,6 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from polymrf.evidence import Argument
+from polymrf.evidence.multipliers import CutSteps
+from polymrf.evidence.steps import WRITE, Branching
 from polymrf.solvers.core.result import INTEGRAL_WITHIN
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round
@@ -64,7 +66,8 @@ class _Search:
         self.loop, self.run, self.columns, self.heuristic = loop, run, columns, heuristic
         self.weights, self.elsewhere = weights, elsewhere
         self.limits = loop.form.program.lower[columns], loop.form.program.upper[columns]
-        self.waiting: list[tuple[float, int, Fixings]] = [(0.0, 0, ())]
+        self.waiting: list[tuple[float, int, Fixings, int]] = [(0.0, 0, (), 0)]
+        self.tree = Branching() if run.certifies and hasattr(loop.form, "entries_at_one") else None
         self.closed = math.inf  # the least bound of a finished leaf
         self.clock = itertools.count(-1, -1)  # of equal bounds, the newest goes first
 
@@ -72,16 +75,18 @@ class _Search:
         return min(self.closed, self.waiting[0][0]) if self.waiting else self.closed
 
     def expand(self) -> None:
-        bound, _, fixings = heapq.heappop(self.waiting)
+        bound, _, fixings, node = heapq.heappop(self.waiting)
         values = None
         if not self.run.best.closes(bound):
             self.restrict(fixings)
-            bound, values = self._cut(bound, _NODE_PATIENCE if fixings else _ROOT_PATIENCE)
+            bound, values = self._cut(node, bound, _NODE_PATIENCE if fixings else _ROOT_PATIENCE)
         if values is None or (place := self._branching_place(values)) is None:
             self.closed = min(self.closed, bound)
         else:
-            for child in self._children(place, values[place]):
-                heapq.heappush(self.waiting, (bound, next(self.clock), fixings + child))
+            nodes = self.tree.split(node, self.loop.form.entries_at_one(self.columns[place])) if self.tree else (0, 0)
+            children = list(zip(self._children(place), nodes, strict=True))
+            for child, node in children if values[place] >= 0.5 else children[::-1]:  # the nearer goes first
+                heapq.heappush(self.waiting, (bound, next(self.clock), fixings + child, node))
         self._offer(math.inf)
 
     def restrict(self, fixings: Fixings) -> None:
@@ -90,12 +95,14 @@ class _Search:
             lower[place] = upper[place] = value
         self.loop.set_limits(self.columns, lower, upper)
 
-    def _cut(self, bound: float, patience: int) -> tuple[float, np.ndarray | None]:
+    def _cut(self, node: int, bound: float, patience: int) -> tuple[float, np.ndarray | None]:
         """Tighten one node. Return its bound, and its columns' values unless it is not to be split."""
         reached = bound
 
         def use(last: Round) -> bool:
             nonlocal reached
+            if self.tree and last.bound > reached:
+                self.tree.proofs[node] = CutSteps(self.loop.certificate(last), self.loop.form.graph.n_terms)
             reached = max(reached, last.bound)
             if last.point is not None:
                 self.heuristic(last)
@@ -110,7 +117,12 @@ class _Search:
         return reached, None if is_done or last.values is None else last.values[self.columns]
 
     def _offer(self, current: float) -> None:
-        self.run.offer_bound(min(self.bound(), current, self.elsewhere), "branch and cut", Argument.SEARCH)
+        self.run.offer_bound(
+            min(self.bound(), current, self.elsewhere),
+            "branch and cut",
+            Argument.SEARCH,
+            self.tree and (WRITE, self.tree),
+        )
 
     def _branching_place(self, values: np.ndarray) -> int | None:
         distances = _distances(values)
@@ -122,11 +134,10 @@ class _Search:
         free = [place for place in np.flatnonzero(free) if len(self._rivals(int(place)))]
         return int(free[0]) if free else None
 
-    def _children(self, place: int, value: float) -> list[Fixings]:
-        """Return both ways to fix a column, the nearer last. Within a table, 1 means that the others are 0."""
+    def _children(self, place: int) -> list[Fixings]:
+        """Return the fixings that set a column to 0, and to 1. Within a table, 1 means that the others are 0."""
         rivals = self._rivals(place)
-        children = [((place, 0.0),), tuple((int(rival), 0.0) for rival in rivals) or ((place, 1.0),)]
-        return children if value >= 0.5 else children[::-1]
+        return [((place, 0.0),), tuple((int(rival), 0.0) for rival in rivals) or ((place, 1.0),)]
 
     def _rivals(self, place: int) -> np.ndarray:
         """Return the places of the other entries still allowed in this column's table, if it is in one."""

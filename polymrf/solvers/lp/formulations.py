@@ -66,6 +66,10 @@ class TableForm:
         assert not isinstance(cuts, EntryLimits)  # they are this form's column limits
         return cuts if isinstance(cuts, Cuts) else Cuts(cuts.matrix(self.graph), cuts.lower)
 
+    def entries_at_one(self, column: int) -> np.ndarray:
+        """Return the entries of one table, of which a labelling pays one just if this column is 1."""
+        return np.array([column])
+
     def add_clusters(self, session: Session, clusters: list[np.ndarray]) -> None:
         family, n_labels = self.family, self.graph.n_labels
         n_tables, n_links = family.n_tables, len(family.links)
@@ -147,6 +151,9 @@ class CutForm:
         moved = np.zeros(tables.shape)
         moved[:, 1::2] = tables @ np.array(_ENTRY_FROM_CHANCES)[:, :2]
         return moved.ravel()
+
+    def entries_at_one(self, column: int) -> np.ndarray:
+        return self.graph.entry_start[column] + np.array([1] if column < self.graph.n_variables else [1, 2])
 
     def _broken(self, x: np.ndarray) -> np.ndarray:
         return (x < -VIOLATED_BY) | (self.forbidden & (x > VIOLATED_BY))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from polymrf.evidence import Argument, Bound
+from polymrf.evidence.steps import STOP, joined, listed_terms, step
 from polymrf.model import FactorGraph
 from polymrf.model.subgraphs import induced
 from polymrf.rounding import lowered
@@ -38,6 +39,7 @@ def solve_components(run: Run, then: Stage) -> bool:
     members = [part_of == number for number in range(part_of.max() + 1)]
     parts = [run.subproblem(target) for inside in members if (target := induced(graph, inside))]
     found, by_part = [part.best for part in parts], np.argsort(part_of, stable=True)
+    splits = [step("split", inside, *listed_terms(best.graph)) for inside, best in zip(members, found, strict=True)]
 
     def pass_labels() -> None:
         if len(known := [best.labels for best in found if best.labels is not None]) == len(found):
@@ -49,7 +51,8 @@ def solve_components(run: Run, then: Stage) -> bool:
     def pass_bound(latest: Bound) -> None:
         evidence = Argument.COMPLETE_SEARCH if all(best.proved for best in found) else Argument.OPEN_SEARCH
         total = math.fsum(best.bound.value for best in found)
-        run.offer_bound(lowered(total, 3, graph.integral), latest.stage, evidence)
+        steps = joined(splits, STOP, *(best.steps for best in reversed(found)))
+        run.offer_bound(lowered(total, 3, graph.integral), latest.stage, evidence, steps)
 
     for part, inside in zip(parts, members, strict=True):
         if run.labels is not None:

@@ -6,6 +6,7 @@ for some other label b. Changing a to b then makes no labelling worse.
 
 import numpy as np
 
+from polymrf.evidence.steps import CONSISTENT, step
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.model.cost_tables import CostTables, float_tables
@@ -27,14 +28,18 @@ def without_dead_ends(run: Run, least_share: float) -> Reduction | None:
     if (allowed := graph.supported) is None:
         run.offer_infeasible()
         return None
-    allowed = _undominated(run, allowed)
+    allowed, removals = _undominated(run, allowed)
     if graph.divisor == 1 and not removes_share(graph, allowed, least_share):
         return None
-    return restricted(graph, allowed, "presolve", graph.divisor)
+    reduction = restricted(graph, allowed, "presolve", graph.divisor)
+    return reduction and reduction.after(CONSISTENT, step("dominate", *removals.T) if len(removals) else ())
 
 
-def _undominated(run: Run, allowed: np.ndarray) -> np.ndarray:
-    """Try as the rival b each variable's label in the run's labelling, and then the others in turn, one a sweep."""
+def _undominated(run: Run, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the labels that are left, and a row for each one removed: its variable, itself and its rival.
+
+    Try as the rival each variable's label in the run's labelling, and then the others in turn, one a sweep.
+    """
     graph, tables = run.graph, float_tables(run.graph)
     links, start = bucket_order(tables.scope, graph.n_variables)
     term = tables.term[links]
@@ -43,21 +48,27 @@ def _undominated(run: Run, allowed: np.ndarray) -> np.ndarray:
     own, progress, dropped = tables.cost[: len(allowed)], Progress(), 0
     own[~allowed] = np.inf
     standing, at_first = np.ones_like(allowed), entries_left(graph, allowed)
+    removals = np.empty((len(allowed), 3), np.int64)
     for sweep in range(int(min(_MOST_SWEEPS, 1 + _MOST_WORK / len(tables.cost)))):
         progress.note(dropped)
         if progress.stalled(_WINDOW, _LEAST_SHARE * len(allowed)) or run.exhausted():
             break
-        dropped += _drop_dominated(tables, axes, start, (rivals + sweep) % graph.n_labels, standing)
+        dropped += _drop_dominated(tables, axes, start, (rivals + sweep) % graph.n_labels, standing, removals[dropped:])
         if entries_left(graph, own < np.inf) < at_first / 2:  # further sweeps are cheaper on the smaller model
             break
-    return own < np.inf
+    return own < np.inf, removals[:dropped].copy()
 
 
 @kernel(allocates=False)
 def _drop_dominated(
-    tables: CostTables, axes: np.ndarray, start: np.ndarray, rivals: np.ndarray, standing: np.ndarray
+    tables: CostTables,
+    axes: np.ndarray,
+    start: np.ndarray,
+    rivals: np.ndarray,
+    standing: np.ndarray,
+    removals: np.ndarray,
 ) -> int:
-    """Forbid the dominated labels in every table, and count them. `standing` marks those not yet dealt with."""
+    """Forbid the dominated labels in every table, and list them. `standing` marks those not yet dealt with."""
     costs, dropped = tables.cost, 0
     for variable, width in enumerate(tables.n_labels):
         own, rival = tables.cost_start[variable], rivals[variable]
@@ -66,7 +77,10 @@ def _drop_dominated(
             rival = rival if costs[own + rival] < np.inf else (rival + 1) % width
         for label in range(width):
             if label != rival and standing[own + label] and _is_dominated(costs, rows, width, label, rival):
-                dropped, standing[own + label] = dropped + (costs[own + label] < np.inf), False
+                standing[own + label] = False
+                if costs[own + label] < np.inf:
+                    removals[dropped, 0], removals[dropped, 1], removals[dropped, 2] = variable, label, rival
+                    dropped += 1
                 for row in rows:
                     for block in range(row[_BEGIN] + label * row[_STRIDE], row[_END], row[_STRIDE] * width):
                         for entry in range(block, block + row[_STRIDE]):

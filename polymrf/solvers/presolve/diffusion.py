@@ -11,53 +11,74 @@ import numpy as np
 from polymrf.arrays import ranges, starts_of
 from polymrf.budget import Budget
 from polymrf.evidence import Argument, LocalDuals
+from polymrf.evidence.steps import CONSISTENT, STOP, Steps, step
 from polymrf.kernels import kernel
 from polymrf.model import FactorGraph
 from polymrf.model.cost_tables import CostTables
 from polymrf.rounding import ROUNDING_GAP
 from polymrf.solvers.core.progress import Progress
+from polymrf.solvers.core.reduction import Reduction
 from polymrf.solvers.core.run import Run
-from polymrf.solvers.core.units import ceiling_of, integer_tables
-from polymrf.solvers.dual.cluster_pursuit.passing import EVEN, plan_of, sweep
+from polymrf.solvers.core.units import ceiling_of, integer_tables, rounding_step
+from polymrf.solvers.dual.cluster_pursuit.passing import EVEN, Sweeps
+from polymrf.solvers.presolve.restriction import removes_share, restricted
 
 _FORBIDDEN = 2**62
 _MOST_SWEEPS, _MOST_WORK = 40, 4e7
 _WINDOW, _LEAST_SHARE = 4, 0.01  # so many sweeps must remove this share of the gap or of the labels
 
 
-def diffused(run: Run) -> CostTables | None:
+def diffused(run: Run) -> tuple[CostTables, Steps] | None:
     """Spread the reduced costs of the latest multipliers evenly, and offer their bound. None means infeasible.
 
-    An entry of the integer tables is at `top` only if every labelling that pays it is worse than the run's.
+    An entry of the integer tables is at `top` only if every labelling that pays it is worse than the run's. The
+    checker's steps that come with them lead there from the graph.
     """
     allowed = run.graph.supported
-    tables = None if allowed is None else _moved(run, allowed, run.best.local_duals)
-    if tables is not None:
-        tables = tables._replace(constant=_diffuse(tables, run))
+    tables, steps = (None, [CONSISTENT]) if allowed is None else _moved(run, allowed, run.best.local_duals)
+    if tables is not None and tables.constant < tables.top:
+        sweeps = Sweeps(tables, _links(tables))
+        steps += [sweeps.step] if run.certifies else []
+        tables = tables._replace(constant=_diffuse(sweeps, run))
     if tables is None or tables.constant >= tables.top:
-        run.offer_infeasible("reduced costs", Argument.SEARCH)
+        run.offer_bound(math.inf, "reduced costs", Argument.SEARCH, (steps, STOP))
         return None
-    run.offer_bound(tables.constant * tables.unit, "reduced costs", Argument.OPEN_SEARCH)
-    return tables
+    run.offer_bound(tables.constant * tables.unit, "reduced costs", Argument.OPEN_SEARCH, (steps, STOP))
+    return tables, steps
 
 
-def _moved(run: Run, allowed: np.ndarray, duals: LocalDuals | None) -> CostTables | None:
+def without_dear_labels(graph: FactorGraph, tables: CostTables, steps: Steps, least_share: float) -> Reduction | None:
+    """Drop the labels that the diffused tables forbid, if that removes this share of the entries."""
+    allowed = tables.cost[: len(graph.unary)] < tables.top
+    reduction = restricted(graph, allowed, "reduced costs") if removes_share(graph, allowed, least_share) else None
+    return reduction and reduction.after(step("exclude", ~allowed), steps, STOP)
+
+
+def _links(tables: CostTables) -> np.ndarray:
+    n = len(tables.n_labels)
+    return np.column_stack([tables.term[n:], tables.scope[n:]])
+
+
+def _moved(run: Run, allowed: np.ndarray, duals: LocalDuals | None) -> tuple[CostTables | None, list[Steps]]:
     """Round the costs, apply the multipliers, and gather each table's least cost in the constant."""
     graph, ceiling = run.graph, ceiling_of(run)
     moved, start = _multipliers(graph, duals)
-    links = np.bincount(graph.scopes[0]).max() + np.diff(graph.scopes[1]).max()  # that can meet in one cost
-    tables = integer_tables(run, links * (ceiling + np.abs(moved).max(initial=0.0)) if duals else 0.0)
+    meeting = np.bincount(graph.scopes[0]).max() + np.diff(graph.scopes[1]).max()  # that can meet in one cost
+    tables = integer_tables(run, meeting * (ceiling + np.abs(moved).max(initial=0.0)) if duals else 0.0)
     cost, top = tables.cost, min(tables.top, math.ceil(min(run.excess * (1 + ROUNDING_GAP), ceiling) / tables.unit) + 1)
     cost[cost >= top] = cost[: len(allowed)][~allowed] = _FORBIDDEN
+    tables, amounts = tables._replace(top=top), np.floor(moved / tables.unit).astype(np.int64)
+    links = _links(tables)[: len(start)].T
+    steps: list[Steps] = [CONSISTENT, rounding_step(run, tables, True), step("shift", *links, start < 0, amounts)]
     if duals is not None:
-        _move(tables, tables.stride, start, np.floor(moved / tables.unit).astype(np.int64))
+        _move(tables, tables.stride, start, amounts)
     least = np.minimum.reduceat(cost, tables.cost_start[:-1])
     if least.max() == _FORBIDDEN:
-        return None
+        return None, steps
     if (constant := sum(least.tolist())) < 0:  # the multipliers are worse than none
         return _moved(run, allowed, None)
     np.minimum(cost - np.repeat(least, tables.sizes), top, out=cost)
-    return tables._replace(top=top, constant=constant)
+    return tables._replace(constant=constant), steps
 
 
 def _multipliers(graph: FactorGraph, duals: LocalDuals | None) -> tuple[np.ndarray, np.ndarray]:
@@ -69,16 +90,16 @@ def _multipliers(graph: FactorGraph, duals: LocalDuals | None) -> tuple[np.ndarr
     return moved, np.where(duals.start >= 0, starts_of(sizes)[:-1], -1)
 
 
-def _diffuse(tables: CostTables, budget: Budget) -> int:
+def _diffuse(sweeps: Sweeps, budget: Budget) -> int:
     """Sweep until neither the gap nor the number of labels is falling much, and return the bound."""
-    n, top, own, progress = len(tables.n_labels), tables.top, tables.cost[: tables.label_start[-1]], Progress()
-    bound, plan = tables.constant, plan_of(tables, np.column_stack([tables.term[n:], tables.scope[n:]]))
+    tables, progress = sweeps.costs, Progress()
+    bound, top, own = tables.constant, tables.top, tables.cost[: tables.label_start[-1]]
     for _ in range(int(min(_MOST_SWEEPS, 2 + _MOST_WORK / len(tables.cost)))):
         gap, n_left = top - bound, int(np.count_nonzero(own < top))
         progress.note(bound, -n_left)
         if gap <= 0 or progress.stalled(_WINDOW, _LEAST_SHARE * gap, _LEAST_SHARE * n_left) or budget.exhausted():
             break
-        bound = sweep(plan, tables.cost, tables.cost_start, EVEN, bound, top, top)
+        bound = sweeps.run(EVEN, bound, top)
     return bound
 
 

@@ -7,13 +7,15 @@ than U - B above that minimum. The minimum over the earlier variables' surviving
 that it gives: a second sweep starts from a smaller gap, which no longer holds the rounding of a fixed-point scale.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from polymrf.arrays import ranges
 from polymrf.budget import WORK_A_SECOND
 from polymrf.evidence import Argument
+from polymrf.evidence.multipliers import LocalSteps
+from polymrf.evidence.steps import STOP, step
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.kernels.hints import keep_rolled
@@ -61,20 +63,32 @@ def fix_by_reduced_costs(run: Run, least_share: float, most_work: float, most_en
     reach = np.bincount(duals.variables, minlength=n) * (int(graph.factors.arity.max(initial=2)) - 1)
     excess = run.excess * (1 + ROUNDING_GAP)
     gap, scratch = excess - run.best.local_bound, np.zeros((2, n), np.int64)
+    removed_in = np.ones(len(allowed), np.int8)
     for _ in range(_MOST_SWEEPS):
         bound = _sweep(costs, left, reach, largest, gap, min(most_work, WORK_A_SECOND * run.remaining), *scratch)
+        _add_to_survivors(graph.label_start, left, removed_in)
         if left.size.max() == 1 or not excess - bound < _WORTH_REPEATING * gap or run.exhausted():
             break
         gap = excess - bound
+    allowed = removed_in == removed_in.max()
+    removed_in[allowed] = 0
+    steps = LocalSteps(replace(duals), graph.n_pairs, removed_in)
     if left.size.max() == 1 and np.array_equal(left.label[graph.label_start[:-1]], labels):
-        run.offer_bound(run.excess, "reduced costs", Argument.COMPLETE_SEARCH)
+        run.offer_bound(
+            run.excess, "reduced costs", Argument.COMPLETE_SEARCH, (steps, step("restrict", allowed, (), ()), STOP)
+        )
         return None
-    allowed = np.zeros(len(allowed), np.bool_)
-    first = graph.label_start[:-1]
-    allowed[np.repeat(first, left.size) + left.label[ranges(first, left.size)]] = True
     if left.size.sum() > len(allowed) / 2 and not removes_share(graph, allowed, least_share):
         return None
-    return restricted(graph, allowed, "reduced costs", most_entries=most_entries)
+    reduction = restricted(graph, allowed, "reduced costs", most_entries=most_entries)
+    return reduction and reduction.after(steps)
+
+
+@kernel(allocates=False)
+def _add_to_survivors(label_start: np.ndarray, left: _Survivors, counts: np.ndarray) -> None:
+    for variable, size in enumerate(left.size):
+        for item in range(label_start[variable], label_start[variable] + size):
+            counts[label_start[variable] + left.label[item]] += 1
 
 
 @kernel(allocates=False)

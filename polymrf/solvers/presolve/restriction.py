@@ -3,6 +3,7 @@
 import numpy as np
 
 from polymrf.arrays import starts_of
+from polymrf.evidence.steps import listed_terms, step
 from polymrf.model import FactorGraph
 from polymrf.model.subgraphs import FIXED, Relabelling, relabelled
 from polymrf.solvers.core.reduction import Reduction
@@ -40,4 +41,7 @@ def restricted(
         return kept if allowed[chosen].all() else improved(target, kept)
 
     degree = int(np.bincount(graph.scopes[0]).max())  # so many terms can fall on one variable
-    return Reduction(name, target, offset, degree, encode, how.decode, divisor)
+    reduction = Reduction(
+        name, target, offset, degree, encode, how.decode, step("restrict", allowed, *listed_terms(target)), divisor
+    )
+    return reduction if divisor == 1 else reduction.after(step("whole", divisor, True))

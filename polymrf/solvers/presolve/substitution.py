@@ -6,6 +6,8 @@ labelling as good has that partner. So v follows u, and its terms move there.
 
 import numpy as np
 
+from polymrf.arrays import ranges
+from polymrf.evidence.steps import listed_terms, step
 from polymrf.kernels import kernel
 from polymrf.model.cost_tables import CostTables, float_tables
 from polymrf.model.subgraphs import Relabelling, relabelled
@@ -30,8 +32,11 @@ def substituted(run: Run, least_share: float) -> Reduction | None:
     own_labels = np.arange(len(partner)) - np.repeat(graph.label_start[:-1], graph.n_labels)
     first, place = graph.label_start[leader] + follows * len(partner), (np.cumsum(~follows) - 1)[leader]
     how = Relabelling(place, first, np.concatenate([own_labels, partner]), graph.n_labels[~follows])
-    built = relabelled(graph, how, ~taken)
-    return built and Reduction("presolve", *built, _ROUNDINGS, lambda labels: labels[~follows], how.decode)
+    if (built := relabelled(graph, how, ~taken)) is None:
+        return None
+    partners = partner[ranges(graph.label_start[leader[follows]], graph.n_labels[leader[follows]])]
+    steps = step("follow", leader, partners, *listed_terms(built[0]))
+    return Reduction("presolve", *built, _ROUNDINGS, lambda labels: labels[~follows], how.decode, steps)
 
 
 @kernel(allocates=False)

@@ -131,7 +131,7 @@ def test_the_reparametrised_costs_keep_every_better_labelling_and_its_cost():
         pursue_clusters(run)
         for labels in np.transpose(np.unravel_index(ranked, energy.shape)):
             if energy[tuple(labels)] < energy.flat[ranked[-1]] - 1e-6:
-                costs, decode = run.best.tightened
+                costs, _, decode = run.best.tightened
                 survivors = [decode(np.minimum(rank, costs.n_labels - 1)) for rank in range(3)]
                 renumbered = np.argmax(np.array(survivors) == labels, axis=0)
                 assert decode(renumbered).tolist() == labels.tolist()

@@ -8,12 +8,13 @@ import math
 
 import numpy as np
 
+from polymrf.evidence.steps import STOP, Steps, step
 from polymrf.solvers.core.progress import Progress
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.traits import MOST_ENTRIES
-from polymrf.solvers.core.units import cutoff_of, integer_tables, offer_integer_bound, too_coarse
+from polymrf.solvers.core.units import cutoff_of, integer_tables, offer_integer_bound, rounding_step, too_coarse
 from polymrf.solvers.dual.cluster_pursuit.candidates import candidate_groups
-from polymrf.solvers.dual.cluster_pursuit.passing import BACKWARD, EVEN, FORWARD, greedy_labels, plan_of, sweep
+from polymrf.solvers.dual.cluster_pursuit.passing import BACKWARD, EVEN, FORWARD, Sweeps, greedy_labels
 from polymrf.solvers.dual.cluster_pursuit.regions import Regions, Scope
 from polymrf.solvers.primal.fusion import crossed
 from polymrf.solvers.primal.landscape import landscape_of
@@ -41,13 +42,16 @@ def pursue_clusters(run: Run) -> None:
             ascent = _Ascent(run)
     if not (ascent.closed or run.proved):
         regions = ascent.regions
-        run.best.tightened = regions.costs._replace(constant=ascent.bound), regions.decode
+        run.best.tightened = regions.costs._replace(constant=ascent.bound), ascent.steps, regions.decode
 
 
 class _Ascent:
     def __init__(self, run: Run) -> None:
-        self.graph, self.run, self.regions = run.graph, run, Regions(integer_tables(run))
-        self.plan = plan_of(self.regions.costs, self.regions.links)
+        tables = integer_tables(run)
+        self.graph, self.run, self.regions = run.graph, run, Regions(tables)
+        self.steps: list[Steps] = [rounding_step(run, tables, will_change=True)]
+        self._n_logged = run.graph.n_terms  # tables that the steps know of
+        self._plan()
         self.bound, self.cutoff, self.rounds, self.progress = 0, cutoff_of(run, self.regions.costs), 0, Progress()
         self.rng, self.land = np.random.default_rng(0), landscape_of(run.graph, run.excess)
         self.progress.note(0)
@@ -65,7 +69,7 @@ class _Ascent:
         self.rounds += 1
         if self.rounds == _EXPOSING_ROUND and 0 < self.graph.n_factors <= _MOST_EXPOSED:
             self.regions.expose_pairs()
-            self.plan = plan_of(self.regions.costs, self.regions.links)
+            self._plan()
         if self.rounds > 1:
             self._add_clusters()
         for iteration in range(1, _ITERATIONS + 1):
@@ -80,12 +84,19 @@ class _Ascent:
             self._round()
         self.progress.note(self.bound)
 
+    def _plan(self) -> None:
+        costs, first = self.regions.costs, self._n_logged
+        self.sweeps, self._n_logged = Sweeps(costs, self.regions.links), len(costs.arity)
+        if self.run.certifies:
+            added = costs.arity[first:].copy(), costs.scope[costs.scope_start[first] :].copy()
+            self.steps += [step("extend", *added), self.sweeps.step]
+
     def _sweep(self, *modes: int) -> None:
         costs = self.regions.costs
         for mode in modes:
             if not (self.closed or self.run.should_stop()):
-                self.bound = sweep(self.plan, costs.cost, costs.cost_start, mode, self.bound, self.cutoff, costs.top)
-        offer_integer_bound(self.run, costs, self.bound, "clusters", self.closed)
+                self.bound = self.sweeps.run(mode, self.bound, self.cutoff)
+        offer_integer_bound(self.run, costs, self.bound, "clusters", self.closed, (self.steps, STOP))
 
     def _round(self) -> None:
         labels = self.regions.decode(greedy_labels(self.regions.costs))
@@ -98,7 +109,8 @@ class _Ascent:
         kept = costs.cost[: costs.label_start[-1]] < costs.top
         if kept.mean() <= 1 - _WORTH_DROPPING:
             self.regions.keep_labels(kept)
-            self.plan = plan_of(self.regions.costs, self.regions.links)
+            self.steps.append(step("shrink"))
+            self._plan()
 
     def _add_clusters(self) -> None:
         self._sweep(*[EVEN] * _EVEN_SWEEPS)
@@ -117,4 +129,4 @@ class _Ascent:
                 chosen, room = chosen + group, room - size
         if chosen:
             self.regions.add_clusters(chosen)
-            self.plan = plan_of(self.regions.costs, self.regions.links)
+            self._plan()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.arrays import starts_of
+from polymrf.evidence.steps import Step, step
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.model.cost_tables import CostTables
@@ -30,7 +31,28 @@ class Plan(NamedTuple):
     scratch: np.ndarray
 
 
-def plan_of(costs: CostTables, links: np.ndarray) -> Plan:
+class Sweeps:
+    """Passes messages along `links` from parents to children. `step` repeats all its sweeps for the checker."""
+
+    def __init__(self, costs: CostTables, links: np.ndarray) -> None:
+        self.costs, self._plan = costs, _plan_of(costs, links)
+        self._modes: list[int] = []
+        self._cutoffs: list[int] = []
+
+    @property
+    def step(self) -> Step:
+        plan = self._plan
+        links = np.diff(plan.link_start), plan.links[:, _PARENT].copy(), plan.takes + np.int8(2) * plan.gives
+        return step("sweep", plan.order, *links, plan.fraction, self._modes, self._cutoffs)
+
+    def run(self, mode: int, bound: int, cutoff: int) -> int:
+        """Sweep once, and return the new bound."""
+        self._modes.append(mode)
+        self._cutoffs.append(cutoff)
+        return _sweep(self._plan, self.costs.cost, self.costs.cost_start, mode, bound, cutoff, self.costs.top)
+
+
+def _plan_of(costs: CostTables, links: np.ndarray) -> Plan:
     n, sizes, parent = len(costs.n_labels), np.diff(costs.cost_start), links[:, 0]
     is_child = np.arange(len(sizes)) < n
     is_child[links[:, 1]] = True
@@ -103,7 +125,7 @@ def _add(table: np.ndarray, rows: np.ndarray, width: int, step: int, change: np.
 
 
 @kernel(allocates=False)
-def sweep(plan: Plan, cost: np.ndarray, start: np.ndarray, mode: int, bound: int, cutoff: int, top: int) -> int:
+def _sweep(plan: Plan, cost: np.ndarray, start: np.ndarray, mode: int, bound: int, cutoff: int, top: int) -> int:
     """Let each region in turn take its parents' minima and hand shares back. Return the new bound."""
     for turn in range(len(plan.order)):
         place = len(plan.order) - 1 - turn if mode == BACKWARD else turn

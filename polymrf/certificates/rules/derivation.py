@@ -1,0 +1,130 @@
+"""The table of rules, and the loop that applies a stream of them."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polymrf.certificates.rules import dolls, elimination, integers, local, reductions, search, tables
+from polymrf.certificates.rules.cases import MOST_ENTRIES, Case, Derivation, Tables, Terms
+from polymrf.certificates.rules.integers import Integers
+from polymrf.certificates.rules.layout import Refuted, require
+from polymrf.certificates.rules.rounding import sum_down
+from polymrf.certificates.rules.search import Search
+from polymrf.errors import TooLargeError
+
+_MOST_HELD = 4 * MOST_ENTRIES
+_STEPS_A_RULE = 10**4  # and it counts as so many entries while it is open
+_TYPES = {"i": np.int64, "f": np.float64, "b": np.bool_}
+
+
+def stop(case: Case) -> float:
+    """Add up each table's least cost."""
+    if isinstance(case, Search):
+        return case.bound()
+    if isinstance(case, Tables):
+        case.meter.spend(len(case.cost))
+        return sum_down(np.minimum.reduceat(case.cost, case.layout.start[:-1]), *case.constants)
+    if isinstance(case, Integers):
+        marked = case.conditions.one_of
+        return case.constant + (
+            0 if marked is None else int(case.cost[: len(marked)].min(initial=case.top, where=marked))
+        )
+    return 0.0
+
+
+class Rule(NamedTuple):
+    """Its function returns a bound, or the case to go on with, or a `Derivation`."""
+
+    function: Callable[..., Any]
+    applies_to: type | tuple[type, ...]
+    arguments: str  # i, f and b are arrays of integers, finite floats and truth values; capitals are single ones
+
+
+RULES = {
+    "stop": Rule(stop, Case, ""),
+    "arrange": Rule(reductions.arrange, Terms, "ii"),
+    "consistent": Rule(local.consistent, Terms, ""),
+    "local": Rule(local.local, Terms, "fFi"),
+    "dominate": Rule(reductions.dominate, Terms, "iii"),
+    "exclude": Rule(tables.exclude, Terms, "b"),
+    "restrict": Rule(reductions.restrict, Terms, "bii"),
+    "follow": Rule(reductions.follow, Terms, "iiii"),
+    "eliminate": Rule(elimination.eliminate, Terms, "iiiii"),
+    "split": Rule(reductions.split, Terms, "bii"),
+    "whole": Rule(reductions.whole, Terms, "IB"),
+    "write": Rule(tables.write, Terms, ""),
+    "ray": Rule(tables.ray, (Terms, Tables), ""),
+    "extend": Rule(tables.extend, (Tables, Integers), "ii"),
+    "move": Rule(tables.move, Tables, "iif"),
+    "cycles": Rule(tables.cycles, Tables, "fiiibb"),
+    "branch": Rule(tables.branch, Tables, "iB"),
+    "integers": Rule(integers.integers, Terms, "FFIi"),
+    "shift": Rule(integers.shift, Integers, "iibi"),
+    "sweep": Rule(integers.sweep, Integers, "iiiifii"),
+    "shrink": Rule(integers.shrink, Integers, ""),
+    "reals": Rule(integers.reals, Integers, ""),
+    "dolls": Rule(dolls.dolls, Integers, "ii"),
+    "search": Rule(search.search, Integers, ""),
+    "dive": Rule(search.dive, Search, "i"),
+}
+
+
+class _Open(NamedTuple):
+    """A rule that waits for a subcase's bound."""
+
+    derivation: Derivation
+    costs: int  # the identity of its array, which the next may share
+    held: int  # entries, with those of the rules below
+
+
+def derived_bound(root: Generator[Case, float, Any], steps: Iterator[tuple[str, Sequence[Any]]]) -> Any:
+    """Apply each step to the first case that is still open, and return what the root makes of their bound."""
+    waiting = [_Open(root, 0, 0)]
+    outcome: Any = None
+    while waiting:
+        try:
+            outcome = waiting[-1].derivation.send(outcome)
+        except StopIteration as finished:
+            outcome = finished.value
+            waiting.pop()
+            continue
+        while isinstance(outcome, Case):
+            case = outcome
+            outcome = _applied(case, *next(steps, ("", ())))
+        if isinstance(outcome, Generator):
+            waiting.append(_opened(outcome, case, waiting[-1]))
+            outcome = None
+    require(next(steps, None) is None, "There are steps after the derivation's end.")
+    return outcome
+
+
+def _opened(derivation: Derivation, case: Any, below: _Open) -> _Open:
+    costs, own = (case.excess.formulas.pool, case.excess.own) if isinstance(case, Terms) else (case.cost, ())
+    held = below.held + _STEPS_A_RULE + len(own) + (len(costs) if id(costs) != below.costs else 0)
+    if held > _MOST_HELD:
+        raise TooLargeError(f"The certificate's open cases have more than {_MOST_HELD:,} entries, which is the limit.")
+    return _Open(derivation, id(costs), held)
+
+
+def _applied(case: Case, name: str, given: Sequence[Any]) -> Any:
+    require(name, "The derivation ends with a case still open.")
+    if (rule := RULES.get(name)) is None or not isinstance(case, rule.applies_to) or len(given) != len(rule.arguments):
+        raise Refuted(f"No rule {name!r} takes {len(given)} arguments and applies to {type(case).__name__.lower()}.")
+    case.meter.spend(_STEPS_A_RULE + len(case.layout.scope))
+    try:
+        return rule.function(case, *map(_argument, given, rule.arguments))
+    except Refuted as reason:
+        raise Refuted(f"In a step {name!r}: {reason}") from None
+
+
+def _argument(given: Any, letter: str) -> Any:
+    """Return a copy in the type that the rule takes."""
+    array, wanted = np.ravel(given), _TYPES[letter.lower()]
+    require(np.can_cast(array.dtype, wanted) or not len(array), "An argument has the wrong type.")
+    array = array.astype(wanted)
+    if letter.islower():
+        require(letter != "f" or np.isfinite(array).all(), "A multiplier is not finite.")
+        return array
+    require(len(array) == 1 and array[0] == array[0], "An argument is not one number.")
+    return array.item()
