@@ -13,9 +13,9 @@ from polymrf.kernels.buckets import bucket_order
 from polymrf.model.cost_tables import CostTables
 
 # Columns by variable. On the way down: the cost so far, the sum of `_LOW` ahead, how many labels have been tried,
-# and the current one. From finished dolls: the best label, and the optimum of the doll that starts here. Of the rows
-# that have fallen on the variable: their least sum, and what its own costs add. Last, how far rows have fallen.
-_PAID, _AHEAD, _TRIED, _LABEL, _BEST, _OPTIMUM, _LOW, _EXTRA, _REACH = range(9)
+# the first and the current one. From finished dolls: the best label, and the optimum of the doll that starts here. Of
+# the rows that have fallen on the variable: their least sum, and what its own costs add. Last, how far rows reach.
+_PAID, _AHEAD, _TRIED, _FAVOURED, _LABEL, _BEST, _OPTIMUM, _LOW, _EXTRA, _REACH = range(10)
 _DOLL, _DEPTH, _CUTOFF, _WORK = range(4)
 _FIRST_VARIABLE, _LAST_VARIABLE, _FIRST_LINK, _LAST_LINK, _TABLE = range(5)  # columns of `due`
 
@@ -164,9 +164,10 @@ def _advance(
             for variable in range(doll, n):
                 table[variable, _BEST] = table[variable, _LABEL]
         elif table[depth, _TRIED] < start[depth + 1] - start[depth]:
-            # The best labelling so far goes first, and the other labels follow in order.
-            tried, best = table[depth, _TRIED], table[depth, _BEST]
-            label = best if tried == 0 else tried - 1 if tried <= best else tried
+            # The best labelling so far goes first. The other labels follow in order, even if a new best is among them.
+            tried = table[depth, _TRIED]
+            first = table[depth, _FAVOURED] = table[depth, _FAVOURED if tried else _BEST]
+            label = first if tried == 0 else tried - 1 if tried <= first else tried
             table[depth, _TRIED] += 1
             paid = table[depth, _PAID] + fallen[start[depth] + label] + terms.cost[start[depth] + label]
             ahead = table[depth, _AHEAD] - table[depth, _LOW]

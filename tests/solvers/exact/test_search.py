@@ -63,6 +63,17 @@ def test_the_optimum_is_found_where_branching_is_needed(stage):
         assert stage is improve_labelling or result.status != "unproved"
 
 
+def test_dolls_try_every_label_when_the_best_changes_on_the_way():
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        model = model_of(
+            [6] * 4, *((pair, rng.integers(99, size=(6, 6))) for pair in itertools.combinations(range(4), 2))
+        )
+        dolls = Dolls(summable_tables(searching(model)))
+        dolls.advance(10**9)
+        assert model.graph.floor + dolls.bound * dolls.costs.unit == pm.solve(model).energy, seed
+
+
 def test_dolls_interrupted_dives_and_the_frontier_each_reach_the_optimum():
     for seed in range(60):
         model, energy = knotted(2 * seed)
