@@ -35,5 +35,6 @@ nav:
       - batches.md
       - plots.md
   - api.md
+  - certificate-format.md
   - benchmarks.md
   - architecture.md

@@ -11,12 +11,16 @@ from polymrf.cli.report import report
 @click.argument("certificate")
 @evidence_option
 @format_option
+@click.option("--max-work", type=float, metavar="STEPS", help="Refuse a longer check than this. By default, 1e12.")
 @json_option
-def verify(file: str, certificate: str, evidence: str | None, file_format: str | None, as_json: bool) -> None:
+def verify(
+    file: str, certificate: str, evidence: str | None, file_format: str | None, max_work: float | None, as_json: bool
+) -> None:
     """Recheck a saved bound and labelling. Exit with 1 if they do not hold."""
     from polymrf.certificates import verify_certificate
 
-    verdict = verify_certificate(read_model(file, evidence, file_format), certificate)
+    limit = {} if max_work is None else {"max_work": max_work}
+    verdict = verify_certificate(read_model(file, evidence, file_format), certificate, **limit)
     claims = {name: getattr(verdict, name) if verdict else None for name in ("bound", "proved_bound", "energy", "gap")}
     claims["infeasible"] = verdict.bound == float("inf") if verdict else None
     report(

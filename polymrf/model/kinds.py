@@ -43,10 +43,6 @@ class Kind(ABC):
         the costs.
         """
 
-    def radius(self, pairs: Pairs, which: Which) -> ArrayLike:
-        """For a cost by distance, return a distance beyond which it is constant."""
-        return np.inf
-
     def is_submodular(self, pairs: Pairs, which: Which, n_labels: np.ndarray) -> bool | None:
         """Whether the parameters show all these costs to be submodular; None if the entries must decide."""
         return None
@@ -86,9 +82,6 @@ class Linear(Kind):
     def steps(self, pairs: Pairs, which: Which, table_step: np.ndarray) -> list[np.ndarray]:
         return [pairs.weight[which], pairs.weight[which] * pairs.cap[which]]
 
-    def radius(self, pairs: Pairs, which: Which) -> np.ndarray:
-        return np.ceil(pairs.cap[which]) - 1
-
     def is_submodular(self, pairs: Pairs, which: Which, n_labels: np.ndarray) -> bool:
         weight, farthest = pairs.weight[which], n_labels[pairs.ends[which]].max(axis=1) - 1
         return bool(((weight == 0) | ((weight > 0) & (pairs.cap[which] >= farthest**self.power))).all())
@@ -99,9 +92,6 @@ class Quadratic(Linear):
 
     number, form, weighted, by_distance = pairwise.QUADRATIC, forms.BOWL, True, True
     power = 2
-
-    def radius(self, pairs: Pairs, which: Which) -> np.ndarray:
-        return np.floor(np.sqrt(pairs.cap[which]))
 
 
 class ScaledTable(Table):
@@ -122,9 +112,6 @@ class ScaledProfile(ScaledTable):
     """``weight * table[min(|a - b|, cap)]``, likewise."""
 
     number, form, weighted, by_distance = pairwise.SCALED_PROFILE, forms.SCALED_BAND, True, True
-
-    def radius(self, pairs: Pairs, which: Which) -> np.ndarray:
-        return np.maximum(pairs.cap[which] - 1, 0)
 
 
 KINDS = {kind.number: kind for kind in (Table(), Linear(), Quadratic(), Profile(), ScaledTable(), ScaledProfile())}

@@ -8,6 +8,7 @@ from polymrf.certificates import container
 from polymrf.certificates.checking import proved_bound
 from polymrf.certificates.rules.cases import Meter
 from polymrf.certificates.statement import statement_of
+from polymrf.evidence import Argument, Bound, Proof, whole_proof
 
 
 @dataclass(frozen=True)
@@ -42,3 +43,9 @@ def loaded(path):
 
 def proved_by(model, steps, max_work=np.inf):
     return proved_bound(statement_of(model), steps, Meter(max_work))
+
+
+def proof_of(model, result):
+    if isinstance(result.certificate, Proof):
+        return result.certificate
+    return whole_proof(model.graph, Bound(result.bound, result.stage, result.certificate or Argument.CONSISTENCY))

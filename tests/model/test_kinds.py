@@ -24,15 +24,14 @@ def test_each_kind_describes_its_entries():
             assert all((np.diff(costs[costs < np.inf]) % graph.divisor == 0).all() for costs in entries)
         for kind, which in kinds_of(pairs):
             seen.add(kind.number)
-            numbers = np.arange(graph.n_pairs)[which]
-            for pair, radius in zip(numbers, np.broadcast_to(kind.radius(pairs, which), len(numbers)), strict=True):
+            for pair in np.arange(graph.n_pairs)[which]:
                 term = graph.n_variables + pair
                 costs = entries[term].reshape(graph.n_labels[pairs.ends[pair]])
                 finite = costs[costs < np.inf]
                 assert extremes.least[term] == costs.min() and extremes.forbids[term] == (costs.max() == np.inf)
                 assert extremes.spread[term] == (np.ptp(finite) if len(finite) else 0)
                 if kind.by_distance:
-                    distance = np.minimum(np.abs(np.subtract(*np.indices(costs.shape))), radius + 1)
+                    distance = np.abs(np.subtract(*np.indices(costs.shape)))
                     assert all(len(set(costs[distance == d])) == 1 for d in np.unique(distance))
     assert seen == set(KINDS)
 

@@ -10,7 +10,7 @@ from polymrf.certificates.rules.layout import Layout, fill_labels, part_of, scop
 from polymrf.certificates.rules.rounding import add_down, sum_down
 from polymrf.errors import TooLargeError
 from polymrf.kernels import kernel
-from polymrf.kernels.pairwise import LINEAR, QUADRATIC, SCALED_TABLE, TABLE, pair_cost
+from polymrf.kernels.pairwise import LINEAR, QUADRATIC, SCALED_PROFILE, SCALED_TABLE, TABLE, pair_cost
 from polymrf.model.connectivity import Connectivity
 
 MOST_ENTRIES = 2**28  # that one rule may write out
@@ -153,6 +153,8 @@ def _measure(
         elif formulas.kind[term - n] == LINEAR or formulas.kind[term - n] == QUADRATIC:
             farthest = formulas.weight[term - n] * formulas.cap[term - n]
             low, most, top = min(farthest, 0.0), max(farthest, 0.0), max(farthest, 0.0)
+        elif formulas.kind[term - n] > SCALED_PROFILE:
+            raise NotImplementedError("The checker has no limits for this kind of pairwise cost.")
         else:
             weight = formulas.weight[term - n] if formulas.kind[term - n] >= SCALED_TABLE else 1.0
             low, most, top = limits[formulas.table[term - n]]

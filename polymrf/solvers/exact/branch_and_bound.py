@@ -94,14 +94,18 @@ def _branch(run: Run, executor: Executor, frontier: Frontier) -> None:
         _run_slice(frontier, opening, 1 if slices == 1 else run.threads, executor)
         gap = frontier.report()
         if opening is not None:
-            if not opening.left:
-                run.offer_labels(opening.labels)
-            steps = _exhaustive_steps(run, opening.costs, np.arange(run.graph.n_variables), opening.bounds)
-            offer_integer_bound(run, opening.costs, opening.bound, "russian dolls", not opening.left, steps)
+            offer_dolls(run, opening)
         if gap <= 0:
             return
         if slices % _SLICES_A_RECORD == 0:
             run.record()
+
+
+def offer_dolls(run: Run, dolls: Dolls) -> None:
+    if not dolls.left:
+        run.offer_labels(dolls.labels)
+    steps = _exhaustive_steps(run, dolls.costs, np.arange(run.graph.n_variables), dolls.bounds)
+    offer_integer_bound(run, dolls.costs, dolls.bound, "russian dolls", not dolls.left, steps)
 
 
 def _run_slice(frontier: Frontier, dolls: Dolls | None, threads: int, executor: Executor) -> None:
