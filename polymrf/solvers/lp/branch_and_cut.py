@@ -7,12 +7,13 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from polymrf.evidence import Argument
 from polymrf.evidence.multipliers import CutSteps
-from polymrf.evidence.steps import WRITE, Branching
+from polymrf.evidence.steps import WRITE, Branching, Steps
 from polymrf.solvers.core.result import INTEGRAL_WITHIN
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round
@@ -20,6 +21,14 @@ from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round
 _ROOT_PATIENCE, _NODE_PATIENCE = 8, 2  # rounds of cuts that may gain little before a node branches
 
 Fixings = tuple[tuple[int, float], ...]
+
+
+class SearchLog(NamedTuple):
+    """The search fills `tree` with the `leaf` of each node's best round, and offers the `proof` that holds it."""
+
+    tree: Branching
+    proof: Steps
+    leaf: Callable[[Round], Steps]
 
 
 def branch_and_cut(
@@ -30,6 +39,7 @@ def branch_and_cut(
     *,
     weights: np.ndarray | float = 1.0,
     elsewhere: float = math.inf,
+    log: SearchLog | None = None,
 ) -> float:
     """Search until the LP's labellings cannot beat the run's, or it says stop. Return a bound on their excess.
 
@@ -45,8 +55,13 @@ def branch_and_cut(
         The search branches on the column whose weight times its distance from a whole number is greatest.
     elsewhere : float
         A bound on the labellings that the LP leaves out, if it stands for only a part of the problem.
+    log : SearchLog, optional
+        For a run that certifies, if the formulation is not on the graph's own tables.
     """
-    search = _Search(loop, run, columns, heuristic, weights, elsewhere)
+    if run.certifies and log is None:
+        tree, n_terms = Branching(), run.graph.n_terms
+        log = SearchLog(tree, (WRITE, tree), lambda last: CutSteps(loop.certificate(last), n_terms))
+    search = _Search(loop, run, columns, heuristic, weights, elsewhere, log)
     while search.waiting and not run.should_stop():
         search.expand()
     search.restrict(())
@@ -62,12 +77,13 @@ class _Search:
         heuristic: Callable[[Round], object],
         weights: np.ndarray | float,
         elsewhere: float,
+        log: SearchLog | None,
     ) -> None:
         self.loop, self.run, self.columns, self.heuristic = loop, run, columns, heuristic
         self.weights, self.elsewhere = weights, elsewhere
         self.limits = loop.form.program.lower[columns], loop.form.program.upper[columns]
         self.waiting: list[tuple[float, int, Fixings, int]] = [(0.0, 0, (), 0)]
-        self.tree = Branching() if run.certifies and hasattr(loop.form, "entries_at_one") else None
+        self.log, self.tree = log, log.tree if log else None
         self.closed = math.inf  # the least bound of a finished leaf
         self.clock = itertools.count(-1, -1)  # of equal bounds, the newest goes first
 
@@ -101,8 +117,8 @@ class _Search:
 
         def use(last: Round) -> bool:
             nonlocal reached
-            if self.tree and last.bound > reached:
-                self.tree.proofs[node] = CutSteps(self.loop.certificate(last), self.loop.form.graph.n_terms)
+            if self.log and last.bound > reached:
+                self.log.tree.proofs[node] = self.log.leaf(last)
             reached = max(reached, last.bound)
             if last.point is not None:
                 self.heuristic(last)
@@ -121,7 +137,7 @@ class _Search:
             min(self.bound(), current, self.elsewhere),
             "branch and cut",
             Argument.SEARCH,
-            self.tree and (WRITE, self.tree),
+            self.log.proof if self.log else None,
         )
 
     def _branching_place(self, values: np.ndarray) -> int | None:
