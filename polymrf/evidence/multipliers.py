@@ -8,12 +8,13 @@ import numpy as np
 
 from polymrf.arrays import ranges
 from polymrf.errors import UnsupportedModelError
+from polymrf.evidence.connected_rows import connected_steps
 from polymrf.evidence.cut_duals import CutDuals
 from polymrf.evidence.local_duals import LocalDuals
 from polymrf.evidence.steps import CONSISTENT, STOP, Deferred, Steps, step
 
 #: By the first item of a cut's reason: a function of such reasons and their multipliers that gives their rule's steps.
-ROW_STEPS: dict[str, Callable[[list[Any], np.ndarray], Steps]] = {}
+ROW_STEPS: dict[str, Callable[[list[Any], np.ndarray], Steps]] = {"connected": connected_steps}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

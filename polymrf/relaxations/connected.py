@@ -91,19 +91,29 @@ def node_weights(graph: Any, nodes: list[Hashable], weight: Any) -> np.ndarray:
 
 
 def connectivity_separators(model: Model) -> list[Separator]:
-    """Return a separator for each of the model's requirements. A cut's reason is ("connected", number, inequality)."""
+    """Return a separator for each of the model's requirements.
+
+    A cut's reason is ("connected", number, inequality, listed). The last is the end of each edge that an indegree
+    inequality counts, and the vertices of any other.
+    """
     return [partial(_separate, number, requirement) for number, requirement in enumerate(model.connectivity)]
 
 
 def _separate(number: int, requirement: Connectivity, point: Point) -> list[Cuts]:
     indicators = requirement.indicators(point.graph.label_start, len(point.x))
-    found = violated_inequalities(requirement, indicators @ point.x, point.budget)
+    found = violated_inequalities(requirement, chance := indicators @ point.x, point.budget)
     if not found:
         return []
     _, vertices, coefficients, limits = zip(*found, strict=True)
     layout = np.concatenate(coefficients), np.concatenate(vertices), np.cumsum([0, *map(len, vertices)])
     matrix = sparse.csr_array(layout, shape=(len(found), len(requirement.variables))) @ indicators
-    return [Cuts(matrix, -np.inf, np.array(limits), reasons=[("connected", number, row) for row in found])]
+    ends = _smaller_ends(requirement.edges, np.clip(chance, 0.0, 1.0))
+    reasons = [("connected", number, row, ends if row.kind == "indegree" else row.vertices) for row in found]
+    return [Cuts(matrix, -np.inf, np.array(limits), reasons=reasons)]
+
+
+def _smaller_ends(edges: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    return np.where(chance[edges[:, 0]] < chance[edges[:, 1]], edges[:, 0], edges[:, 1])
 
 
 def violated_inequalities(
@@ -115,8 +125,7 @@ def violated_inequalities(
     if not requirement.allow_empty:
         found.append(Inequality("nonempty", np.arange(len(chance)), np.full(len(chance), -1.0), -1.0))
     if indegree:  # pointing each edge at its smaller end gives the most violated one
-        smaller = np.where(chance[edges[:, 0]] < chance[edges[:, 1]], edges[:, 0], edges[:, 1])
-        coefficients = 1.0 - np.bincount(smaller, minlength=len(chance))
+        coefficients = 1.0 - np.bincount(_smaller_ends(edges, chance), minlength=len(chance))
         found.append(Inequality("indegree", np.flatnonzero(coefficients), coefficients[coefficients != 0], 1.0))
     found = [row for row in found if row.coefficients @ chance[row.vertices] > row.limit + _VIOLATED]
     for one, other, separator in _separators(edges, chance, budget):

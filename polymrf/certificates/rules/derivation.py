@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polymrf.certificates.rules import dolls, elimination, integers, local, reductions, search, tables
+from polymrf.certificates.rules import connectivity, dolls, elimination, integers, local, reductions, search, tables
 from polymrf.certificates.rules.cases import MOST_ENTRIES, Case, Derivation, Tables, Terms
 from polymrf.certificates.rules.integers import Integers
 from polymrf.certificates.rules.layout import Refuted, require
@@ -59,6 +59,10 @@ RULES = {
     "move": Rule(tables.move, Tables, "iif"),
     "cycles": Rule(tables.cycles, Tables, "fiiibb"),
     "branch": Rule(tables.branch, Tables, "iB"),
+    "connected": Rule(connectivity.connected, Tables, "Ifiii"),
+    "contract": Rule(connectivity.contract, Tables, "IiB"),
+    "roots": Rule(connectivity.roots, Tables, "iii"),
+    "tree": Rule(connectivity.tree, connectivity.Rooted, "fiiiii"),
     "integers": Rule(integers.integers, Terms, "FFIi"),
     "shift": Rule(integers.shift, Integers, "iibi"),
     "sweep": Rule(integers.sweep, Integers, "iiiifii"),

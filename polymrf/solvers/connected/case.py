@@ -1,11 +1,13 @@
 """The connected sets that hold one root, and dropping the arcs that none of the good ones needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from polymrf.solvers.connected.network import Network
+from polymrf.solvers.connected.proofs import CaseLog, Multipliers
 
 
 @dataclass(eq=False)
@@ -16,6 +18,7 @@ class Case:
     root: int
     usable: np.ndarray  # the arcs that a tree from the root may need
     bound: float
+    log: CaseLog | None = None
 
     @classmethod
     def within(cls, network: Network, kept: np.ndarray, root: int, bound: float = 0.0) -> "Case":
@@ -48,8 +51,13 @@ class Case:
         through = dijkstra(lengths, indices=self.root)[tail] + reduced[arcs] + onward[head]
         return arcs[(through <= slack) & (through < np.inf) & (head != self.root)]
 
-    def shrink(self, arcs: np.ndarray) -> None:
-        """Keep only these arcs usable, and drop the vertices that are then of no use."""
+    def raise_bound(self, bound: float, multipliers: Callable[[], Multipliers] | None) -> None:
+        if self.log and multipliers and bound > self.bound:
+            self.log.note(multipliers)
+        self.bound = max(self.bound, bound)
+
+    def shrink(self, arcs: np.ndarray, multipliers: Callable[[], Multipliers] | None) -> None:
+        """Keep only the arcs that these multipliers leave useful, and drop the vertices that are then of no use."""
         network, n = self.network, self.network.size
         tail, head, on_tree = network.tail[arcs], network.head[arcs], np.arange(n) == self.root
         on_tree[head] = True
@@ -57,5 +65,9 @@ class Case:
         kept = network.best_superset(on_tree) & (on_tree | (network.prize == 0))
         number = np.cumsum(kept) - 1
         self.network, self.root = network.within(kept), int(number[self.root])
+        if self.log and multipliers:
+            dropped = self.usable.copy()
+            dropped[arcs[kept[tail]]] = False
+            self.log.shrink(multipliers, np.flatnonzero(dropped), network.outflow(kept, on_tree), self.network)
         keys = (number[tail] * n + number[head])[kept[tail]]
         self.usable = np.isin(self.network.tail * n + self.network.head, keys)

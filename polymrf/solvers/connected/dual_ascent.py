@@ -17,6 +17,7 @@ from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.kernels.paths import heap_pop, heap_push
 from polymrf.solvers.connected.network import Network, Star
+from polymrf.solvers.connected.proofs import CUT, NEW_SET, Trail
 
 _VERTEX = np.dtype(
     [
@@ -34,11 +35,14 @@ _VERTEX = np.dtype(
     align=True,
 )
 _IDLE, _ACTIVE, _ROOTED = range(3)  # states
-_CLOCK, _QUEUED, _WRITTEN = range(3)  # counters: of visits and steps, of terminals in the heap, of columns in the log
+# Counters: of visits and steps, of terminals in the heap, of the log's columns and room, of the trail's items and cuts.
+_CLOCK, _QUEUED, _WRITTEN, _ROOM, _ITEMS, _CUTS = range(6)
 _FRONT, _CUT, _SEARCH, _BLOCKED = _LISTS = range(4)  # rows of scratch space
 _OVERSHOOT, _OVERSHOOT_ARCS = 1.25, 4  # a terminal keeps its turn until its cut is this far past the next one's
 _SEARCHED, _NEARBY = 100, 4  # vertices that one search for a forest may see, and the depth at which it prefers to join
 _WORK_BETWEEN_POLLS = 2_000_000
+_TRAIL_ITEMS, _TRAIL_ITEMS_A_VERTEX = 2**16, 16  # between polls
+_BEYOND_ANY_COST = 2.0**1000  # stands for the infinite multiplier of a cut that no arc enters
 # A large coupled network gives up remainders below this share of a typical cost, so that a step spends many arcs.
 _LARGE, _CRUMB = 20_000, 0.01
 
@@ -50,6 +54,7 @@ class Ascent(NamedTuple):
     reduced: np.ndarray
     #: Inequalities ``rows @ x >= 0`` over arcs in the tree, then boundary arcs paid, then vertices chosen.
     rows: sparse.csr_array
+    trail: Trail  # every cut, if that was asked for; the rows are then the first of them
 
 
 class _State(NamedTuple):
@@ -62,9 +67,13 @@ class _State(NamedTuple):
     counts: np.ndarray
     lists: np.ndarray
     log: np.ndarray
+    trail: np.ndarray  # empty unless it is wanted
+    amounts: np.ndarray
 
 
-def ascend(network: Network, root: int, usable: np.ndarray, enough: float, budget: Budget, room: int = 0) -> Ascent:
+def ascend(
+    network: Network, root: int, usable: np.ndarray, enough: float, budget: Budget, room: int = 0, traced: bool = False
+) -> Ascent:
     """Raise the bound on trees of usable arcs until it gains `enough`, and keep up to `room` nonzeros of the cuts."""
     n, m = network.size, len(network.tail)
     left = np.concatenate([np.where(usable, network.cost[network.head], np.inf), network.boundary])
@@ -74,31 +83,40 @@ def ascend(network: Network, root: int, usable: np.ndarray, enough: float, budge
     table["state"] = np.where(prize > 0, _ACTIVE, _IDLE)
     table["state"][root] = _ROOTED
     keys, queued = np.zeros(n + 1), np.resize(np.append(np.flatnonzero(prize), 0), n + 1)
-    counts, log, gain = np.array([0, np.count_nonzero(prize), 0]), np.empty(room, np.int64), 0.0
+    counts, log, gain = np.array([0, np.count_nonzero(prize), 0, room, 0, 0]), np.empty(room, np.int64), 0.0
     lists = np.empty((len(_LISTS), 2 * m + 2 * n + _SEARCHED), np.int64)
     crumb = _CRUMB * float(np.median(network.cost)) if n > _LARGE and network.boundary.any() else 0.0
-    state = _State(network.tail, left, prize, table, keys, queued, counts, lists, log)
+    trail = np.empty(traced * (_TRAIL_ITEMS + _TRAIL_ITEMS_A_VERTEX * n), np.int32)
+    state = _State(network.tail, left, prize, table, keys, queued, counts, lists, log, trail, np.empty(len(trail)))
+    items, amounts = [trail[:0].copy()], [np.zeros(0)]
     while counts[_QUEUED] and gain < enough and not budget.exhausted():
         gain += _ascend(network.star, state, enough - gain, crumb)
+        items.append(trail[: counts[_ITEMS]].copy())
+        amounts.append(np.minimum(state.amounts[: counts[_CUTS]], _BEYOND_ANY_COST))
+        counts[_ITEMS] = counts[_CUTS] = 0
     columns = log[: counts[_WRITTEN]]  # a row ends with the complement of its terminal's column
     layout = np.sign(columns + 0.5), np.maximum(columns, ~columns), np.append(0, np.flatnonzero(columns < 0) + 1)
-    return Ascent(gain, left[:m], sparse.csr_array(layout, shape=(len(layout[2]) - 1, 2 * m + n)))
+    rows = sparse.csr_array(layout, shape=(len(layout[2]) - 1, 2 * m + n))
+    return Ascent(gain, left[:m], rows, Trail(np.concatenate(items), np.concatenate(amounts), n))
 
 
 @kernel(allocates=False)
 def _ascend(star: Star, state: _State, enough: float, crumb: float) -> float:
     """Work on the terminal with the smallest cut, until it is well past the next one's."""
-    _, left, prize, table, keys, queued, counts, lists, log = state
+    _, left, prize, table, keys, queued, counts, lists, log, trail, _ = state
     gain, work, front, charged = 0.0, 0, lists[_FRONT], lists[_CUT]
-    while counts[_QUEUED] and work < _WORK_BETWEEN_POLLS and gain < enough:
+    full = len(trail) - 4 * len(table) - 2 if len(trail) else 1  # which leaves room for a step
+    while counts[_QUEUED] and work < _WORK_BETWEEN_POLLS and gain < enough and counts[_ITEMS] < full:
         terminal = heap_pop(keys, queued, counts[_QUEUED])
         counts[_QUEUED] -= 1
         limit = _OVERSHOOT * keys[0] + _OVERSHOOT_ARCS if counts[_QUEUED] else np.inf
         counts[_CLOCK] += 1
         visit, front[0], n_front, met, steps = counts[_CLOCK], terminal, 1, -1, 0
-        table[terminal].inside = visit
+        table[terminal].inside, traced = visit, counts[_ITEMS]
+        _trace(trail, counts, NEW_SET)
+        _trace(trail, counts, terminal)
         while met < 0 and prize[terminal] > 0:
-            n_front, met, scanned = _spread(star, left, table, front, n_front, visit)
+            n_front, met, scanned = _spread(star, left, table, front, n_front, visit, trail, counts)
             work += scanned
             if met >= 0:
                 break
@@ -106,21 +124,46 @@ def _ascend(star: Star, state: _State, enough: float, crumb: float) -> float:
             size = _cover(star, state, n_front, visit, counts[_CLOCK])
             if size < 0:
                 continue
-            if size > limit or (steps and work > 4 * _WORK_BETWEEN_POLLS):
+            if size > limit or (steps and (work > 4 * _WORK_BETWEEN_POLLS or traced >= full)):
                 counts[_QUEUED] = heap_push(keys, queued, counts[_QUEUED], float(size), terminal)
                 break
             amount = _charge(star, left, charged[:size], prize[terminal], crumb)
+            if len(trail):
+                traced = _trace_cut(state, charged[:size], amount)
             if amount == np.inf:
                 return amount
             gain, prize[terminal], steps = gain + amount, prize[terminal] - amount, steps + 1
-            if counts[_WRITTEN] + size < len(log):
+            if counts[_WRITTEN] + size < counts[_ROOM]:
                 for place in range(size):
                     log[counts[_WRITTEN] + place] = charged[place]
                 log[counts[_WRITTEN] + size] = ~(len(left) + terminal)
                 counts[_WRITTEN] += size + 1
+            elif len(trail):
+                counts[_ROOM] = 0
+        counts[_ITEMS] = traced  # what the set took in after its last cut is of no use
         if met >= 0 or prize[terminal] == 0:
             _retire(state, terminal, met)
     return gain
+
+
+@kernel(allocates=False, inline=True)
+def _trace(trail: np.ndarray, counts: np.ndarray, item: int) -> None:
+    if counts[_ITEMS] < len(trail):
+        trail[counts[_ITEMS]] = item
+        counts[_ITEMS] += 1
+
+
+@kernel(allocates=False)
+def _trace_cut(state: _State, columns: np.ndarray, amount: float) -> int:
+    """Add a cut's payers and forest to the trail, and return its length. The set implies the arcs into it."""
+    trail, counts, n, m = state.trail, state.counts, len(state.table), len(state.tail)
+    for column in columns:
+        if column >= m:
+            _trace(trail, counts, n + column - 2 * m if column >= 2 * m else 2 * n + column - m)
+    _trace(trail, counts, CUT)
+    state.amounts[counts[_CUTS]] = amount
+    counts[_CUTS] += 1
+    return counts[_ITEMS]
 
 
 @kernel(allocates=False, inline=True)
@@ -141,7 +184,14 @@ def _retire(state: _State, terminal: int, met: int) -> None:
 
 @kernel(allocates=False)
 def _spread(
-    star: Star, left: np.ndarray, table: np.ndarray, front: np.ndarray, n_front: int, visit: int
+    star: Star,
+    left: np.ndarray,
+    table: np.ndarray,
+    front: np.ndarray,
+    n_front: int,
+    visit: int,
+    trail: np.ndarray,
+    counts: np.ndarray,
 ) -> tuple[int, int, int]:
     """Take in the tails of spent arcs at open vertices, and keep in `front` the vertices that arcs still enter.
 
@@ -160,6 +210,7 @@ def _spread(
                 return kept, other, scanned
             else:
                 table[other].inside, front[n_front], n_front = visit, other, n_front + 1
+                _trace(trail, counts, other)
         front[kept] = vertex
         place, kept, scanned = place + 1, kept + entered, scanned + first[vertex + 1] - first[vertex]
     return kept, -1, scanned

@@ -3,6 +3,8 @@
 import numpy as np
 
 from polymrf.evidence import Argument
+from polymrf.evidence.connected_rows import KINDS
+from polymrf.evidence.steps import STOP, WRITE, step
 from polymrf.model import Model
 from polymrf.relaxations.connected import connectivity_separators
 from polymrf.relaxations.cycles import violated_cycles
@@ -20,8 +22,10 @@ _IMPATIENCE = 0.01
 
 def search_connected(run: Run, model: Model) -> None:
     """Solve any model with connectivity requirements, given time."""
-    if not all(len(requirement.variables) or requirement.allow_empty for requirement in model.connectivity):
-        return run.offer_infeasible("connectivity", Argument.SEARCH)
+    for number, requirement in enumerate(model.connectivity):
+        if not (len(requirement.variables) or requirement.allow_empty):
+            nonempty = step("connected", number, [1.0], [KINDS["nonempty"]], [0], ())
+            return run.offer_bound(np.inf, "connectivity", Argument.SEARCH, (WRITE, step("ray"), nonempty, STOP, STOP))
     graph = run.graph
     offer_repairs(run, model)
     if graph.entry_start[-1] > _WORTH_PASSING_MESSAGES and not run.should_stop():

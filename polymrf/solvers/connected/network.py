@@ -57,6 +57,11 @@ class Network:
         return self.edges[:, ::-1].flatten()
 
     @cached_property
+    def keys(self) -> np.ndarray:
+        """By edge, an increasing number."""
+        return self.edges @ [self.size, 1]
+
+    @cached_property
     def star(self) -> Star:
         arcs, first = bucket_order(self.tail, self.size)
         return Star(first, arcs, self.head[arcs])
@@ -79,6 +84,17 @@ class Network:
             return forced | (self.prize > 0)
         gain = np.where(forced, np.inf, self.prize - self.cost)
         return minimum_cut(gain, self.edges, self.boundary.copy())[1] == 0
+
+    def outflow(self, kept: np.ndarray, forced: np.ndarray | None = None) -> np.ndarray:
+        """Return a flow along the edges that fills the arcs out of a mask, as `within` does.
+
+        If the mask is from `best_superset(forced)`, the flow goes on to the vertices whose costs absorb it.
+        """
+        residual = self.boundary.copy()
+        if forced is not None and residual.any():
+            minimum_cut(np.where(forced, np.inf, self.prize - self.cost), self.edges, residual)
+        leaving = np.where(kept[self.tail] & ~kept[self.head], self.boundary, 0.0)
+        return np.where(kept[self.edges].any(axis=1), leaving[::2] - leaving[1::2], (self.boundary - residual)[::2])
 
     def merged(self, group: np.ndarray) -> "Network":
         """Make the vertices of each group go together, and leave out those of group -1."""
@@ -150,8 +166,8 @@ def contracted(network: Network) -> Network:
     If C is such a component, then ``excess(S | C) <= excess(S) + excess(C) - excess(S & C) <= excess(S)`` by
     submodularity and the optimality of C. So a connected set S that touches C loses nothing by taking all of it.
     """
-    network, sides = _saturated(network)
-    return network if network.base == np.inf else _saturated(network.merged(pieces(network.edges, sides != 1)))[0]
+    network, sides = saturated(network)
+    return network if network.base == np.inf else saturated(network.merged(pieces(network.edges, sides != 1)))[0]
 
 
 def simplified(network: Network) -> Network:
@@ -168,7 +184,7 @@ def simplified(network: Network) -> Network:
     return network
 
 
-def _saturated(network: Network) -> tuple[Network, np.ndarray]:
+def saturated(network: Network) -> tuple[Network, np.ndarray]:
     """Return the residual network of a maximum flow, and each vertex's side: 0 for chosen, 1 for not, or FREE."""
     gain, residual = network.prize - network.cost, network.boundary.copy()
     value, sides = minimum_cut(gain, network.edges, residual)

@@ -3,27 +3,32 @@
 Costs are rounded down to multiples of a power of two, such that the best labelling's excess is below 2^53 of them.
 A set's excess is a sum of nonnegative parts, among which flows, contractions and the dual ascent only move amounts.
 That is exact unless a part is above 2^53 units, and no set that pays such a part is optimal.
+
+A run that certifies leaves out the reductions that only show another set to be as good, apart from the contraction.
 """
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from polymrf.budget import Budget
 from polymrf.evidence import Argument
+from polymrf.evidence.steps import CONSISTENT, STOP, WRITE, Branching, Steps, joined, step
 from polymrf.model.connectivity import Connectivity, pieces
 from polymrf.solvers.connected.arcs import ArcForm
 from polymrf.solvers.connected.case import Case
 from polymrf.solvers.connected.dual_ascent import ascend
 from polymrf.solvers.connected.network import WORTH_REPEATING, Network, contracted, network_of, simplified
+from polymrf.solvers.connected.proofs import CaseLog, Contraction, RootsLog, TreeSteps
 from polymrf.solvers.connected.trees import Trees
 from polymrf.solvers.core.best import Best
 from polymrf.solvers.core.reduction import Reduction, solve_reduced
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.units import ceiling_of, is_precise
-from polymrf.solvers.lp.branch_and_cut import branch_and_cut
+from polymrf.solvers.lp.branch_and_cut import SearchLog, branch_and_cut
 from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round, affords
 
 _REDUCED_COST_WEIGHTS = 8.0, 0.25  # beside the arcs' lengths, in the first two trees
@@ -42,33 +47,41 @@ def search_rooted(run: Run, requirement: Connectivity, crosses: bool = True) -> 
     if (network := network_of(run.graph, requirement)) is None:
         return
     if network.base == np.inf:
-        return run.offer_infeasible("connectivity", Argument.SEARCH)
+        apart = step("contract", 0, np.arange(run.graph.n_variables), False)
+        return run.offer_bound(np.inf, "connectivity", Argument.SEARCH, (CONSISTENT, WRITE, apart, STOP))
     label = int(requirement.labels[0])
     # A table is split in a few steps, and then a vertex's cost sums its pairs' parts, twice over.
     roundings = 2 * int(np.bincount(run.graph.pairs.ends.ravel(), minlength=1).max()) + 8
 
     def encode(labels: np.ndarray) -> np.ndarray:
-        return network.mask(labels == label).astype(np.int64)
+        return rounded.mask(network.mask(labels == label)).astype(np.int64)
 
     def decode(labels: np.ndarray) -> np.ndarray:
-        return np.where(network.taken(labels == 1), label, 1 - label)
+        return np.where(network.taken(rounded.taken(labels == 1)), label, 1 - label)
 
     def too_coarse(run: Run) -> bool:
         return not is_precise(run, unit) and math.ulp(ceiling_of(run)) < unit
 
     def search(part: Run) -> None:
-        RootedSearch(simplified(contracted(rounded)), part, crosses).search(requirement.allow_empty)
+        whole = replace(rounded, base=0.0, vertex_of=np.arange(rounded.size))
+        reduced = whole if run.certifies else simplified(contracted(whole))
+        RootedSearch(reduced, part, crosses).search(requirement.allow_empty)
 
     while True:
         unit = math.ulp(ceiling_of(run))
         rounded = replace(network.rounded_down(unit), base=0.0, vertex_of=np.arange(network.size))
-        target = rounded.model().graph
-        reduction = Reduction("maximum flow", target, network.base, roundings, encode, decode, None, relaxes=True)
+        opening = None
+        if run.certifies:  # the checker's subcase is the contracted network, so that must be the target
+            opening = Contraction(run.graph, label, network.vertex_of, rounded, contracted(rounded))
+            rounded = opening.contracted
+        target, offset = rounded.model().graph, network.base + rounded.base
+        reduction = Reduction("maximum flow", target, offset, roundings, encode, decode, opening, relaxes=True)
         found = solve_reduced(run.turn(until=too_coarse), reduction, search).best
+        bound, steps = reduction.lift(found.bound.value, run.graph), joined(opening, found.steps)
         if found.proved and is_precise(run, unit):
-            run.offer_bound(
-                reduction.lift(found.bound.value, run.graph), run.best.bound.stage, Argument.COMPLETE_SEARCH
-            )
+            run.offer_bound(bound, run.best.bound.stage, Argument.COMPLETE_SEARCH, steps)
+        elif run.certifies and not too_coarse(run):  # no further branching will close what the LP's rounding left
+            run.offer_bound(bound, run.best.bound.stage, Argument.SEARCH, steps)
         if run.should_stop() or not too_coarse(run):
             return
 
@@ -84,26 +97,30 @@ class RootedSearch:
         self.random = np.random.default_rng(0)
         self.cases: list[Case] = []
         self.settled = np.inf  # the least bound of what is no longer among the cases
+        self.roots = np.argsort(-network.prize, kind="stable")[: np.count_nonzero(network.prize)]
+        self.log = RootsLog(self.roots) if run.certifies else None
 
     def search(self, allow_empty: bool) -> None:
-        network, run = self.network, self.run
+        network, run, roots = self.network, self.run, self.roots
         if allow_empty:
             self._offer(network, np.zeros(network.size, np.bool_))
-        roots = np.argsort(-network.prize, kind="stable")[: np.count_nonzero(network.prize)]
         rest, kept = network.base, np.ones(network.size, np.bool_)
         self._report(rest, "maximum flow")
         for root in roots:
             if run.best.closes(rest) or (run.should_stop() and root != roots[0]):
                 break
             self.cases.append(case := Case.within(network, kept, root))
+            if self.log:
+                case.log = CaseLog(network, kept, case.network)
+                self.log.cases.append(case.log)
             if root == roots[0]:
                 trees = Trees(case.network)
                 self._offer(case.network, trees.grown(case.root, trees.length))
             rest += network.prize[root]
             self._reduce(case, rest)
-            # A set that touches a terminal might as well take it, and then belongs to that terminal's case.
             kept[root] = False
-            kept[network.head[(network.tail == root) & (network.prize[network.head] == 0)]] = False
+            if not self.log:  # a set that touches a terminal might as well take it, and is then in that one's case
+                kept[network.head[(network.tail == root) & (network.prize[network.head] == 0)]] = False
         self.settled = min(self.settled, rest)
         while self.cases and not run.should_stop():
             self._reduce(case := min(self.cases, key=lambda case: case.bound), np.inf)
@@ -116,12 +133,12 @@ class RootedSearch:
         run = self.run
         while not self._is_settled(case) and not run.should_stop():
             network, n_arcs = case.network, case.usable.sum()
-            ascent = ascend(network, case.root, case.usable, run.excess - network.base, run)
-            case.bound = max(case.bound, network.base + ascent.gain)
+            ascent = ascend(network, case.root, case.usable, run.excess - network.base, run, 0, run.certifies)
+            case.raise_bound(network.base + ascent.gain, multipliers := ascent.trail.multipliers)
             # The other cases wait for the better labelling that the leading one is likeliest to hold.
             if self._leads(case) and not self._is_settled(case) and not run.exhausted():
                 self._search_labels(case, ascent.reduced)
-                case.shrink(case.useful_arcs(ascent.reduced, run.excess - network.base - ascent.gain))
+                case.shrink(case.useful_arcs(ascent.reduced, run.excess - network.base - ascent.gain), multipliers)
             self._report(rest)
             run.record()
             if case.usable.sum() >= WORTH_REPEATING * n_arcs:
@@ -163,7 +180,9 @@ class RootedSearch:
         small = replace(network, vertex_of=np.arange(network.size)).merged(group)
         model = small.model()
         model.require_connected(np.arange(small.size), small.edges, roots=[small.vertex_of[case.root]])
-        inner = Run(Best(model.graph, self.run.best.goal, model), within=Budget(parent=self.run))
+        inner = Run(
+            Best(model.graph, self.run.best.goal._replace(certifying=False), model), within=Budget(parent=self.run)
+        )
         inner.max_iterations = _CROSSING_ITERATIONS
         inner.offer_labels(small.mask(sets[0]).astype(np.int64))
         search_rooted(inner, model.connectivity[0], crosses=False)
@@ -172,13 +191,16 @@ class RootedSearch:
     def _branch(self, case: Case) -> None:
         """Cut at the root of the search, and start again if its reduced costs shrink the case. Otherwise, branch."""
         network, run, root = case.network, self.run, case.root
-        seeds = ascend(network, root, case.usable, np.inf, run, _LOGGED_NONZEROS).rows
-        seeds = seeds[:: 1 + seeds.nnz // _SEED_NONZEROS]  # consecutive cuts differ little, and dense rows slow HiGHS
+        _, _, seeds, trail = ascend(network, root, case.usable, np.inf, run, _LOGGED_NONZEROS, run.certifies)
+        stride = 1 + seeds.nnz // _SEED_NONZEROS  # consecutive cuts differ little, and dense rows slow HiGHS
+        seeds, items = seeds[::stride], [partial(trail.cut, row) for row in range(0, seeds.shape[0], stride)]
         if not affords(run, _NONZEROS_AN_ARC * case.usable.sum() + seeds.nnz):
             return
-        form: Any = ArcForm(network, root, case.usable, run.excess)
+        form: Any = ArcForm(network, root, case.usable, run.excess, case.log)
         loop, trees = CuttingPlanes(form, []), Trees(network)
-        loop.add(form.lifted(seeds))
+        loop.add(form.lifted(seeds, items))
+        if case.log:
+            case.log.preferred = form.preferred
 
         def heuristic(last: Round) -> None:
             assert last.values is not None
@@ -191,7 +213,7 @@ class RootedSearch:
             if last.point is None or last.duals is None:
                 return True
             heuristic(last)
-            case.bound = max(case.bound, last.bound)
+            case.raise_bound(last.bound, multipliers := form.multipliers(loop, last) if case.log else None)
             self._report(np.inf, "branch and cut")
             if self._is_settled(case) or run.should_stop():
                 return True
@@ -199,7 +221,7 @@ class RootedSearch:
                 bound, reduced = form.reduced_costs(last.duals)
                 useful = case.useful_arcs(reduced, run.excess - bound)
                 if len(useful) < _WORTH_RESTARTING * case.usable.sum():
-                    case.shrink(useful)
+                    case.shrink(useful, multipliers)
             return case.network is not network
 
         loop.cut(run, shrinks_or_ends, _PATIENCE)
@@ -207,12 +229,25 @@ class RootedSearch:
             return
         elsewhere = min([self.settled] + [other.bound for other in self.cases if other is not case])
         weights = np.where(network.prize > 0, _TERMINAL_PRIORITY, 1.0)
-        found = branch_and_cut(loop, run, np.arange(network.size), heuristic, weights=weights, elsewhere=elsewhere)
+        columns, log = np.arange(network.size), self._search_log(case, loop, form)
+        found = branch_and_cut(loop, run, columns, heuristic, weights=weights, elsewhere=elsewhere, log=log)
         case.bound = max(case.bound, found)
-        if not (self._is_settled(case) or run.should_stop()) and (halves := case.halves()):
+        if not (self._is_settled(case) or run.should_stop() or self.log) and (halves := case.halves()):
             self.cases += halves  # the LP's rounding left a gap, which the ascent closes once enough is decided
             case.bound = np.inf
         self._close(case)
+
+    def _search_log(self, case: Case, loop: CuttingPlanes, form: ArcForm) -> SearchLog | None:
+        if self.log is None or case.log is None:
+            return None
+        numbering = case.log.numbering
+
+        def leaf(last: Round) -> Steps:
+            steps = TreeSteps(numbering, form.multipliers(loop, last), np.zeros(0, np.int64)), STOP
+            return (step("ray"), steps, STOP) if last.bound == np.inf else steps
+
+        case.log.ending = tree = Branching()
+        return SearchLog(tree, self.log, leaf)
 
     def _is_settled(self, case: Case) -> bool:
         return self.run.best.closes(case.bound)
@@ -230,4 +265,5 @@ class RootedSearch:
 
     def _report(self, rest: float, stage: str = "dual ascent") -> None:
         """Offer the least bound over the cases, given one on the roots not yet tried."""
-        self.run.offer_bound(min(rest, self.settled, *[case.bound for case in self.cases]), stage, Argument.SEARCH)
+        bound = min(rest, self.settled, *[case.bound for case in self.cases])
+        self.run.offer_bound(bound, stage, Argument.SEARCH, self.log)
