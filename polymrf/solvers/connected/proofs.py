@@ -53,24 +53,24 @@ class Trail:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Contraction(Deferred):
-    """From a graph to `contracted(network)`, where `vertex_of` takes the graph's variables to the network."""
+    """From a graph to its network, whose costs are `rounded` down, and on to what is left once that is `contracted`."""
 
     graph: FactorGraph
     label: int
-    vertex_of: np.ndarray
     network: Network
+    rounded: Network
     contracted: Network
 
     def steps(self) -> Steps:
         graph, ends, n = self.graph, self.graph.pairs.ends.astype(np.int64), self.graph.n_variables
         parents, group = n + np.repeat(np.arange(len(ends)), 2), np.append(self.contracted.vertex_of, -1)
         moved = self._moved(ends)[:, :, :: 1 if self.label else -1][np.arange(2) < graph.n_labels[ends, None]]
-        contract = step("contract", 0, group[self.vertex_of], bool(self.contracted.boundary.any()))
+        contract = step("contract", 0, group[self.network.vertex_of], bool(self.contracted.boundary.any()))
         return CONSISTENT, WRITE, step("move", parents, ends.ravel(), moved), contract
 
     def _moved(self, ends: np.ndarray) -> np.ndarray:
         """Return what each pair gives its ends, unchosen and chosen, to be left with the maximum flow's residual."""
-        graph, network, vertices, n = self.graph, self.network, self.vertex_of[ends], self.graph.n_variables
+        graph, network, vertices, n = self.graph, self.network, self.network.vertex_of[ends], self.graph.n_variables
         labels = np.minimum([1 - self.label, self.label], graph.n_labels[ends, None] - 1)
         offsets = labels[:, 0, :, None] * graph.n_labels[ends[:, 1], None, None] + labels[:, 1, None, :]
         tables = graph.entries()[graph.entry_start[n:-1, None, None] + offsets] - graph.extremes.least[n:, None, None]
@@ -80,7 +80,8 @@ class Contraction(Deferred):
             way[never] = way[:, ::-1][never]
         keys, wanted = network.keys, vertices @ [network.size, 1]
         joined, residual = np.isin(wanted, keys) & (vertices.min(axis=1) >= 0), np.zeros(len(ends))
-        residual[joined] = saturated(network)[0].boundary[2 * np.searchsorted(keys, wanted[joined])]
+        left = saturated(self.rounded)[0].boundary + (network.boundary - self.rounded.boundary)
+        residual[joined] = left[2 * np.searchsorted(keys, wanted[joined])]
         moved = np.zeros_like(tables)
         moved[:, 0, 1] = tables[:, 1, 0] - tables[:, 0, 0] - residual
         moved[:, 1, 0], moved[:, 1, 1] = tables[:, 0, 0], tables[:, 1, 1] - moved[:, 0, 1]

@@ -72,7 +72,7 @@ def search_rooted(run: Run, requirement: Connectivity, crosses: bool = True) -> 
         rounded = replace(network.rounded_down(unit), base=0.0, vertex_of=np.arange(network.size))
         opening = None
         if run.certifies:  # the checker's subcase is the contracted network, so that must be the target
-            opening = Contraction(run.graph, label, network.vertex_of, rounded, contracted(rounded))
+            opening = Contraction(run.graph, label, network, rounded, contracted(rounded))
             rounded = opening.contracted
         target, offset = rounded.model().graph, network.base + rounded.base
         reduction = Reduction("maximum flow", target, offset, roundings, encode, decode, opening, relaxes=True)

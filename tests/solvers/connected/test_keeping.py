@@ -136,9 +136,12 @@ def test_tightness(path):
 
 def test_certificates(path, tmp_path):
     file, free = tmp_path / "bound.cert", path.without_connectivity()
-    for result in pm.solve(path), pm.relax(path):
-        with pytest.raises(pm.UnsupportedModelError):
-            save_certificate(path, result, file)
+    with pytest.raises(pm.UnsupportedModelError, match="certify=True"):
+        save_certificate(path, pm.solve(path), file)
+    for result in pm.solve(path, certify=True), pm.relax(path):
+        save_certificate(path, result, file)
+        assert verify_certificate(path, file).bound == pytest.approx(-5.5)
+        assert not verify_certificate(free, file).holds
     save_certificate(free, pm.relax(free), file)
     assert not verify_certificate(path, file).holds
 
