@@ -259,3 +259,14 @@ def test_no_changed_step_proves_too_much():
                 assert proved_by(model, forged) <= above(best)
                 changed.add(rule)
     assert len(changed) == 4
+
+
+@pytest.mark.parametrize("coupling", [0, 0.5])
+def test_no_proof_hides_a_labelling_that_has_become_better(coupling):
+    random = np.random.default_rng(0)
+    for seed in 2, 3, 4:
+        proof = list(pm.solve(steiner(seed, coupling), certify=True).certificate)
+        for _ in range(5):
+            model = steiner(seed, coupling)
+            model.add_unary(random.choice(34, 3), np.outer(random.uniform(-9, 9, 3), [0, 1]))
+            assert proved_by(model, proof) <= above(pm.solve(model).energy)

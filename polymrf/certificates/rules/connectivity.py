@@ -164,7 +164,6 @@ def _drop(case: Rooted, dropped: np.ndarray, reduced: np.ndarray) -> float:
     n, arcs, case.usable = len(case.terminal), np.flatnonzero(case.usable), case.usable.copy()
     case.usable[dropped] = False
     tail, head, gone, others = case.tail[arcs], case.tail[arcs ^ 1], ~case.usable[arcs], np.arange(n) != case.root
-    case.cost[2 * np.flatnonzero(others & case.spanned & (np.bincount(head[~gone], minlength=n) == 0)) + 1] = np.inf
     before = _distances(~others, *bucket_order(tail, n), head, reduced)
     after = _distances(case.terminal & others, *bucket_order(head, n), tail, reduced)
     return _sum(reduced[gone], before[tail[gone]], after[head[gone]]).min(initial=np.inf)

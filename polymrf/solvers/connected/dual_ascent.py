@@ -148,7 +148,7 @@ def _ascend(star: Star, state: _State, enough: float, crumb: float) -> float:
 
 @kernel(allocates=False, inline=True)
 def _trace(trail: np.ndarray, counts: np.ndarray, item: int) -> None:
-    if counts[_ITEMS] < len(trail):
+    if len(trail):
         trail[counts[_ITEMS]] = item
         counts[_ITEMS] += 1
 

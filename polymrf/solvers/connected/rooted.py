@@ -180,9 +180,8 @@ class RootedSearch:
         small = replace(network, vertex_of=np.arange(network.size)).merged(group)
         model = small.model()
         model.require_connected(np.arange(small.size), small.edges, roots=[small.vertex_of[case.root]])
-        inner = Run(
-            Best(model.graph, self.run.best.goal._replace(certifying=False), model), within=Budget(parent=self.run)
-        )
+        goal = self.run.best.goal._replace(certifying=False)
+        inner = Run(Best(model.graph, goal, model), within=Budget(parent=self.run))
         inner.max_iterations = _CROSSING_ITERATIONS
         inner.offer_labels(small.mask(sets[0]).astype(np.int64))
         search_rooted(inner, model.connectivity[0], crosses=False)
