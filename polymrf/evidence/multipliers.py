@@ -14,7 +14,10 @@ from polymrf.evidence.local_duals import LocalDuals
 from polymrf.evidence.steps import CONSISTENT, STOP, Deferred, Steps, step
 
 #: By the first item of a cut's reason: a function of such reasons and their multipliers that gives their rule's steps.
-ROW_STEPS: dict[str, Callable[[list[Any], np.ndarray], Steps]] = {"connected": connected_steps}
+ROW_STEPS: dict[str, Callable[[list[Any], np.ndarray], Steps]] = {
+    "connected": connected_steps,
+    "pooled": lambda reasons, multipliers: step("charge", np.array([row for _, row in reasons]), -multipliers),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -81,6 +81,7 @@ METHODS = [
     Method("small degrees", Role.REDUCTION, ".exact.elimination:without_small_degrees", work=_writing_out),
     Method("substitution", Role.REDUCTION, ".presolve.substitution:substituted", work=_writing_out),
     Method("branch and cut", Role.LINEAR_SEARCH, ".lp.cycle_search:search_with_cycles", _SOFT),
+    Method("conflicts", Role.LINEAR_SEARCH, ".lp.conflict_search:search_with_conflicts", ".core.traits:wants_no_proof"),
     Method("mip", Role.LINEAR_SEARCH, ".lp.mip:search_mip", ".core.traits:wants_proof"),
     Method("clusters", Role.TIGHTENING, ".dual.cluster_pursuit:pursue_clusters", _SMALL, _linking_regions),
     Method("branch and bound", Role.SEARCH, ".exact.branch_and_bound:branch_and_bound", _SMALL),

@@ -7,6 +7,7 @@ back to `prove`, so the stages feed each other.
 import math
 from collections.abc import Callable
 from copy import copy
+from functools import partial
 from typing import Any
 
 from polymrf.budget import WORK_A_SECOND
@@ -40,7 +41,7 @@ _WORTH_COMBILP, _LARGEST_REGION = 100_000, 0.5  # entries, and their share
 # A bound that only prepares the next stage stops when a window of steps closes less than this share of the gap.
 _BEFORE_PRESOLVE, _BEFORE_PDHG, _BEFORE_MORE = 0.01, 0.003, 0.001
 _BRIEF_WORK, _BRIEF_WORK_AN_ENTRY, _MOVING_WORK_AN_ENTRY = 3e5, 20, 1000  # for moves before and in the search
-_FINISHING_WORK, _TIGHTENING_WORK = 1e8, 6e9
+_FINISHING_WORK, _TIGHTENING_WORK, _FIRST_LP_WORK = 1e8, 6e9, 3e8
 # One thread gives the searches turns. The last gets most of the time: a turn needs room for so many of its length.
 _FIRST_TURN_WORK, _TURN_GROWTH, _LAST_TURN = 2e8, 4, 8
 
@@ -245,12 +246,20 @@ def _take_turns(run: Run) -> None:
 
 
 def search_linearly(run: Run) -> None:
-    """All but the last of these searches is on trial: it ends if, after a fair start, another has the better bound."""
+    """All but the last of these searches is on trial: it ends if, after a fair start, another has the better bound.
+
+    The search that stands in for the MIP has had a fair start, too, if it is slow to solve its first LP.
+    """
     *first, last = methods_for(Role.LINEAR_SEARCH)
     fair_start = math.inf if suits_cuts(run.graph) else _TRIAL_SHARE * run.remaining
+
+    def has_lost(first_round: float, turn: Run) -> bool:
+        return turn.elapsed > (fair_start if turn.iterations else min(fair_start, first_round)) and turn.is_behind
+
     for method in first:
         if method.can_start(run):
-            method(turn := run.turn(until=lambda turn: turn.elapsed > fair_start and turn.is_behind))
+            first_round = _FIRST_LP_WORK / WORK_A_SECOND if method.name == "conflicts" else math.inf
+            method(turn := run.turn(until=partial(has_lost, first_round)))
             if turn.stopped_by is not None:  # too slow or too large, so this core does more good on labellings
                 _each(Role.PRIMAL, run)
     _call(last.name, run.turn())

@@ -13,6 +13,7 @@ from polymrf.solvers.core.units import integer_tables
 from polymrf.solvers.dual.trws import trws
 from polymrf.solvers.exact.elimination import eliminate_all
 from polymrf.solvers.exact.probing import Probe
+from polymrf.solvers.lp.conflict_search import search_with_conflicts
 from polymrf.solvers.lp.cycle_search import search_with_cycles
 from polymrf.solvers.lp.mip import search_mip
 from polymrf.solvers.methods import Role, method_named, methods_for
@@ -73,12 +74,13 @@ STAGES = {method.name: reduced_by(method, 0.0) for method in methods_for(Role.RE
     "probe": probed,
     "probe of messages": after_messages(probed),
     "mip": search_mip,
+    "conflicts": search_with_conflicts,
     "cycles": search_with_cycles,
     "search": schedule.search,
     "all": schedule.solve_graph,
 }
 # Costs 24 orders of magnitude apart are beyond these stages alone, which may then leave a gap.
-INEXACT = {"confinement", "confinement of messages", "cycles", "mip", "probe", "probe of messages"}
+INEXACT = {"confinement", "confinement of messages", "conflicts", "cycles", "mip", "probe", "probe of messages"}
 
 
 @cache
@@ -142,13 +144,15 @@ def test_nested_reductions_agree_with_dynamic_programming(monkeypatch):
         check_nested(seed)
 
 
+@pytest.mark.parametrize("stage", ["mip", "conflicts"])
 @pytest.mark.parametrize("n_colours", [2, 3])
-def test_the_mip_takes_penalties_for_constraints_only_where_they_can_be_met(n_colours):
+def test_penalties_are_taken_for_constraints_only_where_they_can_be_met(n_colours, stage):
     rng, model = np.random.default_rng(0), pm.Model()
     x = model.add_variables(9, n_colours)
     model.add_unary(x, rng.random((9, n_colours)))
     model.add_pairwise(np.column_stack([x, np.roll(x, 1)]), 100 * np.eye(n_colours))
-    exact, result = run_stage(eliminate_all, model), run_stage(search_mip, model)
+    exact, result = run_stage(eliminate_all, model), run_stage(STAGES[stage], model, certify=stage != "mip")
+    assert stage == "mip" or check_certificate(model, result, exact.energy + 1e-12)
     assert (exact.energy > 100) == (n_colours == 2)
     assert result.status == "optimal" and result.energy == pytest.approx(exact.energy)
 

@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polymrf.certificates.rules import connectivity, dolls, elimination, integers, local, reductions, search, tables
+from polymrf.certificates.rules import (
+    connectivity,
+    dolls,
+    elimination,
+    inequalities,
+    integers,
+    local,
+    reductions,
+    search,
+    tables,
+)
 from polymrf.certificates.rules.cases import MOST_ENTRIES, Case, Derivation, Tables, Terms
 from polymrf.certificates.rules.integers import Integers
 from polymrf.certificates.rules.layout import Refuted, require
@@ -63,6 +73,8 @@ RULES = {
     "contract": Rule(connectivity.contract, Tables, "IiB"),
     "roots": Rule(connectivity.roots, Tables, "iii"),
     "tree": Rule(connectivity.tree, connectivity.Rooted, "fiiiii"),
+    "inequalities": Rule(inequalities.inequalities, Terms, "biii"),
+    "charge": Rule(inequalities.charge, inequalities.Inequalities, "if"),
     "integers": Rule(integers.integers, Terms, "FFIi"),
     "shift": Rule(integers.shift, Integers, "iibi"),
     "sweep": Rule(integers.sweep, Integers, "iiiifii"),

@@ -26,6 +26,10 @@ def wants_proof(run: Run) -> str | None:
     return "a run that logs no proof" if run.certifies else None
 
 
+def wants_no_proof(run: Run) -> str | None:
+    return None if run.certifies else "a run that logs a proof"
+
+
 def not_binary_pairwise(run: Run) -> str | None:
     return run.graph.beyond_binary_pairwise()
 

@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.evidence import Argument
-from polymrf.evidence.multipliers import CutSteps
-from polymrf.evidence.steps import WRITE, Branching, Steps
+from polymrf.evidence.steps import Branching, Steps
 from polymrf.solvers.core.result import INTEGRAL_WITHIN
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round
@@ -40,6 +39,8 @@ def branch_and_cut(
     weights: np.ndarray | float = 1.0,
     elsewhere: float = math.inf,
     log: SearchLog | None = None,
+    enough: float = math.inf,
+    learns: bool = False,
 ) -> float:
     """Search until the LP's labellings cannot beat the run's, or it says stop. Return a bound on their excess.
 
@@ -57,15 +58,45 @@ def branch_and_cut(
         A bound on the labellings that the LP leaves out, if it stands for only a part of the problem.
     log : SearchLog, optional
         For a run that certifies, if the formulation is not on the graph's own tables.
+    enough : float
+        The search also ends once it has proved this bound.
+    learns : bool
+        Whether pseudocosts take the place of that distance.
     """
     if run.certifies and log is None:
-        tree, n_terms = Branching(), run.graph.n_terms
-        log = SearchLog(tree, (WRITE, tree), lambda last: CutSteps(loop.certificate(last), n_terms))
-    search = _Search(loop, run, columns, heuristic, weights, elsewhere, log)
-    while search.waiting and not run.should_stop():
+        log = SearchLog(tree := Branching(), (loop.opening, tree), loop.steps)
+    search = _Search(loop, run, columns, heuristic, weights, elsewhere, log, learns)
+    while search.waiting and search.bound() < enough and not run.should_stop():
         search.expand()
     search.restrict(())
     return search.bound()
+
+
+class _Move(NamedTuple):
+    """A branch takes the column at `place` this `distance` to 0 or 1, its `side`."""
+
+    place: int
+    side: int
+    distance: float
+
+
+class _Pseudocosts:
+    """The mean gain in the bound for each unit that a branch has moved a column, down and up."""
+
+    def __init__(self, size: int) -> None:
+        self.gains, self.counts = np.zeros((2, 2, size))
+
+    def note(self, move: _Move, gain: float) -> None:
+        if move.distance > INTEGRAL_WITHIN:
+            self.gains[move.side, move.place] += max(gain, 0.0) / move.distance
+            self.counts[move.side, move.place] += 1
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        """The product of both sides' expected gains. A column not yet tried is taken for an average one."""
+        gains = self.gains / (self.gains.max() or 1.0)
+        usual = gains.sum(axis=1, keepdims=True) / np.maximum(self.counts.sum(axis=1, keepdims=True), 1)
+        means = np.where(self.counts > 0, gains / np.maximum(self.counts, 1), usual)
+        return np.prod(means + 1e-6, axis=0) * values * (1 - values)
 
 
 class _Search:
@@ -78,11 +109,13 @@ class _Search:
         weights: np.ndarray | float,
         elsewhere: float,
         log: SearchLog | None,
+        learns: bool,
     ) -> None:
         self.loop, self.run, self.columns, self.heuristic = loop, run, columns, heuristic
         self.weights, self.elsewhere = weights, elsewhere
+        self.pseudocosts = _Pseudocosts(len(columns)) if learns else None
         self.limits = loop.form.program.lower[columns], loop.form.program.upper[columns]
-        self.waiting: list[tuple[float, int, Fixings, int]] = [(0.0, 0, (), 0)]
+        self.waiting: list[tuple[float, int, Fixings, int, _Move | None]] = [(0.0, 0, (), 0, None)]
         self.log, self.tree = log, log.tree if log else None
         self.closed = math.inf  # the least bound of a finished leaf
         self.clock = itertools.count(-1, -1)  # of equal bounds, the newest goes first
@@ -91,18 +124,22 @@ class _Search:
         return min(self.closed, self.waiting[0][0]) if self.waiting else self.closed
 
     def expand(self) -> None:
-        bound, _, fixings, node = heapq.heappop(self.waiting)
+        bound, _, fixings, node, move = heapq.heappop(self.waiting)
         values = None
         if not self.run.best.closes(bound):
             self.restrict(fixings)
+            before = bound
             bound, values = self._cut(node, bound, _NODE_PATIENCE if fixings else _ROOT_PATIENCE)
+            if self.pseudocosts and move and (gain := min(bound, self.run.excess) - before) < math.inf:
+                self.pseudocosts.note(move, gain)
         if values is None or (place := self._branching_place(values)) is None:
             self.closed = min(self.closed, bound)
         else:
             nodes = self.tree.split(node, self.loop.form.entries_at_one(self.columns[place])) if self.tree else (0, 0)
-            children = list(zip(self._children(place), nodes, strict=True))
-            for child, node in children if values[place] >= 0.5 else children[::-1]:  # the nearer goes first
-                heapq.heappush(self.waiting, (bound, next(self.clock), fixings + child, node))
+            children = list(zip(self._children(place), nodes, (0, 1), strict=True))
+            for child, node, side in children if values[place] >= 0.5 else children[::-1]:  # the nearer goes first
+                move = _Move(place, side, abs(side - values[place]))
+                heapq.heappush(self.waiting, (bound, next(self.clock), fixings + child, node, move))
         self._offer(math.inf)
 
     def restrict(self, fixings: Fixings) -> None:
@@ -143,7 +180,8 @@ class _Search:
     def _branching_place(self, values: np.ndarray) -> int | None:
         distances = _distances(values)
         if distances.any():
-            return int(np.argmax(distances * self.weights))
+            scores = self.pseudocosts.scores(values) * (distances > 0) if self.pseudocosts else distances
+            return int(np.argmax(scores * self.weights))
         # Rounding kept a whole point's bound below its cost. Fixing what is still free removes that error.
         program = self.loop.form.program
         free = (program.lower < program.upper)[self.columns] & (values > 0.5)

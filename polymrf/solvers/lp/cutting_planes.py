@@ -4,8 +4,8 @@ Every labelling meets every cut, so the bound that `polyhedra.duality` works out
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,17 +14,25 @@ from polymrf.arrays import require_memory
 from polymrf.budget import Budget
 from polymrf.errors import TooLargeError
 from polymrf.evidence import CutDuals
+from polymrf.evidence.multipliers import CutSteps
+from polymrf.evidence.steps import WRITE, Steps
 from polymrf.kernels.paths import VIOLATED_BY
+from polymrf.kernels.sums import accurate_sum
 from polymrf.model import FactorGraph
-from polymrf.polyhedra import Polyhedron
+from polymrf.polyhedra import LinearProgram, Polyhedron
+from polymrf.polyhedra.duality import dual_bound
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.clusters import Clusters
 from polymrf.relaxations.cuts import Cuts, Point, Separator
 from polymrf.relaxations.cycles import Cycles
+from polymrf.rounding import sum_error
 from polymrf.solvers.core.best import FEASIBLE_WITHIN
 from polymrf.solvers.core.progress import Progress
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.lp.formulations import Batch, CutForm, EntryLimits, TableForm
+
+if TYPE_CHECKING:
+    from polymrf.solvers.lp.label_form import LabelForm
 
 # For each row of the LP: its batch, its place there, and for how many rounds it has not bound.
 _ROW = np.dtype([("batch", np.int64), ("place", np.int64), ("idle", np.int64)])
@@ -32,6 +40,7 @@ _OWN = -1  # stands for the batch of a row that belongs to the formulation
 _KINDS = Cycles, Cuts, EntryLimits
 _IDLE_ROUNDS = 4
 _MOVED_BY = 1e-9  # a relative change in the LP's value that is more than rounding
+_NEARLY_CLOSED = 1e-9  # a relative gap that may be only the allowance for rounding
 _BYTES_A_NONZERO = 400
 _WORK_TO_LOAD, _WORK_TO_RESTART = 100.0, 30.0  # for each nonzero
 _TAIL_SHARE = 0.05  # of what is at stake; a window of rounds that gains less has tailed off
@@ -74,6 +83,23 @@ def usable_duals(program: Polyhedron, duals: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(np.where(duals > 0, program.row_lower, program.row_upper)), duals, 0.0)
 
 
+def sharp_bound(program: LinearProgram, duals: np.ndarray) -> float:
+    """Return `dual_bound` with far less allowed for rounding, if the rows are of whole numbers; else -inf.
+
+    No column may be negative. The multipliers' leading bits give exact sums, so only the rest of them is rounded.
+    """
+    duals = usable_duals(program, duals)
+    limits = np.where(duals > 0, program.row_lower, np.where(duals < 0, program.row_upper, 0.0))
+    largest = max((abs(duals) @ abs(program.A)).max(initial=0.0), abs(duals * limits).max(initial=0.0))
+    if (program.A.data % 1).any() or (limits % 1).any() or not 2.0**-900 < largest < 2.0**900:
+        return -np.inf
+    unit = 2.0 ** (np.ceil(np.log2(largest)) - 50)
+    leading = np.trunc(duals / unit) * unit
+    rest = dual_bound(program, np.nextafter(program.c - leading @ program.A, -np.inf), duals - leading)
+    total = accurate_sum(np.append(leading * limits, [rest, program.offset]))
+    return total - sum_error(4, abs(total) + abs(rest))  # and each cost is a rounded difference
+
+
 class CuttingPlanes:
     """An LP with its separators. `cut` alternates `solve` and `tighten`.
 
@@ -83,11 +109,13 @@ class CuttingPlanes:
     Separators return lists of `Cuts`, `Cycles` or `Clusters`.
     """
 
-    def __init__(self, form: TableForm | CutForm, separators: Sequence[Separator]) -> None:
+    def __init__(self, form: "TableForm | CutForm | LabelForm", separators: Sequence[Separator]) -> None:
         self.form, self.separators = form, [form.own_cuts, *separators]
         # Presolve serves only the first solve, costs more than it saves there, and does not watch the clock.
         self.session = Session(form.program, primal_feasibility_tolerance=VIOLATED_BY / 2, presolve="off")
         self.pivots = 0
+        #: What takes the checker to the tables that `steps` apply to.
+        self.opening: Steps = WRITE
         self._batches: list[Any] = []
         self._no_cuts = Cuts.joined([], len(form.excess))
         self._rows = np.zeros(0, _ROW)
@@ -113,6 +141,10 @@ class CuttingPlanes:
         progress, bound, first = Progress(), -np.inf, None if by_gain else 0.0
         while True:
             last = self.solve(run)
+            if run.certifies and last.duals is not None and 0 < run.excess - last.bound < _NEARLY_CLOSED * last.bound:
+                # Otherwise the search would have to enumerate the labellings that tie with the best.
+                sharp = sharp_bound(self.form.program, last.duals) - self.form.rounding
+                last = replace(last, bound=max(last.bound, sharp))
             done = use(last)
             run.record()
             if done or last.point is None or run.proved or run.exhausted():
@@ -186,6 +218,10 @@ class CuttingPlanes:
         rows = cuts.A.indptr, cuts.A.indices, cuts.A.data, np.where(duals[on_cuts] > 0, cuts.row_lower, cuts.row_upper)
         reasons = tuple(cuts.reasons or ())
         return CutDuals(*tables, moved, cycles, duals[on_cycles], *rows, duals[on_cuts], reasons, infeasible)
+
+    def steps(self, last: Round) -> Steps:
+        """Prove the last round's bound for a leaf of a search."""
+        return CutSteps(self.certificate(last), self.form.graph.n_terms)
 
     def _nonzeros(self, clusters: np.ndarray) -> float:
         return clusters.shape[1] * self.form.graph.n_labels[clusters].prod(axis=1, dtype=float).sum()

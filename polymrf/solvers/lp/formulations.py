@@ -1,7 +1,7 @@
 """Two LPs for the local polytope, to which the cutting-plane loop adds rows. Both minimise the excess."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,8 +18,10 @@ from polymrf.relaxations.agreement import agreement_rows
 from polymrf.relaxations.cuts import Cuts, Point
 from polymrf.relaxations.cycles import Cycles
 from polymrf.relaxations.family import TableFamily
-from polymrf.relaxations.program import marginal_program
+from polymrf.relaxations.local import local_program
+from polymrf.relaxations.program import MarginalProgram, marginal_program
 from polymrf.rounding import sum_error
+from polymrf.solvers.core.traits import only_forbids
 from polymrf.solvers.lp.local import measure_excess
 
 _NOISE = 1e-12
@@ -157,6 +159,18 @@ class CutForm:
 
     def _broken(self, x: np.ndarray) -> np.ndarray:
         return (x < -VIOLATED_BY) | (self.forbidden & (x > VIOLATED_BY))
+
+
+def soft_program(
+    graph: FactorGraph, excess: np.ndarray, forbidden: np.ndarray, integer: bool = False
+) -> tuple[MarginalProgram, np.ndarray]:
+    """Write the excess of the terms that do more than forbid, without the forbidden entries. Also mark those terms."""
+    n, m, is_soft = graph.n_variables, graph.n_pairs, ~only_forbids(graph, excess, forbidden)
+    soft = replace(graph, pairs=graph.pairs.subset(is_soft[n : n + m]), factors=graph.factors.subset(is_soft[n + m :]))
+    program, written = local_program(soft, integer), np.repeat(is_soft, np.diff(graph.entry_start))
+    program.upper[forbidden[written]] = 0.0
+    program.c, program.offset = np.where(forbidden, 0.0, excess)[written], 0.0
+    return program, is_soft
 
 
 def _lift(graph: FactorGraph) -> tuple[sparse.csr_array, np.ndarray]:

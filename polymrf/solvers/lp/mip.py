@@ -1,19 +1,17 @@
 """Branch and bound on the local polytope, by HiGHS."""
 
-from dataclasses import replace
-
 import numpy as np
-from scipy import sparse
 
 from polymrf.evidence import Argument
 from polymrf.model import FactorGraph
 from polymrf.polyhedra import LinearProgram
 from polymrf.polyhedra.highs import Session
-from polymrf.relaxations.local import local_program
+from polymrf.relaxations.conflicts import nogoods
 from polymrf.rounding import negligible_gap
 from polymrf.solvers.core.run import Run
-from polymrf.solvers.core.traits import only_forbids, penalty_level
+from polymrf.solvers.core.traits import penalty_level
 from polymrf.solvers.lp.cutting_planes import affords
+from polymrf.solvers.lp.formulations import soft_program
 from polymrf.solvers.primal.local_search import cheapest_labels
 
 # HiGHS prunes with absolute tolerances near 1e-6. So the best excess is scaled up until they amount to rounding, and
@@ -67,30 +65,9 @@ def _program(graph: FactorGraph, excess: np.ndarray, forbidden: np.ndarray) -> L
 
     A term that only forbids gets no columns, but rows on its variables' labels, which HiGHS merges into cliques.
     """
-    (variables, scope_start), start, n, m = graph.scopes, graph.entry_start, graph.n_variables, graph.n_pairs
-    sizes, arity, hard = np.diff(start), np.diff(scope_start), only_forbids(graph, excess, forbidden)
-    soft = replace(graph, pairs=graph.pairs.subset(~hard[n : n + m]), factors=graph.factors.subset(~hard[n + m :]))
-    program, written = local_program(soft, integer=True), np.repeat(~hard, sizes)
-    program.upper[forbidden[written]] = 0.0
-    program.c, program.offset = np.where(forbidden, 0.0, excess)[written], 0.0
-
-    # Forbidden entries that differ only in the last variable's label share a row.
-    entries = np.flatnonzero(forbidden & ~written)
-    term = np.searchsorted(start, entries, side="right") - 1
-    place = scope_start[term + 1] - 1
-    rest, label = np.divmod(entries - start[term], graph.n_labels[variables[place]])
-    _, leaders, row = np.unique(entries - label, return_index=True, return_inverse=True)
-    rows, columns = [row], [graph.label_start[variables[place]] + label]
-    term, place, rest = term[leaders], place[leaders], rest[leaders]
-    for back in range(1, arity[term].max(initial=0)):
-        longer = np.flatnonzero(arity[term] > back)
-        variable = variables[place[longer] - back]
-        rest[longer], label = np.divmod(rest[longer], graph.n_labels[variable])
-        rows.append(longer)
-        columns.append(graph.label_start[variable] + label)
-    where = np.concatenate(rows), np.concatenate(columns)
-    matrix = sparse.csr_array((np.ones(len(where[0])), where), shape=(len(leaders), program.n_columns))
-    program.add_matrix(matrix, -np.inf, arity[term] - 1.0)
+    program, is_soft = soft_program(graph, excess, forbidden, integer=True)
+    rows, limits, _ = nogoods(graph, np.flatnonzero(forbidden & np.repeat(~is_soft, np.diff(graph.entry_start))))
+    program.add_matrix(rows, -np.inf, limits, np.arange(len(graph.unary)))
     return program
 
 
