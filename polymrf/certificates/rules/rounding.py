@@ -13,12 +13,12 @@ _LARGEST = float(np.finfo(float).max)
 @kernel(allocates=False, inline=True)
 def add_down(left: float, right: float) -> float:
     """Return a float that is at most the exact sum. It is +inf only if a side is, and never NaN."""
-    total = left + right
+    total = min(left + right, _LARGEST)
     absorbed = total - left
-    # This is the addition's exact error (Knuth's two-sum), and NaN at infinity.
+    # This is the addition's exact error (Knuth's two-sum). It is NaN at infinity, and can be next to the largest float.
     error = (left - (total - absorbed)) + (right - absorbed)
-    total = total - abs(total) * 2.0**-52 if error < 0 else total
-    return np.inf if (left == np.inf) | (right == np.inf) else min(total, _LARGEST)
+    total = total if error >= 0 else total - abs(total) * 2.0**-52
+    return np.inf if (left == np.inf) | (right == np.inf) else total
 
 
 def sum_down(*parts: np.ndarray | float) -> float:

@@ -1,0 +1,25 @@
+"""Derivations and files that no solver writes, each aimed at one weak spot of the checker."""
+
+import itertools
+from fractions import Fraction
+
+import numpy as np
+
+from polymrf.certificates.rules.rounding import add_down
+from polymrf.evidence.steps import STOP, WRITE, step
+from tests.certificates.forging import proved_by
+from tests.solvers.conformance import model_of
+
+LARGEST, ITS_ULP = float(np.finfo(float).max), 2.0**971
+
+
+def test_sums_are_rounded_down_at_the_ends_of_the_range():
+    sizes = [0.0, 5e-324, 2.0**-1021, 1.0, ITS_ULP / 2, 1.5 * ITS_ULP, LARGEST / 2, LARGEST - ITS_ULP, LARGEST]
+    for left, right in itertools.product([*sizes, *(-size for size in sizes)], repeat=2):
+        total = add_down(left, right)
+        assert total == -np.inf or Fraction(total) <= Fraction(left) + Fraction(right)
+
+
+def test_moving_the_largest_float_there_and_back_gains_nothing():
+    there_and_back = step("move", [1, 2, 2], [0, 0, 0], [-1.5 * ITS_ULP, LARGEST, ITS_ULP - LARGEST])
+    assert proved_by(model_of([1]), [WRITE, step("extend", [1, 1], [0, 0]), there_and_back, STOP]) == 0
