@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import polymrf as pm
-from polymrf.certificates.rules.connectivity import COVER, CUT, INDEGREE, NEW_SET, SEPARATOR
+from polymrf.certificates.rules.connectivity import COVER, INDEGREE, SEPARATOR
 from polymrf.certificates.rules.layout import Refuted
+from polymrf.certificates.rules.trees import CUT, NEW_SET
 from polymrf.evidence import Proof
 from polymrf.evidence.steps import STOP, WRITE, step
 from polymrf.relaxations import connected

@@ -15,6 +15,7 @@ from polymrf.certificates.rules import (
     reductions,
     search,
     tables,
+    trees,
 )
 from polymrf.certificates.rules.cases import MOST_ENTRIES, Case, Derivation, Tables, Terms
 from polymrf.certificates.rules.integers import Integers
@@ -71,8 +72,8 @@ RULES = {
     "branch": Rule(tables.branch, Tables, "iB"),
     "connected": Rule(connectivity.connected, Tables, "Ifiii"),
     "contract": Rule(connectivity.contract, Tables, "IiB"),
-    "roots": Rule(connectivity.roots, Tables, "iii"),
-    "tree": Rule(connectivity.tree, connectivity.Rooted, "fiiiii"),
+    "roots": Rule(trees.roots, Tables, "iii"),
+    "tree": Rule(trees.tree, trees.Rooted, "fiiiii"),
     "inequalities": Rule(inequalities.inequalities, Terms, "biii"),
     "charge": Rule(inequalities.charge, inequalities.Inequalities, "if"),
     "integers": Rule(integers.integers, Terms, "FFIi"),

@@ -7,9 +7,8 @@ import numpy as np
 from polymrf.arrays import ranges, starts_of
 from polymrf.certificates.rules.cases import MOST_ENTRIES, Derivation, Tables, Terms
 from polymrf.certificates.rules.layout import require, require_below, require_runs
-from polymrf.certificates.rules.rounding import add_down
+from polymrf.certificates.rules.rounding import add_down_at
 from polymrf.errors import TooLargeError
-from polymrf.kernels import kernel
 
 CLIQUE, HALF = -1, -2
 _LARGEST, _STEPS_A_ROW = 2**24, 1000  # the first keeps every sum of coefficients exact
@@ -82,7 +81,7 @@ def charge(case: Inequalities, numbers: np.ndarray, multipliers: np.ndarray) -> 
     labels, coefficients, limits = zip(*(case.rows[number] for number in numbers), strict=True)
     case.meter.allocate(sum(sizes := list(map(len, labels))) + len(numbers))
     products = np.repeat(multipliers, sizes) * np.concatenate(coefficients)
-    _add(case.cost, np.concatenate(labels), np.nextafter(products, -np.inf))
+    add_down_at(case.cost, np.concatenate(labels), np.nextafter(products, -np.inf))
     case.constants.append(np.nextafter(-multipliers * limits, -np.inf))
     return case
 
@@ -94,9 +93,3 @@ def _halved(case: Terms, rows: list[Row]) -> Row:
     halves, limit = np.bincount(where, np.concatenate(coefficients)) // 2, sum(limits) // 2
     require(max(halves.max(initial=0), limit) < _LARGEST, "A row's numbers are too large.")
     return distinct[halves > 0], halves[halves > 0], limit
-
-
-@kernel(allocates=False)
-def _add(cost: np.ndarray, entries: np.ndarray, amounts: np.ndarray) -> None:
-    for place, entry in enumerate(entries):
-        cost[entry] = add_down(cost[entry], amounts[place])

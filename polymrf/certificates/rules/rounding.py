@@ -36,3 +36,14 @@ def sum_down(*parts: np.ndarray | float) -> float:
         return math.nextafter(total, -math.inf) if math.fsum(np.append(values, -total).data) < 0 else total
     except OverflowError:
         return -math.inf
+
+
+def add_down_at(costs: np.ndarray, places: np.ndarray, amounts: np.ndarray | float) -> None:
+    """Add an amount to each place, in order. A place may come up more than once."""
+    _add_at(costs, places.flatten(), np.full(places.size, np.ravel(amounts)))
+
+
+@kernel(allocates=False)
+def _add_at(costs: np.ndarray, places: np.ndarray, amounts: np.ndarray) -> None:
+    for number, place in enumerate(places):
+        costs[place] = add_down(costs[place], amounts[number])
