@@ -33,6 +33,7 @@ class Verdict:
         Why it does not hold. The other fields then claim nothing.
     bound : float
         The certificate's claim: no labelling has less energy. It is inf for an infeasible model.
+        For a file of version 1 it is lowered to `proved_bound`, if that is less.
     proved_bound : float
         What the derivation proves, which may be more.
     labels, energy
@@ -105,7 +106,10 @@ def _verdict(model: Model, reader: Reader, path: PathLike, meter: Meter) -> Verd
     require(energy == claims.energy, f"The labelling has energy {energy!r}, not {claims.energy!r}.")
     proved = proved_bound(statement, steps, meter)
     require(proved >= claims.bound, f"The steps prove a bound of {proved!r}, not {claims.bound!r}.")
-    return Verdict(True, None, claims.bound, proved, energy, labels if present else None)
+    if reader.version == 1:  # its claims are about rounded sums, so the same steps must show what holds of the terms
+        proved = proved_bound(statement_of(model), [("arrange", _listed_terms(statement)), *steps], meter)
+        energy = feasible_energy(model, labels, exact_energy) if present else math.inf
+    return Verdict(True, None, min(claims.bound, proved), proved, energy, labels if present else None)
 
 
 def _require_within_limits(header: dict[str, Any], path: PathLike, meter: Meter) -> None:
@@ -128,9 +132,14 @@ def feasible_energy(model: Model, labels: np.ndarray, evaluate: Callable[[Model,
 def proved_bound(statement: Statement, steps: Iterable[Record], meter: Meter) -> float:
     """Return a lower bound on the energy; inf if no labelling is feasible."""
     pairs, factors = statement.pairs, statement.factors
-    arity, scope = np.append(np.full(len(pairs.kind), 2), factors.arity), np.append(pairs.ends, factors.scope)
     formulas = Formulas(pairs.kind, pairs.weight, pairs.cap, pairs.table, *statement.tables).with_tables(factors.table)
-    case = Case(laid_out(statement.n_labels.copy(), arity, scope), meter, Conditions(statement.requirements))
+    layout = laid_out(statement.n_labels.copy(), *_listed_terms(statement))
+    case = Case(layout, meter, Conditions(statement.requirements))
     parts = derived_bound(bound_in_parts(case, statement.unary, formulas), iter(steps))
     is_cut_off = math.inf not in statement.cutoff and sum_down(parts, statement.constants, -statement.cutoff) >= 0
     return math.inf if is_cut_off else sum_down(parts, statement.constants)
+
+
+def _listed_terms(statement: Statement) -> tuple[np.ndarray, np.ndarray]:
+    pairs, factors = statement.pairs, statement.factors
+    return np.append(np.full(len(pairs.kind), 2), factors.arity), np.append(pairs.ends, factors.scope)
