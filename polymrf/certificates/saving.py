@@ -12,6 +12,7 @@ from polymrf.certificates.container import Claims
 from polymrf.certificates.rules.cases import Meter
 from polymrf.certificates.rules.layout import Refuted, require
 from polymrf.certificates.statement import exact_energy, statement_of
+from polymrf.certificates.version1 import merged_statement
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.evidence import Argument, Bound, LocalDuals, Proof, Step, whole_proof
 from polymrf.files import PathLike
@@ -53,15 +54,17 @@ def save_certificate(model: Model, result: Any, path: PathLike) -> None:
     graph, statement, meter = model.graph, statement_of(model), Meter(math.inf)
     try:
         steps = list(_proof(graph, result))
-        energy = math.inf if result.labels is None else feasible_energy(model, result.labels, exact_energy)
-        is_close = math.isclose(energy, result.energy, rel_tol=_ROUNDING, abs_tol=_slack(graph, ()))
-        require(is_close, f"The labelling has energy {energy!r}, not {result.energy!r}.")
+        seen = math.inf if result.labels is None else feasible_energy(model, result.labels, Model.energy)
+        is_close = math.isclose(seen, result.energy, rel_tol=_ROUNDING, abs_tol=_slack(graph, ()))
+        require(is_close, f"The labelling has energy {seen!r}, not {result.energy!r}.")
         proved = proved_bound(statement, steps, meter)
-        is_close = proved >= result.bound or proved >= result.bound - _slack(graph, steps)
+        is_close = proved >= result.bound or _is_short_by_rounding(model, steps, proved, result.bound)
         require(is_close, f"The steps prove a bound of {proved!r}, not {result.bound!r}.")
     except Refuted as reason:
         raise InputError(f"The result does not fit this model, which may have changed since. {reason}") from None
-    labels, parts = () if result.labels is None else result.labels, " ".join(statement.parts).encode()
+    # A labelling is left out if only rounding kept it below the cut-off.
+    energy = math.inf if result.labels is None else exact_energy(model, result.labels)
+    labels, parts = () if energy == math.inf else result.labels, " ".join(statement.parts).encode()
     claims = Claims(statement.fingerprint, min(proved, result.bound), energy)
     container.write(claims, meter.spent, [("labelling", (labels, np.frombuffer(parts, np.int8))), *steps], path)
 
@@ -77,6 +80,15 @@ def _proof(graph: FactorGraph, result: Any) -> Proof:
     if proof is None:
         raise UnsupportedModelError("The bound rests on a user's min-oracle, which a certificate cannot check.")
     return proof
+
+
+def _is_short_by_rounding(model: Model, steps: list[Step], proved: float, bound: float) -> bool:
+    """Whether the steps reach the bound to within rounding, if need be on the merged costs that the solver saw."""
+    enough = min(bound, model.cutoff) - _slack(model.graph, steps)
+    if proved >= enough:
+        return True
+    merged = merged_statement(model)._replace(requirements=model.connectivity)
+    return proved_bound(merged, steps, Meter(math.inf)) >= enough
 
 
 def _slack(graph: FactorGraph, steps: Iterable[Step]) -> float:

@@ -89,3 +89,31 @@ def test_structured_costs_are_checked_with_no_table_written_out(cost, shape, mon
     monkeypatch.setattr("polymrf.certificates.rules.cases.MOST_ENTRIES", 10**5)
     result = pm.solve(model, certify=True)
     assert result.status == "optimal" and check_certificate(model, result).gap < 1e-8
+
+
+@pytest.mark.parametrize("scope", [[0], [0, 1], []])
+def test_a_penalty_that_was_added_and_taken_back(scope, tmp_path):
+    for seed in range(6):
+        rng, model = np.random.default_rng(seed), frustrated(8)
+        model.add_factor(scope, rng.random([3] * len(scope)))
+        for penalty in 1e12, -1e12:
+            model.add_factor(scope, np.full([3] * len(scope), penalty))
+        pm.save_certificate(model, result := pm.solve(model, certify=True), tmp_path / "proof.cert")
+        verdict = pm.verify_certificate(model, tmp_path / "proof.cert")
+        assert verdict.holds and verdict.bound == pytest.approx(result.bound, abs=1e-3)
+
+
+def test_a_cutoff_that_only_the_rounded_sum_reaches(tmp_path):
+    model = model_of([1], ([0], [100]), ([], -1e-15))
+    model.cutoff = 100
+    pm.save_certificate(model, result := pm.solve(model, certify=True), tmp_path / "proof.cert")
+    assert result.status == "infeasible"
+    assert pm.verify_certificate(model, tmp_path / "proof.cert").bound == np.nextafter(100, 0)
+
+
+def test_a_cutoff_that_only_the_exact_sum_reaches(tmp_path):
+    model = model_of([1], ([0], [1e17]), ([0], [2]), ([0], [-1e17]))
+    model.cutoff = 1
+    pm.save_certificate(model, result := pm.solve(model, certify=True), tmp_path / "proof.cert")
+    verdict = pm.verify_certificate(model, tmp_path / "proof.cert")
+    assert (result.energy, verdict.holds, verdict.labels, verdict.proved_bound) == (0, True, None, np.inf)
