@@ -14,7 +14,8 @@ from polymrf.certificates.rules.layout import Refuted, require
 from polymrf.certificates.statement import exact_energy, statement_of
 from polymrf.certificates.version1 import merged_statement
 from polymrf.errors import InputError, UnsupportedModelError
-from polymrf.evidence import Argument, Bound, LocalDuals, Proof, Step, whole_proof
+from polymrf.evidence import Argument, Bound, CutDuals, LocalDuals, Proof, Step, whole_proof
+from polymrf.evidence.connected_rows import is_connected_row
 from polymrf.files import PathLike
 from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
@@ -74,6 +75,8 @@ def _proof(graph: FactorGraph, result: Any) -> Proof:
     if isinstance(evidence, Proof):
         return evidence
     require(not isinstance(evidence, LocalDuals) or evidence.fits(graph), "The multipliers are for other terms.")
+    if isinstance(evidence, CutDuals) and sum(map(is_connected_row, evidence.cut_reasons)) < len(evidence.cut_limits):
+        raise UnsupportedModelError("The bound rests on a user's separator, whose cuts a certificate cannot check.")
     proof = whole_proof(
         graph, Bound(result.bound, result.stage, Argument.CONSISTENCY if evidence is None else evidence)
     )

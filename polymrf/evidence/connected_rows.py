@@ -10,6 +10,13 @@ from polymrf.evidence.steps import Steps, step
 KINDS = {"separator": 0, "indegree": 1, "root": 2, "nonempty": 2}
 
 
+def is_connected_row(reason: Any) -> bool:
+    """Whether a requirement's separator gave this reason. A user's may give anything, the same first item included."""
+    from polymrf.relaxations.connected import Inequality  # it loads scipy, which small jobs do without
+
+    return isinstance(reason, tuple) and len(reason) == 4 and isinstance(reason[2], Inequality)
+
+
 def connected_steps(reasons: list[Any], multipliers: np.ndarray) -> Steps:
     """Return a step for each requirement. The rows have upper limits, so their multipliers are negative."""
     numbers, steps = np.array([reason[1] for reason in reasons]), []

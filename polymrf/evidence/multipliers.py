@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from polymrf.arrays import ranges
-from polymrf.errors import UnsupportedModelError
 from polymrf.evidence.connected_rows import connected_steps
 from polymrf.evidence.cut_duals import CutDuals
 from polymrf.evidence.local_duals import LocalDuals
@@ -38,7 +37,7 @@ class LocalSteps(Deferred):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CutSteps(Deferred):
-    """Closes a case whose `n_terms` tables are written out."""
+    """Closes a case whose `n_terms` tables are written out. No row may come from a user's separator."""
 
     duals: CutDuals
     n_terms: int
@@ -57,11 +56,7 @@ class CutSteps(Deferred):
 
 
 def _row_steps(duals: CutDuals) -> list[Steps]:
-    kinds = [reason[0] if isinstance(reason, tuple) and reason else None for reason in duals.cut_reasons]
-    if len(kinds) < len(duals.cut_multipliers) or not all(
-        isinstance(kind, str) and kind in ROW_STEPS for kind in kinds
-    ):
-        raise UnsupportedModelError("The bound rests on a user's separator, whose cuts a certificate cannot check.")
+    kinds = [reason[0] for reason in duals.cut_reasons]
     rows = {kind: [row for row, other in enumerate(kinds) if other == kind] for kind in ROW_STEPS if kind in kinds}
     return [
         ROW_STEPS[kind]([duals.cut_reasons[row] for row in chosen], duals.cut_multipliers[chosen])

@@ -117,3 +117,12 @@ def test_a_cutoff_that_only_the_exact_sum_reaches(tmp_path):
     pm.save_certificate(model, result := pm.solve(model, certify=True), tmp_path / "proof.cert")
     verdict = pm.verify_certificate(model, tmp_path / "proof.cert")
     assert (result.energy, verdict.holds, verdict.labels, verdict.proved_bound) == (0, True, None, np.inf)
+
+
+@pytest.mark.parametrize("reason", [None, "mine", (), ("connected",), ("connected", 0, 1, [2]), ("pooled", 0)])
+def test_a_users_cut_is_refused_whatever_its_reason(reason, tmp_path):
+    model = model_of([2, 2, 2], *((pair, np.eye(2)) for pair in ([0, 1], [0, 2], [1, 2])))
+    agreeing = [6, 9, 10, 13, 14, 17]
+    result = pm.relax(model, separators=[lambda point: point.cut(agreeing, [1] * 6, lower=1, reason=reason)])
+    with pytest.raises(pm.UnsupportedModelError, match="user's separator"):
+        pm.save_certificate(model, result, tmp_path / "none.cert")
