@@ -70,7 +70,7 @@ def verify_certificate(model: Model, path: PathLike, *, max_work: float = MOST_W
         reader = Reader(file, path)
         try:
             try:
-                verdict = _verdict(model, reader, path, Meter(max_work))
+                verdict = _verdict(model, reader, path, Meter(float(max_work)))
             except (Refuted, FormatError):
                 reader.finish()  # a changed byte can show as anything, and the checksum names the cause
                 raise

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polymrf.arrays import require_memory
 from polymrf.certificates.rules.layout import Layout, fill_labels, part_of, scope_of
 from polymrf.certificates.rules.rounding import add_down, sum_down
 from polymrf.errors import TooLargeError
@@ -14,6 +15,7 @@ from polymrf.kernels.pairwise import LINEAR, QUADRATIC, SCALED_PROFILE, SCALED_T
 from polymrf.model.connectivity import Connectivity
 
 MOST_ENTRIES = 2**28  # that one rule may write out
+_BYTES_AN_ENTRY = 32  # with the copies and indices that a rule works with
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Meter:
     def allocate(self, entries: int) -> int:
         if entries > MOST_ENTRIES:
             raise TooLargeError(f"The certificate's tables have {entries:,} entries; the limit is {MOST_ENTRIES:,}.")
+        require_memory(_BYTES_AN_ENTRY * entries, "A step of the certificate")
         self.spend(entries)
         return entries
 

@@ -6,7 +6,7 @@ costs raises no labelling's total.
 
 import numpy as np
 
-from polymrf.arrays import starts_of
+from polymrf.arrays import require_memory, starts_of
 from polymrf.certificates.rules.cases import Case, Conditions, Derivation, Tables, as_terms, table_formulas
 from polymrf.certificates.rules.layout import laid_out, require, require_below, require_runs
 from polymrf.certificates.rules.rounding import add_down_at
@@ -100,6 +100,7 @@ def contract(case: Tables, number: int, group: np.ndarray, coupled: bool) -> Der
 def _least_by_choice(case: Tables, chosen: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
     """Return each table's least entry, by whether its first variable is chosen and whether its last is."""
     layout, least = case.layout, np.full((case.layout.n_tables, 2, 2), np.inf)
+    require_memory(64 * len(case.cost), "A step of the certificate")
     table = np.repeat(np.arange(layout.n_tables), layout.sizes)
     entry, first_stride = np.arange(len(table)) - layout.start[table], layout.sizes // layout.n_labels[first]
     first_chosen = np.isin(entry // first_stride[table], chosen)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polymrf.arrays import require_memory
 from polymrf.certificates.rules import (
     connectivity,
     dolls,
@@ -26,6 +27,7 @@ from polymrf.errors import TooLargeError
 
 _MOST_HELD = 4 * MOST_ENTRIES
 _STEPS_A_RULE = 10**4  # and it counts as so many entries while it is open
+_HELD_A_LINK = 4  # for the layout, and the formulas of terms
 _TYPES = {"i": np.int64, "f": np.float64, "b": np.bool_}
 
 
@@ -34,7 +36,7 @@ def stop(case: Case) -> float:
     if isinstance(case, Search):
         return case.bound()
     if isinstance(case, Tables):
-        case.meter.spend(len(case.cost))
+        case.meter.spend(len(case.cost) + sum(map(len, case.constants)))
         return sum_down(np.minimum.reduceat(case.cost, case.layout.start[:-1]), *case.constants)
     if isinstance(case, Integers):
         marked = case.conditions.one_of
@@ -91,13 +93,14 @@ class _Open(NamedTuple):
     """A rule that waits for a subcase's bound."""
 
     derivation: Derivation
-    costs: int  # the identity of its array, which the next may share
+    costs: int  # the identities of its arrays, which the next may share
+    scope: int
     held: int  # entries, with those of the rules below
 
 
 def derived_bound(root: Generator[Case, float, Any], steps: Iterator[tuple[str, Sequence[Any]]]) -> Any:
     """Apply each step to the first case that is still open, and return what the root makes of their bound."""
-    waiting = [_Open(root, 0, 0)]
+    waiting = [_Open(root, 0, 0, 0)]
     outcome: Any = None
     while waiting:
         try:
@@ -118,10 +121,13 @@ def derived_bound(root: Generator[Case, float, Any], steps: Iterator[tuple[str, 
 
 def _opened(derivation: Derivation, case: Any, below: _Open) -> _Open:
     costs, own = (case.excess.formulas.pool, case.excess.own) if isinstance(case, Terms) else (case.cost, ())
-    held = below.held + _STEPS_A_RULE + len(own) + (len(costs) if id(costs) != below.costs else 0)
+    scope = case.layout.scope
+    held = below.held + _STEPS_A_RULE + len(own) + len(costs) * (id(costs) != below.costs)
+    held += _HELD_A_LINK * len(scope) * (id(scope) != below.scope)
     if held > _MOST_HELD:
         raise TooLargeError(f"The certificate's open cases have more than {_MOST_HELD:,} entries, which is the limit.")
-    return _Open(derivation, id(costs), held)
+    require_memory(8 * held, "Holding the certificate's open cases")
+    return _Open(derivation, id(costs), id(scope), held)
 
 
 def _applied(case: Case, name: str, given: Sequence[Any]) -> Any:

@@ -9,7 +9,7 @@ from polymrf.certificates.rules.reductions import within
 from polymrf.certificates.rules.rounding import add_down, sum_down
 from polymrf.kernels import kernel
 
-_BLOCK = 512  # entries that are filled at once
+_LEAST_BLOCK, _BLOCK = 32, 512  # entries that are filled at once
 
 
 def eliminate(
@@ -26,7 +26,9 @@ def eliminate(
     step = np.minimum.reduceat(np.append(step_of[layout.scope], count), layout.scope_start[:-1])
     step[layout.arity == 0] = count + 1
     by_step, first = np.argsort(step, stable=True), starts_of(np.bincount(step, minlength=count + 2))
-    case.meter.spend((layout.sizes[old.n_tables :] * np.diff(first[:-2]).astype(float)) @ old.n_labels[order])
+    reads = layout.sizes[old.n_tables :] * np.diff(first[:-2]).astype(float)  # by step, for each of its labels
+    case.meter.spend(reads @ old.n_labels[order])
+    case.meter.allocate(int(reads.max(initial=0)) // _LEAST_BLOCK)  # where each block starts in each table
     case.meter.allocate(int(np.bincount(step, layout.sizes)[:count].max(initial=0)))
     made, taken = np.empty(case.meter.allocate(layout.start[-1] - old.start[-1])), np.zeros(count)
     require(_eliminate(layout, case.excess, order, by_step, first, made, taken), "A bag lacks a neighbour.")
@@ -64,7 +66,7 @@ def _eliminate(
     for step, variable in enumerate(order):
         bag, out = scope_of(layout, n_terms + step), made[start[n_terms + step] : start[n_terms + step + 1]]
         bucket, n_outer, size = by_step[first[step] : first[step + 1]], len(bag), 1
-        while n_outer and (size == 1 or size * layout.n_labels[bag[n_outer - 1]] <= _BLOCK):
+        while n_outer and (size < _LEAST_BLOCK or size * layout.n_labels[bag[n_outer - 1]] <= _BLOCK):
             n_outer, size = n_outer - 1, size * layout.n_labels[bag[n_outer - 1]]
         outer, inner = np.empty((len(bucket), len(out) // size), np.int64), np.empty((len(bucket), size), np.int64)
         tables, strides, sums = [made[:0] for _ in bucket], np.empty(len(bucket), np.int64), np.empty(size)

@@ -22,6 +22,7 @@ from polymrf.certificates.rules.rounding import EXACT_BELOW, add_down, sum_down
 from polymrf.kernels import kernel
 
 _TAKES, _GIVES = 1, 2
+_STEPS_A_SWEEP = 1000
 _ASIDE = 2**62  # stands for the top while costs may be of any size
 
 
@@ -125,7 +126,7 @@ def sweep(
     links = children, starts_of(degrees), parents
     scratch = np.empty((2, sizes.max(initial=0)), np.int64)
     for mode, cutoff in zip(modes.tolist(), cutoffs.tolist(), strict=True):
-        case.meter.spend(2 * sizes[parents].sum(dtype=float) + sizes[children].sum(dtype=float))
+        case.meter.spend(_STEPS_A_SWEEP + 2 * sizes[parents].sum(dtype=float) + sizes[children].sum(dtype=float))
         how = actions.reshape(n_modes, -1)[mode], fractions.reshape(n_modes, -1)[mode], mode % 2 == 1
         case.limit = min(case.limit, cutoff)
         case.constant = _sweep(layout, *links, *how, case.cost, case.constant, cutoff, case.top, *scratch)

@@ -17,6 +17,7 @@ def consistent(case: Terms) -> Derivation:
         scratch = np.empty(case.meter.allocate(layout.sizes[hard].max()))
         room = case.meter.limit - case.meter.spent
         case.meter.spend(_prune(layout, layout.links(), case.excess, hard, possible, scratch, room))
+        del scratch
     bound = yield case.without(~possible)
     return bound if np.logical_or.reduceat(possible, layout.label_start[:-1]).all() else np.inf
 

@@ -75,16 +75,18 @@ def branch(case: Tables, entries: np.ndarray, first_has_them: bool) -> Derivatio
     require_below(entries, start[-1], "entries")
     table = np.searchsorted(start, entries, side="right") - 1
     require(len(table) and (table == table[0]).all(), "The entries of a branch are not those of one table.")
-    where = np.arange(start[table[0]], start[table[0] + 1])
-    in_first = np.isin(where, entries) == first_has_them
-    case.meter.spend(len(case.cost))
-    bound = yield _forbidding(replace(case, cost=case.cost.copy(), constants=case.constants.copy()), where[~in_first])
-    return min(bound, (yield _forbidding(case, where[in_first])))
+    case.meter.spend(len(case.cost) + len(case.constants))
+    bound = yield _split_off(case, slice(*start[table[0] : table[0] + 2]), entries, first_has_them)
+    return min(bound, (yield case))
 
 
-def _forbidding(case: Tables, entries: np.ndarray) -> Tables:
-    case.cost[entries] = np.inf
-    return case
+def _split_off(case: Tables, table: slice, entries: np.ndarray, has_them: bool) -> Tables:
+    """Return a copy that allows only these entries of the table, or only its others. The case keeps the rest."""
+    copy = replace(case, cost=case.cost.copy(), constants=case.constants.copy())
+    in_copy = np.full(table.stop - table.start, not has_them)
+    in_copy[entries - table.start] = has_them
+    copy.cost[table][~in_copy] = case.cost[table][in_copy] = np.inf
+    return copy
 
 
 def ray(case: Terms | Tables) -> Derivation:
