@@ -1,4 +1,4 @@
-"""Proofs as solvers log them: steps for the checker's rules, which `docs/certificates.md` specifies.
+"""Proofs as solvers log them: steps for the checker's rules, which `docs/certificate-format.md` specifies.
 
 A proof lists a rule and then the proofs of its subcases. So proofs compose by nesting them in tuples or lists, and
 nothing is copied until a file is saved. A running solver may extend what it has logged, but only to prove more.
