@@ -1,6 +1,7 @@
 """Turning a result into a certificate."""
 
 import math
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -102,4 +103,4 @@ def _slack(graph: FactorGraph, steps: Iterable[Step]) -> float:
         if rule in ("local", "move"):
             moved, unit = arguments[:2] if rule == "local" else (arguments[2], 1.0)
             size += np.abs(moved).sum(dtype=float) * unit
-    return _ROUNDING * float(size)
+    return max(_ROUNDING * float(size), sys.float_info.min)  # below that, rounding is not relative

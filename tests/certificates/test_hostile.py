@@ -93,3 +93,11 @@ def test_constants_and_sweeps_count_as_work():
     for steps in leaves, sweeps:
         with pytest.raises(pm.TooLargeError, match="max_work"):
             proved_by(model, steps, max_work=5e6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_huge_amounts_raise_no_warning():
+    model = model_of([2, 2], ([0, 1], np.eye(2)))
+    model.require_connected([0, 1], [[0, 1]])
+    move = step("move", [2, 2], [0, 1], [0, 1e308, 1e308, 0])
+    assert proved_by(model, [WRITE, move, step("contract", 0, [0, 1], True), STOP]) <= 0

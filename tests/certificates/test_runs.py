@@ -126,3 +126,12 @@ def test_a_users_cut_is_refused_whatever_its_reason(reason, tmp_path):
     result = pm.relax(model, separators=[lambda point: point.cut(agreeing, [1] * 6, lower=1, reason=reason)])
     with pytest.raises(pm.UnsupportedModelError, match="user's separator"):
         pm.save_certificate(model, result, tmp_path / "none.cert")
+
+
+def test_costs_too_small_for_relative_rounding(tmp_path):
+    rng, model = np.random.default_rng(1), pm.Model()
+    model.add_variables(30)
+    edges = np.argwhere(np.triu(rng.random((30, 30)) < 0.7, 1))
+    model.add_pairwise(edges, 1e-320 * rng.normal(size=(len(edges), 2, 2)))
+    pm.save_certificate(model, pm.solve(model, 0.5, certify=True), tmp_path / "proof.cert")
+    assert pm.verify_certificate(model, tmp_path / "proof.cert").holds
