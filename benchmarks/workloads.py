@@ -19,6 +19,7 @@ def model_of(workload):
         "dense": workload.weight,
         "potts": pm.Potts(workload.weight),
         "truncated_linear": pm.TruncatedLinear(workload.weight, workload.cap),
+        "truncated_quadratic": pm.TruncatedQuadratic(workload.weight, workload.cap),
     }
     model.add_pairwise(workload.edges, costs[workload.kind])
     return model

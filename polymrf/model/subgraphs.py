@@ -66,6 +66,29 @@ def induced(graph: FactorGraph, inside: np.ndarray, most_entries: float = np.inf
     return built and built[0]
 
 
+class Piece(NamedTuple):
+    """Some increasing `variables` of a pairwise graph and the `pairs` among them, as a graph with no table written."""
+
+    graph: FactorGraph
+    variables: np.ndarray
+    pairs: np.ndarray
+
+    def piece(self, inside: np.ndarray) -> "Piece":
+        """Return a piece of this one, in the numbers of the whole."""
+        graph, variables, pairs = piece_of(self.graph, inside)
+        return Piece(graph, self.variables[variables], self.pairs[pairs])
+
+
+def piece_of(graph: FactorGraph, inside: np.ndarray, unary: np.ndarray | None = None) -> Piece:
+    """Take the marked variables, with their own costs or these others."""
+    ends, n_labels = graph.pairs.ends, graph.n_labels[inside]
+    pairs = np.flatnonzero(inside[ends[:, 0]] & inside[ends[:, 1]])
+    kept, pool = _renumbered(graph, pairs, np.cumsum(inside) - 1)
+    own = (graph.unary if unary is None else unary)[np.repeat(inside, graph.n_labels)]
+    piece = FactorGraph(n_labels, starts_of(n_labels), own, kept, graph.factors, pool, 0.0, graph.whole_summands)
+    return Piece(piece, np.flatnonzero(inside), pairs)
+
+
 def subtables(
     tables: CostTables, terms: np.ndarray, variables: np.ndarray, source: FactorGraph | None = None
 ) -> tuple[FactorGraph, float]:
@@ -121,9 +144,9 @@ def structured_pairs(graph: FactorGraph, intact: np.ndarray) -> np.ndarray:
 def _renumbered(graph: FactorGraph, kept: np.ndarray, place: np.ndarray) -> tuple[Pairs, Tables]:
     """Return these pairs in the target's numbers, with a pool of only the tables that they use."""
     pairs = graph.pairs.subset(kept)
-    used = np.unique(pairs.table[pairs.table >= 0])
+    used = np.flatnonzero(np.bincount(pairs.table + 1)[1:])
     pool = Tables(graph.tables.gathered(used), starts_of(np.diff(graph.tables.start)[used]))
-    table = np.where(pairs.table < 0, -1, used.searchsorted(pairs.table))
+    table = np.where(pairs.table < 0, -1, used.searchsorted(pairs.table)) if len(used) else pairs.table
     return pairs._replace(ends=place[pairs.ends], table=table), pool
 
 

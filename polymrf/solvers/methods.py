@@ -91,6 +91,9 @@ METHODS = [
     Method("reduced costs", Role.NAMED, ".presolve.reduced_costs:fix_by_reduced_costs"),
     Method("diffusion", Role.NAMED, ".presolve.diffusion:diffused", work=_writing_out),
     Method("probe", Role.NAMED, ".exact.probing:Probe"),
+    Method("messages for regions", Role.NAMED, ".dual.trws:trws_for_regions"),
+    Method("regions", Role.NAMED, ".presolve.regions:solve_regions", work=_reading_labels),
+    Method("relaxed regions", Role.NAMED, ".dual.focus:relax_regions", work=_reading_labels),
     Method("combilp", Role.NAMED, ".presolve.combilp:combilp"),
 ]
 

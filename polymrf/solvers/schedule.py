@@ -36,10 +36,13 @@ _WORTH_PEELING = 2e6  # entries; below this TRW-S goes first, and may leave a ce
 _NEARLY_CLOSED = 1e-5  # a gap, relative to the excess, at which reduced costs settle most variables
 _FIXING_WORK_A_LABEL = 30  # and for each link; more means that most labels tie
 _MOST_PROBED_ENTRIES, _MOST_PROBED_VARIABLES = 500_000, 3000
+_WORTH_REGIONS, _FEWEST_IN_REGIONS, _SPARSE_PAIRS = 200_000, 200, 16  # entries, variables, and pairs for each
 _WORTH_COMBILP, _LARGEST_REGION = 100_000, 0.5  # entries, and their share
 
 # A bound that only prepares the next stage stops when a window of steps closes less than this share of the gap.
 _BEFORE_PRESOLVE, _BEFORE_PDHG, _BEFORE_MORE = 0.01, 0.003, 0.001
+_GAINS_BEFORE_REGIONS = 3e-4, 2e-5, 1e-6  # or this share of the bound, in each attempt at the regions
+_WORTH_MOVES, _REGION_WORK_A_LABEL = 1e-3, 100  # a gap, relative to the excess; and the work of those moves
 _BRIEF_WORK, _BRIEF_WORK_AN_ENTRY, _MOVING_WORK_AN_ENTRY = 3e5, 20, 1000  # for moves before and in the search
 _FINISHING_WORK, _TIGHTENING_WORK, _FIRST_LP_WORK = 1e8, 6e9, 3e8
 # One thread gives the searches turns. The last gets most of the time: a turn needs room for so many of its length.
@@ -51,12 +54,15 @@ _FAIR_SHARE, _HALF, _LARGE_SHARE = 1 / 3, 1 / 2, 0.7
 
 # For `relax`. Below the first size HiGHS is the quickest, and above the second it is no help.
 _SMALL_LP, _LARGE_LP, _STEPS_BEFORE_HIGHS = 3_000, 5_000_000, 50_000
-_WORTH_MESSAGES_BEFORE_CUTS = 100_000
+_WORTH_MESSAGES_BEFORE_CUTS, _FEWEST_IN_RELAXED_REGIONS = 100_000, 10_000
 
 
 def relax_local(run: Run) -> None:
     """Use max-flow on a binary pairwise model. Otherwise pass messages, which settles most tight models, and go on."""
     _call("roof", run)
+    if _has_regions(run) and run.graph.n_variables >= _FEWEST_IN_RELAXED_REGIONS and run.may_stall:
+        _call("messages for regions", run.turn(), _GAINS_BEFORE_REGIONS[0])
+        _call("relaxed regions", run, _pass_messages_in_region, relax_local)
     if not run.should_stop():
         method_named("trws")(run.turn(impatience=_BEFORE_PDHG))
     columns = run.graph.entry_start[-1]
@@ -105,12 +111,53 @@ def solve_graph(run: Run) -> None:
             return
     if _peel_trees(run) and (run.proved or run.labels is not None):
         return
-    if not (is_tiny and graph.n_factors):  # messages through factors are slow, and the reductions remove most of those
+    if _has_regions(run):
+        _solve_regions(run)
+    elif not (
+        is_tiny and graph.n_factors
+    ):  # messages through factors are slow, and the reductions remove most of those
         _bound(run)
     _round_up(run)
     if not run.best.nearly_proved and _can_write_out(run) and not run.affords(_USUAL_STEPS * _writing_work(graph)):
         _each(Role.PRIMAL, run, _FAIR_SHARE * run.remaining)  # as the reductions may take it all
     prove(run)
+
+
+def _has_regions(run: Run) -> bool:
+    """Whether the graph is like an image: large, sparse, and with costs that are much smaller than their tables."""
+    graph, entries = run.graph, run.graph.entry_start[-1]
+    is_sparse = not graph.n_factors and _FEWEST_IN_REGIONS <= graph.n_variables >= graph.n_pairs / _SPARSE_PAIRS
+    return (
+        is_sparse
+        and entries >= _WORTH_REGIONS
+        and entries > min(_MOST_GROWTH * len(graph.tables.values), _MOST_ENTRIES)
+    )
+
+
+def _solve_regions(run: Run) -> None:
+    """Pass messages until the undecided regions are small enough to be solved by themselves."""
+    from polymrf.solvers.presolve.regions import Stages
+
+    for least_gain in _GAINS_BEFORE_REGIONS:
+        if run.labels is None or not run.should_stop():
+            method_named("messages for regions")(
+                run.turn(_LARGE_SHARE * run.remaining, until=_is_nearly_proved), least_gain
+            )
+        stages, has_other_ways = Stages(_narrow_region, solve_graph, prove), _can_write_out(run)
+        persists = least_gain == _GAINS_BEFORE_REGIONS[-1] and not has_other_ways
+        if run.best.nearly_proved or (_call("regions", run, stages, persists) and has_other_ways):
+            return
+
+
+def _pass_messages_in_region(run: Run) -> None:
+    method_named("messages for regions")(run.turn(until=_is_nearly_proved), _GAINS_BEFORE_REGIONS[1])
+
+
+def _narrow_region(run: Run) -> None:
+    """Moves matter only where messages leave a real gap."""
+    _pass_messages_in_region(run)
+    if run.gap > _WORTH_MOVES * run.excess:
+        _each(Role.PRIMAL, run, _seconds(run, _HALF, _REGION_WORK_A_LABEL * len(run.graph.unary)), _BEFORE_PRESOLVE)
 
 
 def prove(run: Run) -> None:
@@ -121,9 +168,14 @@ def prove(run: Run) -> None:
         if run.should_stop() or (_can_write_out(run) and stage(run)):
             return
     _round_up(run)
-    if _can_write_out(run):
-        search(run)
-    elif not run.should_stop():
+    if not _can_write_out(run):
+        _narrow_in_place(run)
+    # Nothing else is left to try, so the tables may now take more room.
+    if _can_write_out(run) or (
+        run.graph.entry_start[-1] <= _MOST_ENTRIES and run.affords(_USUAL_STEPS * _writing_work(run.graph))
+    ):
+        return search(run)
+    while run.remaining < math.inf and not run.should_stop():
         _narrow_in_place(run)
 
 
@@ -219,6 +271,8 @@ def _narrow_in_place(run: Run) -> None:
 
 def search(run: Run) -> None:
     """Run both kinds of search, which share their findings, until either ends the matter."""
+    if run.should_stop():
+        return None
     if run.threads == 1:
         return _take_turns(run)
     aside = run.turn(threads=1)

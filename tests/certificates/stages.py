@@ -7,9 +7,12 @@ import numpy as np
 
 import polymrf as pm
 from polymrf.solvers.core.units import summable_tables
+from polymrf.solvers.dual import undecided
 from polymrf.solvers.dual.cluster_pursuit import pursue_clusters
 from polymrf.solvers.exact import branch_and_bound as exact
+from polymrf.solvers.exact.elimination import eliminate_all
 from polymrf.solvers.exact.russian_dolls import Dolls
+from polymrf.solvers.presolve.regions import Stages, solve_regions
 from tests.solvers import test_schedule
 
 
@@ -40,6 +43,20 @@ def clusters_and_search(run):
     searched(run)
 
 
+def regions(run):
+    with (
+        patch.object(undecided, "_RINGS", 0),
+        patch.object(undecided, "_LARGEST_SHARE", 1),
+        patch.object(undecided, "distances", only_sources),
+    ):
+        if not run.graph.n_factors:
+            solve_regions(run, Stages(eliminate_all, eliminate_all, eliminate_all), persists=False)
+
+
+def only_sources(graph, sources, most):
+    return np.where(sources, 0, most + 1)
+
+
 def dolls(run):
     opened = Dolls(summable_tables(run))
     while opened.left:
@@ -52,6 +69,7 @@ STAGES = test_schedule.STAGES | {
     "search": searched,
     "clusters": pursue_clusters,
     "clusters and search": clusters_and_search,
+    "regions": test_schedule.after_messages(regions),
     "dolls": dolls,
     "enumeration": exact.branch_and_bound,
 }

@@ -95,6 +95,12 @@ FAULTS = {
         "presolve.reduced_costs:_sweep",
         changing_arguments(lambda *given: (*given[:4], 0.0, *given[5:])),
     ),
+    "detach: a cut pair that gives more than it has": (
+        "regions",
+        "tight",
+        "dual.undecided:cut_out",
+        changing_result(lambda cut, *_: cut._replace(offset=cut.offset + 9)),
+    ),
     "dominate: a wrong dominator": (
         "dead ends",
         "plain",

@@ -59,6 +59,7 @@ RULES = {
     "arrange": Rule(reductions.arrange, Terms, "ii"),
     "consistent": Rule(local.consistent, Terms, ""),
     "local": Rule(local.local, Terms, "fFi"),
+    "detach": Rule(local.detach, Terms, "if"),
     "dominate": Rule(reductions.dominate, Terms, "iii"),
     "exclude": Rule(tables.exclude, Terms, "b"),
     "restrict": Rule(reductions.restrict, Terms, "bii"),

@@ -1,8 +1,10 @@
 """Rules that remove labels or move costs to them, with structured costs left unexpanded."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from polymrf.certificates.rules.cases import Derivation, Excess, Terms, write_term
+from polymrf.certificates.rules.cases import Derivation, Excess, Terms, as_terms, write_term
 from polymrf.certificates.rules.layout import Layout, Links, match, part_of, require, require_below, scope_of
 from polymrf.certificates.rules.rounding import add_down, sum_down
 from polymrf.kernels import kernel
@@ -30,22 +32,17 @@ def local(case: Terms, moved: np.ndarray, unit: float, removed_in: np.ndarray) -
     its first label that goes in this one. That label pays at least its part in this round, and every other variable
     at least its least part in the round before.
     """
-    layout, own, (n, arity) = case.layout, case.excess.own, (len(case.layout.n_labels), case.layout.arity)
-    counts = layout.n_labels[layout.scope]
-    expected = counts[n:].sum() - counts[layout.scope_start[1:][arity == 2] - 1].sum()
-    require(len(moved) == expected, f"There are {len(moved):,} multipliers, and the terms need {expected:,}.")
+    layout, own, n = case.layout, case.excess.own, len(case.layout.n_labels)
     with np.errstate(all="ignore"):
         moved = moved * unit
     require(np.isfinite(moved).all() and len(removed_in) in (0, len(own)), "The multipliers or the rounds are wrong.")
     require_below(removed_in, 256, "removed_in")
-    reach, rest, dearest = _reaches(case), np.full(layout.n_tables - n, np.nan), np.inf
-    scratch = np.empty(case.meter.allocate(layout.sizes[arity > 2].max(initial=1)))
+    rest, dearest = np.full(layout.n_tables - n, np.nan), np.inf
     gone, least, bound = own == np.inf, np.zeros(n), 0.0
     for number in range(removed_in.max(initial=0) + 1):
-        going, parts = (removed_in == number) & ~gone if number else np.zeros(len(own), bool), own.copy()
+        going = (removed_in == number) & ~gone if number else np.zeros(len(own), bool)
         gone |= going
-        case.meter.spend(np.where(reach < 0, layout.sizes[n:], (reach + 3) * counts[layout.scope_start[n:-1]]).sum())
-        _reparametrise(layout, case.excess, reach, moved, gone, parts, rest, scratch)
+        parts = _parts(case, moved, gone, rest)
         if number:
             dearest = min(dearest, sum_down(bound, _least_rise(layout, going, parts, least)))
         parts[gone] = np.inf
@@ -53,6 +50,30 @@ def local(case: Terms, moved: np.ndarray, unit: float, removed_in: np.ndarray) -
         if (bound := sum_down(least, rest)) == np.inf:
             break
     return min(dearest, max(bound, (yield case.without(gone))))
+
+
+def detach(case: Terms, terms: np.ndarray, moved: np.ndarray) -> Derivation:
+    """Let these terms move and pass on their costs as in `local`, and leave out what they have left."""
+    layout, n, own = case.layout, len(case.layout.n_labels), case.excess.own
+    require_below(terms, layout.n_tables - n, "terms")
+    require((np.diff(terms) > 0).all(), "The terms do not increase.")
+    rest, others = np.full(len(terms), np.nan), np.delete(np.arange(layout.n_tables - n), terms)
+    parts = _parts(
+        replace(case, layout=layout.subset(n + terms), excess=case.excess.subset(terms)), moved, own == np.inf, rest
+    )
+    kept = case.excess.subset(others)
+    return as_terms(replace(case, layout=layout.subset(n + others)), parts, kept.formulas, np.append(rest, -kept.least))
+
+
+def _parts(case: Terms, moved: np.ndarray, gone: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    layout, n, arity, reach = case.layout, len(case.layout.n_labels), case.layout.arity, _reaches(case)
+    counts, parts = layout.n_labels[layout.scope], case.excess.own.copy()
+    expected = counts[n:].sum() - counts[layout.scope_start[1:][arity == 2] - 1].sum()
+    require(len(moved) == expected, f"There are {len(moved):,} multipliers, and the terms need {expected:,}.")
+    case.meter.spend(np.where(reach < 0, layout.sizes[n:], (reach + 3) * counts[layout.scope_start[n:-1]]).sum())
+    scratch = np.empty(case.meter.allocate(layout.sizes[arity > 2].max(initial=1)))
+    _reparametrise(layout, case.excess, reach, moved, gone, parts, rest, scratch)
+    return parts
 
 
 def _reaches(case: Terms) -> np.ndarray:

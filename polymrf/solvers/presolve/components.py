@@ -7,6 +7,7 @@ import numpy as np
 from polymrf.evidence import Argument, Bound
 from polymrf.evidence.steps import STOP, joined, listed_terms, step
 from polymrf.model import FactorGraph
+from polymrf.model.connectivity import pieces
 from polymrf.model.subgraphs import induced
 from polymrf.rounding import lowered
 from polymrf.solvers.core.reduction import Stage
@@ -15,17 +16,13 @@ from polymrf.solvers.core.run import Run
 _MOST_PARTS = 16  # further components share a part, which may be split again
 
 
-def parts_of(graph: FactorGraph) -> np.ndarray:
+def parts_of(graph: FactorGraph, most: int = _MOST_PARTS) -> np.ndarray:
     """Number each variable's part, with the smaller components in the earlier parts."""
-    from scipy.sparse import coo_array, csgraph
-
-    n, (variables, start) = graph.n_variables, graph.scopes
-    leaders = np.repeat(variables[start[:-1]], np.diff(start))
-    count, component = csgraph.connected_components(
-        coo_array((np.ones(len(leaders), bool), (leaders, variables)), (n, n)), directed=False
-    )
+    factors = graph.factors
+    stars = np.column_stack([np.repeat(factors.scope[factors.start[:-1]], factors.arity), factors.scope])
+    component = pieces(np.concatenate([graph.pairs.ends, stars]), np.ones(graph.n_variables, bool))
     rank = np.argsort(np.argsort(np.bincount(component), kind="stable"))
-    return (rank * min(count, _MOST_PARTS) // count)[component]
+    return (rank * min(len(rank), most) // max(len(rank), 1))[component]
 
 
 def solve_components(run: Run, then: Stage) -> bool:

@@ -118,4 +118,5 @@ class _Search:
     def _adopt(self, labels: np.ndarray) -> None:
         if self.run.labels is None or not np.array_equal(labels, self.labels):
             self.labels = labels
-            self.run.offer_labels(labels)
+            if self.run.offer_labels(labels):
+                self.run.record()  # so that the history shows when it was found

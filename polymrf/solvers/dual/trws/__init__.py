@@ -21,6 +21,7 @@ from polymrf.solvers.dual.trws.passing import HaltedError, MessagePassing
 from polymrf.solvers.primal.local_search import improved
 
 _WINDOW = 12
+_SPREADING_ITERATIONS, _PASSED_ON = 6, 0.95  # the latter of a belief
 _MOST_LOST = 1e-5  # of the excess, by rounding a warm start
 # Gains an iteration, relative to the bound. Below the first a labelling may close the gap; below the second it should.
 _SETTLING, _SETTLED = 1e-6, 1e-9
@@ -31,6 +32,19 @@ def trws(run: Run) -> None:
     if (passing := start_passing(run)) is not None:
         with until_halted(passing, run) as executor:
             _ascend(passing, run, executor)
+
+
+def trws_for_regions(run: Run, least_gain: float) -> None:
+    """Go on until a window of iterations gains less than this share of the bound, whatever the gap.
+
+    Messages use up all the slack that they can, which leaves ties everywhere. So the last few iterations leave each
+    variable some, and its prices then show how firmly it is decided.
+    """
+    if (passing := start_passing(run)) is not None:
+        with until_halted(passing, run) as executor:
+            _ascend(passing, run, executor, least_gain)
+            if not run.best.nearly_proved:
+                _spread_slack(passing, run, executor)
 
 
 @contextmanager
@@ -75,7 +89,7 @@ def _first_scale(graph: FactorGraph, run: Run, start: LocalDuals | None, fine: b
     return fine_scale(graph, run.excess)
 
 
-def _ascend(passing: MessagePassing, run: Run, executor: Executor) -> None:
+def _ascend(passing: MessagePassing, run: Run, executor: Executor, least_gain: float = 0.0) -> None:
     graph, threads, impatience = passing.graph, passing.useful_threads(run.threads), run.impatience
     lost, progress, bound, done, rounded_at = units_lost(graph), Progress(), 0.0, 0, 0
     while True:
@@ -92,15 +106,29 @@ def _ascend(passing: MessagePassing, run: Run, executor: Executor) -> None:
 
         progress.note(bound)
         blur = lost * passing.scale.unit
-        matters = blur > max(run.precision, impatience / 100) * size
+        matters = blur > max(run.precision, impatience / 100, least_gain) * size
         blurred = (run.gap <= blur and done == rounded_at) or (matters and progress.stalled(_WINDOW, blur / 16))
-        if blurred and (finer := fine_scale(graph, run.excess)).unit < passing.scale.unit / 16:
+        enough = max(max(run.precision, least_gain) * size, impatience * min(run.gap, size))
+        if (
+            blurred
+            and (matters or not least_gain)
+            and (finer := fine_scale(graph, run.excess)).unit < passing.scale.unit / 16
+        ):
             passing.restart(finer, passing.duals)
             progress = Progress()
-        elif run.may_stall and progress.stalled(_WINDOW, max(run.precision * size, impatience * min(run.gap, size))):
+        elif (run.may_stall or least_gain) and progress.stalled(_WINDOW, enough):
             break
     if done > rounded_at and not run.best.nearly_proved:
         run.offer_labels(passing.labels())
+
+
+def _spread_slack(passing: MessagePassing, run: Run, executor: Executor) -> None:
+    passing.costs.fraction[:] *= _PASSED_ON
+    for _ in range(_SPREADING_ITERATIONS):
+        if not run.should_stop():
+            run.offer_bound(passing.iterate(passing.useful_threads(run.threads), executor), "trws", passing.duals)
+            run.record()
+    run.offer_labels(passing.labels())
 
 
 def _is_time_to_round(done: int, rounded_at: int, gain: float, size: float) -> bool:
