@@ -35,7 +35,7 @@ def trws(run: Run) -> None:
 
 
 def trws_for_regions(run: Run, least_gain: float) -> None:
-    """Go on until a window of iterations gains less than this share of the bound, whatever the gap.
+    """Go on until a window of iterations gains less than this share of the bound, and little of the gap.
 
     Messages use up all the slack that they can, which leaves ties everywhere. So the last few iterations leave each
     variable some, and its prices then show how firmly it is decided.
@@ -108,12 +108,8 @@ def _ascend(passing: MessagePassing, run: Run, executor: Executor, least_gain: f
         blur = lost * passing.scale.unit
         matters = blur > max(run.precision, impatience / 100, least_gain) * size
         blurred = (run.gap <= blur and done == rounded_at) or (matters and progress.stalled(_WINDOW, blur / 16))
-        enough = max(max(run.precision, least_gain) * size, impatience * min(run.gap, size))
-        if (
-            blurred
-            and (matters or not least_gain)
-            and (finer := fine_scale(graph, run.excess)).unit < passing.scale.unit / 16
-        ):
+        enough = max(run.precision * size, impatience * min(run.gap, size), min(least_gain * size, run.gap / 4))
+        if blurred and (finer := fine_scale(graph, run.excess)).unit < passing.scale.unit / 16:
             passing.restart(finer, passing.duals)
             progress = Progress()
         elif (run.may_stall or least_gain) and progress.stalled(_WINDOW, enough):
