@@ -14,6 +14,8 @@ from polymrf.solvers.primal.landscape import Landscape, landscape_of
 
 _NOISE = 64  # in the multipliers' units: a shortfall that the rounding of costs explains
 _LOOSE_SHARE, _RINGS = 0.06, 3  # at first; both double as the region grows
+_REACH = 4  # times the rings: how far from an untrue pair a growing region takes in loose variables
+_SAMPLING = 7
 _LARGEST_SHARE = 0.6  # of the variables
 
 
@@ -50,9 +52,10 @@ class Undecided:
             seeds = np.zeros(graph.n_variables, bool) if doubtful is None else doubtful
             seeds[self.cut.untrue_ends(self.labels)] = True
             self._loose_share, self._rings = min(2 * self._loose_share, _LARGEST_SHARE), 2 * self._rings
-        loose = (self._margin < np.quantile(self._margin[::7], self._loose_share, method="lower")) | (
-            distances(graph, seeds, 1) <= 1
-        )
+        loose = self._margin < np.quantile(self._margin[::_SAMPLING], self._loose_share, method="lower")
+        reach = _REACH * self._rings if self.region.any() else 1
+        distance = distances(graph, seeds, reach)
+        loose = (distance <= 1) | (loose & ((distance <= reach) | ~self.region.any()))
         region = self.region | (distances(graph, _touched(ends, loose, seeds), self._rings) <= self._rings)
         if not seeds.any() or region.mean() > _LARGEST_SHARE:
             return False
