@@ -51,6 +51,11 @@ def negligible_gap(excess: float, cost_step: float) -> float:
     return min(ROUNDING_GAP * excess, _OF_A_STEP * cost_step)
 
 
+def step_to_neglect(gap: float) -> float:
+    """Return the least distance between distinct costs beside which `negligible_gap` can be this large."""
+    return gap / _OF_A_STEP
+
+
 def summing_error(n_terms: int, excess: float) -> float:
     """Return the most that a bound on this many terms can be short for rounding: one each, and its own allowances."""
     return sum_error(n_terms + _ROUNDINGS_OF_A_BOUND, excess)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.evidence.cut_duals import CutDuals
+from polymrf.evidence.flow_duals import FlowDuals
 from polymrf.evidence.local_duals import LocalDuals
 from polymrf.evidence.multipliers import CutSteps, LocalSteps
 from polymrf.evidence.steps import CONSISTENT, STOP, WRITE, Proof, Step, Steps, listed_terms, step
 from polymrf.model import FactorGraph
 
-__all__ = ["Argument", "Bound", "CutDuals", "Evidence", "LocalDuals", "OracleDuals", "Proof", "Step"]
+__all__ = ["Argument", "Bound", "CutDuals", "Evidence", "FlowDuals", "LocalDuals", "OracleDuals", "Proof", "Step"]
 
 
 class OracleDuals(NamedTuple):

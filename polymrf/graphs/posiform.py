@@ -44,6 +44,32 @@ def posiform(graph: FactorGraph, what: str, advice: str = "", moved: np.ndarray 
     return form
 
 
+def is_submodular(graph: FactorGraph) -> bool:
+    """Whether no edge of the posiform would pay for agreement, in a pairwise graph with two labels a variable."""
+    return _none_flips(graph.pairs, graph.tables)
+
+
+@kernel(allocates=False)
+def _none_flips(pairs: Pairs, tables: Tables) -> bool:
+    for edge in range(len(pairs.kind)):
+        _, _, flip, penalties = _split_pair(pairs, tables, edge, 1, 1)
+        if flip and penalties[0] + penalties[1] > 0:
+            return False
+    return True
+
+
+@kernel(allocates=False, inline=True)
+def _split_pair(pairs: Pairs, tables: Tables, edge: int, a: int, b: int) -> tuple[tuple, tuple, bool, tuple]:
+    """Split a pair whose variables' last labels are `a` and `b`."""
+    kind, weight, cap, start = pairs.kind[edge], pairs.weight[edge], pairs.cap[edge], tables.start[pairs.table[edge]]
+    return split_table(
+        pair_cost(kind, weight, cap, tables.values, start, b + 1, 0, 0),
+        pair_cost(kind, weight, cap, tables.values, start, b + 1, 0, b),
+        pair_cost(kind, weight, cap, tables.values, start, b + 1, a, 0),
+        pair_cost(kind, weight, cap, tables.values, start, b + 1, a, b),
+    )
+
+
 @kernel(allocates=False, inline=True)
 def _lowered(first: float, second: float) -> tuple[float, float, float]:
     """Return the lesser of two costs, and what each has beyond it."""
@@ -91,15 +117,9 @@ def _rewrite(
         if start == last:
             form.unary[variable, 1] = np.inf
     for edge in range(len(form.edges)):
-        u, v, start = form.edges[edge, 0], form.edges[edge, 1], tables.start[pairs.table[edge]]
-        kind, weight, cap = pairs.kind[edge], pairs.weight[edge], pairs.cap[edge]
+        u, v = form.edges[edge, 0], form.edges[edge, 1]
         a, b = label_start[u + 1] - label_start[u] - 1, label_start[v + 1] - label_start[v] - 1
-        rows, columns, form.flips[edge], penalties = split_table(
-            pair_cost(kind, weight, cap, tables.values, start, b + 1, 0, 0),
-            pair_cost(kind, weight, cap, tables.values, start, b + 1, 0, b),
-            pair_cost(kind, weight, cap, tables.values, start, b + 1, a, 0),
-            pair_cost(kind, weight, cap, tables.values, start, b + 1, a, b),
-        )
+        rows, columns, form.flips[edge], penalties = _split_pair(pairs, tables, edge, a, b)
         for label in range(2):
             form.unary[u, label] += rows[label]
             form.unary[v, label] += columns[label]

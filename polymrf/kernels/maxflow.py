@@ -17,10 +17,11 @@ from polymrf.arrays import broadcast, first_entry, integer_array, real_array
 from polymrf.errors import InputError
 from polymrf.kernels import kernel
 from polymrf.kernels.arcs import edge_array, signed_arcs
-from polymrf.kernels.search_trees import FREE, SIDE, gather, push, search
+from polymrf.kernels.search_trees import FREE, SIDE, Network, Region, gather, mark_flow, plant, push, search
+from polymrf.kernels.sums import CHUNK_BITS
 
 UNLIMITED = 2**62
-_FIRST_ROUND = 32  # steps for each node and edge, before a search counts as slow
+FIRST_ROUND = 32  # steps for each node and edge, before a search counts as slow
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,42 +89,43 @@ def push_flow(
     int64, `flips` (m,) bool. `side` (n,) int8 receives 0, 1 or FREE. A second call goes on from the first, also
     after capacities were changed. The flow added is infinite if a path of infinite capacity joins the terminals.
     """
-    slots = residual.reshape(-1)
-    total = _push_across_single_edges(excess, edges, flips, slots, flow)
+    n, (first, arcs) = excess.size, signed_arcs(excess.size, edges, flips)
+    nodes, marks = np.empty((n, 8), np.int32), np.zeros((n >> CHUNK_BITS) + 1, np.uint8)
+    network = Network(excess, first, arcs, residual.reshape(-1), flow, nodes, marks)
+    region = Region(np.int64(0), n, np.empty(n + 1, np.uint32), np.empty(n + 1, np.uint32), np.zeros(3, np.int64))
+    total = push_across_single_edges(network, edges, flips, np.int64(0), n)
     if total == np.inf:
         return total, True
-    first, arcs = signed_arcs(excess.size, edges, flips)
-    nodes = np.empty((excess.size, 8), np.int32)
-    active, orphans = np.empty(excess.size + 1, np.uint32), np.empty(excess.size + 1, np.uint32)
-    allowed = _FIRST_ROUND * (excess.size + len(edges) + 1)
+    allowed = FIRST_ROUND * (n + len(edges) + 1)
     while True:
-        added, finished = search(excess, first, arcs, slots, flow, nodes, active, orphans, min(allowed, budget))
+        plant(network, region, edges, flips)
+        added, finished = search(network, region, min(allowed, budget))
         total, budget, allowed = total + added, budget - allowed, 2 * allowed
         if finished or budget <= 0:
             break
-        total += gather(excess, first, arcs, slots, flow, nodes, active, 1e6 * total)
-    for node in range(excess.size):
+        total += gather(network, region, 1e6 * total)
+    for node in range(n):
         side[node] = nodes[node, SIDE]
     return total, finished
 
 
 @kernel(allocates=False)
-def _push_across_single_edges(
-    excess: np.ndarray, edges: np.ndarray, flips: np.ndarray, slots: np.ndarray, flow: np.ndarray
-) -> float:
-    """Use up the paths of one edge in a sweep that needs no trees and has no branch to mispredict."""
-    total = 0.0
+def push_across_single_edges(network: Network, edges: np.ndarray, flips: np.ndarray, offset: int, high: int) -> float:
+    """Use up the paths of one edge, which need no trees. `edges` count from `offset`; those from `high` on are shut."""
+    excess, slots, total = network.excess, network.slots, 0.0
     for edge in range(len(edges)):
-        tail, head = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1])
+        tail, head, slot = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1]), 2 * (offset + edge)
         sign = 1.0 - 2.0 * flips[edge]
-        supply, demand = excess[tail], -sign * excess[head]
-        forward = max(0.0, min(supply, demand, slots[2 * edge]))
-        backward = max(0.0, min(-supply, -demand, slots[2 * edge + 1]))
-        total += forward + backward
-        if total == np.inf:
-            break
-        amount = forward - backward
-        push(slots, flow, 2 * edge, amount)
-        excess[tail] -= amount
-        excess[head] += sign * amount
+        if head < high and sign * excess[tail] * excess[head] < 0:
+            backward = excess[tail] < 0
+            amount = min(abs(excess[tail]), abs(excess[head]), slots[np.uint32(slot + backward)])
+            total += amount
+            if total == np.inf:
+                break
+            amount *= 1.0 - 2.0 * backward
+            push(slots, network.flow, slot, amount)
+            excess[tail] -= amount
+            excess[head] += sign * amount
+            mark_flow(network.marks, tail)
+            mark_flow(network.marks, head)
     return total

@@ -1,9 +1,12 @@
 """Boykov and Kolmogorov's search trees on the signed networks of `polymrf.kernels.maxflow`."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.arcs import as_int
+from polymrf.kernels.sums import CHUNK_BITS
 
 FREE = 2  # the side of a node that no terminal reaches
 
@@ -12,6 +15,43 @@ SIDE, _PARENT, _SLOT, _STAMP, _DEPTH, _QUEUED, _ARC = range(7)
 _ROOT, _ORPHAN = -1, -2
 _FAR = 2**31 - 1
 _HUB = 16  # a node with more arcs takes the first parent that is no deeper than its last
+
+# Marks on a chunk of nodes: a side or a flow has changed since the caller cleared this; and some flow ever has.
+CHANGED, CARRIES = 1, 2
+# Entries of `Region.state`: the ends of the queue of active nodes, and the count of augmentations.
+START, END, CLOCK = range(3)
+
+
+class Network(NamedTuple):
+    """A residual network with its search trees. `first` and `arcs` are as `signed_arcs` lists them."""
+
+    excess: np.ndarray
+    first: np.ndarray
+    arcs: np.ndarray
+    slots: np.ndarray  # the residuals, flat
+    flow: np.ndarray
+    nodes: np.ndarray  # (n, 8) int32
+    marks: np.ndarray  # uint8, by chunk
+
+
+class Region(NamedTuple):
+    """The nodes from `low` up to `high`, which no arc leaves, and a search of them. The rings have a spare place."""
+
+    low: int
+    high: int
+    active: np.ndarray
+    orphans: np.ndarray
+    state: np.ndarray
+
+
+@kernel(allocates=False, inline=True)
+def mark_flow(marks: np.ndarray, node: int) -> None:
+    marks[np.uint32(node) >> CHUNK_BITS] = CHANGED | CARRIES
+
+
+@kernel(allocates=False, inline=True)
+def mark_change(marks: np.ndarray, node: int) -> None:
+    marks[np.uint32(node) >> CHUNK_BITS] |= CHANGED
 
 
 @kernel(allocates=False, inline=True)
@@ -23,25 +63,18 @@ def push(slots: np.ndarray, flow: np.ndarray, slot: int, amount: float) -> None:
 
 
 @kernel(allocates=False)
-def gather(
-    excess: np.ndarray,
-    first: np.ndarray,
-    arcs: np.ndarray,
-    slots: np.ndarray,
-    flow: np.ndarray,
-    nodes: np.ndarray,
-    order: np.ndarray,
-    largest: float,
-) -> float:
+def gather(network: Network, region: Region, largest: float) -> float:
     """Move excesses up a spanning forest in bulk, and return how much cancels.
 
     This solves a tree outright, where one path at a time is quadratic. An excess above `largest` stays where it
     is, since its flow would drown the others in rounding.
     """
-    for node in range(excess.size):
+    (excess, first, arcs, slots, flow, nodes, marks), order = network, region.active
+    for node in range(region.low, region.high):
         nodes[node, _PARENT] = _ORPHAN
+        mark_flow(marks, node)
     done, count, total = 0, 0, 0.0
-    for root in range(excess.size):
+    for root in range(region.low, region.high):
         if nodes[root, _PARENT] == _ORPHAN:
             nodes[root, _PARENT], order[count], count = _ROOT, root, count + 1
         while done < count:
@@ -51,7 +84,7 @@ def gather(
                 if nodes[child, _PARENT] == _ORPHAN:
                     nodes[child, _PARENT], nodes[child, _SLOT] = 2 * node + flip, arcs[arc, 1] ^ 1 ^ flip
                     order[count], count = child, count + 1
-    for position in range(excess.size - 1, -1, -1):
+    for position in range(count - 1, -1, -1):
         node = as_int(order[position])
         if nodes[node, _PARENT] != _ROOT and abs(excess[node]) <= largest:
             side = as_int(excess[node] < 0)
@@ -85,26 +118,62 @@ def _attach(nodes: np.ndarray, node: int, parent: int, slot: int) -> None:
 
 
 @kernel(allocates=False)
-def search(
-    excess: np.ndarray,
-    first: np.ndarray,
-    arcs: np.ndarray,
-    slots: np.ndarray,
-    flow: np.ndarray,
-    nodes: np.ndarray,
-    active: np.ndarray,
-    orphans: np.ndarray,
-    budget: int,
-) -> tuple[float, bool]:
-    """Grow trees from every node with an excess, and augment wherever two branches contradict each other."""
-    start, end, clock, total = 0, 0, 0, 0.0
-    for node in range(excess.size):
-        rooted = excess[node] != 0
-        nodes[node, SIDE] = as_int(excess[node] < 0) if rooted else FREE
-        nodes[node, _PARENT], nodes[node, _QUEUED] = _ROOT, rooted
-        nodes[node, _STAMP], nodes[node, _DEPTH], nodes[node, _ARC] = 0, 0, first[node]
-        active[end] = node
-        end += rooted
+def plant(network: Network, region: Region, edges: np.ndarray, flips: np.ndarray) -> None:
+    """Make every node with an excess a root, given the edges that start in the region.
+
+    A root is active only if a neighbour does not agree with it already, which in an image few are.
+    """
+    excess, nodes, end = network.excess, network.nodes, 0
+    for node in range(np.uint32(region.low), np.uint32(region.high)):
+        nodes[node, SIDE] = as_int(excess[node] < 0) if excess[node] != 0 else FREE
+        nodes[node, _PARENT], nodes[node, _QUEUED] = _ROOT, 0
+        nodes[node, _STAMP], nodes[node, _DEPTH], nodes[node, _ARC] = 0, 0, network.first[node]
+    for edge in range(len(edges)):
+        tail, head = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1])
+        if head < region.high and nodes[tail, SIDE] ^ flips[edge] != nodes[head, SIDE]:
+            nodes[tail, _QUEUED], nodes[head, _QUEUED] = nodes[tail, SIDE] != FREE, nodes[head, SIDE] != FREE
+    for node in range(np.uint32(region.low), np.uint32(region.high)):
+        region.active[np.uint32(end)] = node
+        end += nodes[node, _QUEUED]
+    region.state[START], region.state[END], region.state[CLOCK] = 0, end, 0
+
+
+@kernel(allocates=False, inline=True)
+def activate(network: Network, region: Region, node: int) -> None:
+    region.state[END] = _activate(network.nodes, region.active, region.state[END], node)
+
+
+@kernel(allocates=False)
+def reroot(network: Network, region: Region, changed: np.ndarray) -> None:
+    """Repair the trees of a finished search after these distinct nodes' excesses changed (Kohli and Torr 2007)."""
+    excess, first, arcs, _, _, nodes, marks = network
+    clock, count = min(region.state[CLOCK] + 1, _FAR), 0
+    for node in changed:
+        mark_change(marks, node)
+        if excess[node] != 0:
+            nodes[node, SIDE], nodes[node, _PARENT] = excess[node] < 0, _ROOT
+            nodes[node, _STAMP], nodes[node, _DEPTH] = clock, 0
+        elif nodes[node, SIDE] != FREE and nodes[node, _PARENT] == _ROOT:
+            nodes[node, _PARENT], region.orphans[count], count = _ORPHAN, node, count + 1
+    for node in changed:
+        if excess[node] != 0:
+            activate(network, region, node)
+            for arc in range(as_int(first[node]), as_int(first[node + 1])):
+                target = arcs[arc, 0] ^ nodes[node, SIDE]
+                other = target >> 1
+                if nodes[other, SIDE] == (target & 1) ^ 1:
+                    activate(network, region, other)
+                    if nodes[other, _PARENT] == node:
+                        nodes[other, _PARENT], region.orphans[count], count = _ORPHAN, other, count + 1
+    end = _adopt(network, region.active, region.state[END], region.orphans, count, clock)[0]
+    region.state[END], region.state[CLOCK] = end, clock
+
+
+@kernel(allocates=False)
+def search(network: Network, region: Region, budget: int) -> tuple[float, bool]:
+    """Grow the trees, and augment wherever two branches contradict each other. A second call goes on from the first."""
+    (_, first, arcs, slots, _, nodes, marks), (_, _, active, orphans, state) = network, region
+    start, end, clock, total = state[START], state[END], state[CLOCK], 0.0
     while start != end:
         node = as_int(active[start])
         start = start + 1 if start + 1 < active.size else 0
@@ -119,20 +188,23 @@ def search(
                     _attach(nodes, other, node, slot)
             elif slots[slot] > 0 and nodes[other, SIDE] == FREE:
                 nodes[other, SIDE] = asked
+                mark_change(marks, other)
                 _attach(nodes, other, node, slot)
                 end = _activate(nodes, active, end, other)
             elif slots[slot] > 0:
                 if budget <= 0 or clock == _FAR:
+                    state[START], state[END], state[CLOCK] = start, _activate(nodes, active, end, node), clock
                     return total, False
-                amount, n_orphans, steps = _augment(excess, slots, flow, nodes, orphans, node, other, slot)
+                amount, n_orphans, steps = _augment(network, orphans, node, other, slot)
                 total, clock = total + amount, clock + 1
                 if amount == np.inf:
                     return total, True
-                end, scanned = _adopt(first, arcs, slots, nodes, active, end, orphans, n_orphans, clock)
+                end, scanned = _adopt(network, active, end, orphans, n_orphans, clock)
                 budget -= steps + scanned
                 side = nodes[node, SIDE]
                 continue  # the same arc may carry more
             arc += 1
+    state[START], state[END], state[CLOCK] = 0, 0, clock
     return total, True
 
 
@@ -148,19 +220,11 @@ def _climb(slots: np.ndarray, nodes: np.ndarray, node: int, stop: int) -> tuple[
 
 
 @kernel(allocates=False, inline=True)
-def _drain(
-    excess: np.ndarray,
-    slots: np.ndarray,
-    flow: np.ndarray,
-    nodes: np.ndarray,
-    orphans: np.ndarray,
-    count: int,
-    node: int,
-    stop: int,
-    amount: float,
-) -> int:
+def _drain(network: Network, orphans: np.ndarray, count: int, node: int, stop: int, amount: float) -> int:
     """Push along the branch from `node` up to `stop` or the terminal. Return the new count of orphans."""
+    excess, _, _, slots, flow, nodes, marks = network
     while node != stop:
+        mark_flow(marks, node)
         parent = as_int(nodes[node, _PARENT])
         if parent == _ROOT:
             excess[node] -= amount * (1 - 2 * nodes[node, SIDE])
@@ -177,17 +241,9 @@ def _drain(
 
 
 @kernel(allocates=False, inline=True)
-def _augment(
-    excess: np.ndarray,
-    slots: np.ndarray,
-    flow: np.ndarray,
-    nodes: np.ndarray,
-    orphans: np.ndarray,
-    left: int,
-    right: int,
-    slot: int,
-) -> tuple[float, int, int]:
+def _augment(network: Network, orphans: np.ndarray, left: int, right: int, slot: int) -> tuple[float, int, int]:
     """Saturate the path through the edge that joins two branches. Return its flow, orphans and length."""
+    excess, _, _, slots, flow, nodes, _ = network
     left_root, left_least, left_steps = _climb(slots, nodes, left, _ROOT)
     right_root, right_least, right_steps = _climb(slots, nodes, right, _ROOT)
     fork, stem = _ROOT, 0.0
@@ -208,7 +264,7 @@ def _augment(
     if amount < np.inf:
         push(slots, flow, slot, amount)
         for node, stop, share in ((left, fork, amount), (right, fork, amount), (fork, _ROOT, stem)):
-            count = _drain(excess, slots, flow, nodes, orphans, count, node, stop, share)
+            count = _drain(network, orphans, count, node, stop, share)
     return amount, count, left_steps + right_steps + 1
 
 
@@ -231,17 +287,10 @@ def _rooted_depth(nodes: np.ndarray, start: int, clock: int) -> int:
 
 @kernel(allocates=False, inline=True)
 def _adopt(
-    first: np.ndarray,
-    arcs: np.ndarray,
-    slots: np.ndarray,
-    nodes: np.ndarray,
-    active: np.ndarray,
-    active_end: int,
-    orphans: np.ndarray,
-    end: int,
-    clock: int,
+    network: Network, active: np.ndarray, active_end: int, orphans: np.ndarray, end: int, clock: int
 ) -> tuple[int, int]:
     """Give each orphan the shallowest parent it can have, or free it. Return the queue's end and the work done."""
+    _, first, arcs, slots, _, nodes, marks = network
     start, scanned = 0, 0
     for position in range(end // 2):  # nearest the root first, so that their descendants stay attached
         orphans[position], orphans[end - 1 - position] = orphans[end - 1 - position], orphans[position]
@@ -264,6 +313,7 @@ def _adopt(
             nodes[node, _ARC] = best
             continue
         nodes[node, SIDE] = FREE
+        mark_change(marks, node)
         for arc in range(low, high):
             target = arcs[arc, 0] ^ side
             other = target >> 1

@@ -5,6 +5,9 @@ import numpy as np
 from polymrf.kernels import kernel
 
 EPSILON = float(np.finfo(np.float64).eps)
+#: Sums that must follow small changes are kept in parts, one for each chunk of this many consecutive variables.
+CHUNK_BITS = 7
+CHUNK = 1 << CHUNK_BITS
 
 
 @kernel(allocates=False, inline=True)
@@ -31,8 +34,11 @@ def accurate_sum(values: np.ndarray) -> float:
 
 @kernel(allocates=False)
 def all_whole(values: np.ndarray) -> bool:
-    for value in values:  # noqa: SIM110 (numba has no generator expressions)
-        if value != np.floor(value):
+    for start in range(0, len(values), CHUNK):  # an exit only between chunks lets the inner loop be vectorised
+        whole, part = True, values[start : start + CHUNK]
+        for item in range(len(part)):
+            whole &= part[item] == np.floor(part[item])
+        if not whole:
             return False
     return True
 

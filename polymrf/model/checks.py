@@ -43,6 +43,15 @@ def check_labels(variables: np.ndarray, labels: np.ndarray, n_labels: np.ndarray
         )
 
 
+@kernel(allocates=False)
+def first_without(n_labels: np.ndarray, variables: np.ndarray, count: int) -> int:
+    """Return the position of the first of these variables that does not have `count` labels; -1 if all do."""
+    for position in range(len(variables)):
+        if n_labels[np.uint64(variables[position])] != count:
+            return position
+    return -1
+
+
 def check_scopes(factors: Factors, name: str) -> None:
     """Refuse a scope that holds a variable twice."""
     variables = factors.scope

@@ -11,12 +11,14 @@ from polymrf.kernels.buckets import bucket_order
 from polymrf.kernels.sums import all_whole, carried_add, carried_total
 from polymrf.model.consistency import propagate
 from polymrf.model.extremes import Extremes, Totals, term_extremes, totals_of
-from polymrf.model.kinds import kinds_of
+from polymrf.model.kinds import has_whole_pairs
+from polymrf.model.ledger import Ledger, ledger_of
 from polymrf.model.spacing import common_divisor, stored_costs, typical_step
 from polymrf.model.terms import Factors, GraphCosts, Pairs, Tables, cost_under, write_pairs
 from polymrf.rounding import EXACT_BELOW, sum_error
 
 _FEW_ENTRIES = 2000  # up to which `cost_step` looks at every cost
+_WORTH_A_LEDGER = 256  # variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +110,25 @@ class FactorGraph:
         return allowed if self.floor < np.inf else None
 
     @cached_property
+    def ledger(self) -> Ledger | None:
+        """The totals in parts, for a pairwise graph of many variables with two labels each."""
+        n = self.n_variables
+        if n < _WORTH_A_LEDGER or self.n_factors or len(self.unary) != 2 * n or self.n_labels.max() > 2:
+            return None
+        return ledger_of(self.unary, self.pairs, self.tables, lambda: self.extremes)
+
+    @property
+    def known_ledger(self) -> Ledger | None:
+        """The ledger, if it has been worked out."""
+        return vars(self).get("ledger")
+
+    def inherit(self, ledger: Ledger, changed: np.ndarray) -> None:
+        """Start from the ledger of a graph that differs only in the unary costs of the chunks marked as `changed`."""
+        vars(self)["ledger"] = ledger.updated(self.unary, changed)
+
+    @cached_property
     def totals(self) -> Totals:
-        return totals_of(self.extremes, self.constant)
+        return totals_of(self.extremes, self.constant) if self.ledger is None else self.ledger.totals(self.constant)
 
     @property
     def floor(self) -> float:
@@ -119,10 +138,9 @@ class FactorGraph:
     @cached_property
     def integral(self) -> bool:
         """Whether every cost, the constant aside, is a whole number."""
-        if not (self.whole_summands and all_whole(self.unary) and all_whole(self.tables.values)):
-            return False
-        pairs, ones = self.pairs, np.ones(len(self.tables.start))
-        return all(all_whole(steps) for kind, which in kinds_of(pairs) for steps in kind.steps(pairs, which, ones))
+        if self.ledger is not None:
+            return self.whole_summands and self.ledger.is_whole
+        return self.whole_summands and all_whole(self.unary) and has_whole_pairs(self.pairs, self.tables)
 
     @cached_property
     def divisor(self) -> int:
@@ -140,6 +158,15 @@ class FactorGraph:
             return float(spread.max(initial=0.0, where=spread < step / 2)) or step
         sizes = self.excess_entries()
         return float(sizes.min(initial=step, where=sizes > sum_error(1, spread.max(initial=0.0))))
+
+    def has_cost_step(self, size: float) -> bool:
+        """Whether `cost_step` is at least this, which a ledger can mostly tell without a look at every term."""
+        if self.ledger is not None and len(self.unary) + 4 * self.n_pairs > _FEW_ENTRIES:
+            return size <= self.ledger.least_step(self.unary) or size <= self.cost_step
+        return size <= self.cost_step
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "ledger"}  # its stamps are this process's
 
     def excess_entries(self) -> np.ndarray:
         """Write out every term less its least cost. The floor must be finite."""

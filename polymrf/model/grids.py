@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from polymrf.arrays import integer_array
 from polymrf.errors import InputError
+from polymrf.kernels import kernel
+from polymrf.kernels.hints import keep_rolled, peek
 
 
 def grid_edges(variables: ArrayLike, diagonal: bool = False) -> np.ndarray:
@@ -43,14 +45,36 @@ def grid_edges(variables: ArrayLike, diagonal: bool = False) -> np.ndarray:
         steps = [step for step in itertools.product((-1, 0, 1), repeat=grid.ndim) if step > (0,) * grid.ndim]
     else:
         steps = [tuple(row) for row in np.eye(grid.ndim, dtype=int)[::-1]]
-    neighbours = np.empty((*grid.shape, len(steps)), np.int64)
-    inside = np.zeros(neighbours.shape, bool)
-    part = {-1: slice(None, -1), 0: slice(None), 1: slice(1, None)}
-    for number, step in enumerate(steps):
-        here: tuple[slice | int, ...] = (*(part[-move] for move in step), number)
-        neighbours[here] = grid[tuple(part[move] for move in step)]
-        inside[here] = True
-    return np.stack([np.broadcast_to(grid[..., None], inside.shape)[inside], neighbours[inside]], axis=1)
+    if grid.size <= 1:
+        return np.zeros((0, 2), np.int64)
+    moves, shape = np.array(steps, np.int64), np.array(grid.shape)
+    edges = np.empty(((shape - np.abs(moves)).prod(axis=1).sum(), 2), np.int64)
+    _list_edges(np.require(grid.ravel(), requirements="W"), shape, moves, edges.reshape(-1))
+    return edges
+
+
+@kernel
+def _list_edges(grid: np.ndarray, shape: np.ndarray, moves: np.ndarray, ends: np.ndarray) -> None:
+    """Go along the last axis a line at a time. Only a line's first and last entries lack some of its moves."""
+    width, place = shape[-1], np.uint64(0)
+    offsets, along = np.empty(len(moves), np.int64), np.empty(len(moves), np.int64)
+    for line in range(len(grid) // width):
+        count = 0
+        for move in range(len(moves)):
+            rest, stride, offset, inside = line, width, moves[move, -1], True
+            for axis in range(len(shape) - 2, -1, -1):
+                inside &= 0 <= rest % shape[axis] + moves[move, axis] < shape[axis]
+                rest, stride, offset = rest // shape[axis], stride * shape[axis], offset + stride * moves[move, axis]
+            offsets[count], along[count] = offset, moves[move, -1]
+            count += inside
+        for column in range(width):
+            here, is_inner = line * width + column, 0 < column < width - 1
+            variable = peek(grid, here)
+            for move in range(count):
+                keep_rolled()
+                if is_inner or 0 <= column + along[move] < width:
+                    ends[place], ends[place + np.uint64(1)] = variable, peek(grid, here + offsets[move])
+                    place += np.uint64(2)
 
 
 def _looks_like_shape(given: object) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polymrf.kernels import forms, pairwise
+from polymrf.kernels.sums import all_whole
 from polymrf.model.terms import Pairs, Tables
 
 Which = slice | np.ndarray
@@ -136,6 +137,14 @@ def by_pair(pairs: Pairs, ask: Callable[[Kind, Which], ArrayLike], dtype: type) 
     for kind, which in kinds_of(pairs):
         answers[which] = ask(kind, which)
     return answers
+
+
+def has_whole_pairs(pairs: Pairs, tables: Tables) -> bool:
+    """Whether the pool and the pairs' costs are all whole numbers."""
+    if not all_whole(tables.values):
+        return False
+    ones = np.ones(len(tables.start))
+    return all(all_whole(steps) for kind, which in kinds_of(pairs) for steps in kind.steps(pairs, which, ones))
 
 
 def multiplied_tables(pairs: Pairs, tables: Tables) -> np.ndarray:

@@ -54,12 +54,11 @@ def _merge_pairs(n_labels: np.ndarray, pairs: Pairs, tables: Tables) -> tuple[Pa
 @kernel(allocates=False)
 def _is_merged(ends: np.ndarray, weight: np.ndarray) -> bool:
     """Whether the pairs strictly increase, with no infinite weight."""
-    for pair in range(len(ends)):
-        if weight[pair] == np.inf:
-            return False
-        if pair and (ends[pair, 0], ends[pair, 1]) <= (ends[pair - 1, 0], ends[pair - 1, 1]):
-            return False
-    return True
+    merged = len(ends) == 0 or weight[0] < np.inf
+    for pair in range(len(ends) - 1):  # no early exit, so that the loop is vectorised
+        rise = ends[pair + 1, 0] - ends[pair, 0]
+        merged &= (rise + (ends[pair + 1, 1] > ends[pair, 1]) > 0) & (rise >= 0) & (weight[pair + 1] < np.inf)
+    return merged
 
 
 def _merge_factors(factors: Factors, tables: Tables) -> tuple[Factors, Tables]:

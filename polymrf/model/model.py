@@ -21,14 +21,22 @@ from polymrf.arrays import (
     starts_of,
 )
 from polymrf.errors import InputError
-from polymrf.kernels.sums import all_whole
+from polymrf.kernels.sums import CHUNK_BITS, all_whole
 from polymrf.model.blocks import table_block
-from polymrf.model.checks import check_labels, check_scopes, check_table_sizes, variable_array, variable_pairs
+from polymrf.model.checks import (
+    check_labels,
+    check_scopes,
+    check_table_sizes,
+    first_without,
+    variable_array,
+    variable_pairs,
+)
 from polymrf.model.connectivity import Connectivity
 from polymrf.model.costs import cost_array
 from polymrf.model.exact_sums import expansion
 from polymrf.model.graph import FactorGraph
 from polymrf.model.label_sets import Cooccurrence, LabelCosts, SetCosts, SetFunction
+from polymrf.model.ledger import Ledger
 from polymrf.model.merging import merge_terms
 from polymrf.model.names import Names
 from polymrf.model.pairwise import SharedTables, StructuredCost, pairwise_tables, shared_block
@@ -77,6 +85,9 @@ class Model:
         self._evidence: dict[int, int] = {}
         self._merged: tuple[Pairs, Factors, Tables] | None = None
         self._graph: FactorGraph | None = None
+        # An earlier graph's ledger, and the chunks of variables whose unary costs are all that has changed since.
+        self._ledger: Ledger | None = None
+        self._changed = np.zeros(0, bool)
 
     @property
     def n_labels(self) -> np.ndarray:
@@ -131,6 +142,8 @@ class Model:
             self._graph = FactorGraph(n_labels, label_start, unary, *self._merged, *constants)
             if self._cutoff_follows_costs and self._graph.floor >= self.cutoff:
                 self._graph = replace(self._graph, constant=math.inf)
+            if self._ledger is not None:
+                self._graph.inherit(self._ledger, self._changed)
         return self._graph
 
     def summands(self) -> Summands:
@@ -144,7 +157,8 @@ class Model:
         if not self._potentials:
             return self.graph, []
         rest = self.copy()
-        rest._potentials, rest._merged, rest._graph = [], None, None
+        rest._potentials, rest._merged = [], None
+        rest._release_graph()
         return rest.graph, [potential for potential, _ in self._potentials]
 
     def add_variables(
@@ -181,13 +195,17 @@ class Model:
         if given.min(initial=1) < 1:
             raise InputError(f"{first_entry('labels', counts < 1)} is {given.min()}; a variable needs a label.")
         require_memory(8 * count * (3 + given.sum(dtype=float) / max(len(given), 1)), f"Adding {count:,} variables")
-        counts = np.full(count, counts) if counts.ndim == 0 else broadcast(counts, shape, "labels").ravel()
+        is_uniform = counts.ndim == 0
+        counts = np.broadcast_to(counts, count) if is_uniform else broadcast(counts, shape, "labels").ravel()
         first, end = self.n_variables, self.n_variables + count
         self.names.add(first, counts, names, label_names)
         self._release_graph()
         self._n_labels, self._label_start = grown(self._n_labels, end), grown(self._label_start, end + 1)
         self._n_labels[first:end] = counts
-        self._label_start[first : end + 1] = self._label_start[first] + starts_of(counts)
+        used = self._label_start[first]
+        self._label_start[first : end + 1] = (
+            np.arange(used, used + given[0] * count + 1, given[0]) if is_uniform else used + starts_of(counts)
+        )
         self._unary.reserve(self._label_start[end])
         self.n_variables = end
         if self._potentials:  # their switches move up
@@ -396,7 +414,8 @@ class Model:
         """
         twin = object.__new__(type(self))
         vars(twin).update({name: copy.copy(value) for name, value in self.__getstate__().items()})
-        twin._merged = self._merged
+        twin._merged, twin._ledger, twin._graph = self._merged, self._ledger, self._graph
+        twin._release_unaries(np.zeros(0, np.int64))
         return twin
 
     __copy__ = copy
@@ -427,7 +446,7 @@ class Model:
         evidence = (Names() if positions else self.names).positions(observed or {})
         variables = variable_array(list(evidence), self.n_variables, "evidence")
         check_labels(variables, integer_array(list(evidence.values()), "evidence"), self._n_labels, "The evidence")
-        self._release_graph()
+        self._release_unaries(np.array([*self._evidence, *evidence], np.int64))
         self._evidence = evidence
 
     def labelling(self, labels: ArrayLike) -> np.ndarray:
@@ -467,7 +486,7 @@ class Model:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_merged": None, "_graph": None}
+        return self.__dict__ | {"_merged": None, "_graph": None, "_ledger": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(Model()) | state)
@@ -477,6 +496,15 @@ class Model:
 
     def _release_graph(self) -> None:
         """Call before any change. Results may still hold the graph, so it is replaced and never changed."""
+        self._graph = self._ledger = None
+
+    def _release_unaries(self, variables: np.ndarray) -> None:
+        """The same, if only these variables' unary costs change."""
+        if self._graph is not None and not self._potentials:
+            self._ledger = self._graph.known_ledger
+            self._changed = np.zeros(0 if self._ledger is None else len(self._ledger.stamps), bool)
+        if self._ledger is not None:
+            self._changed[variables >> CHUNK_BITS] = True
         self._graph = None
 
     def _table_blocks(self) -> list[tuple[Factors, Tables]]:
@@ -500,11 +528,10 @@ class Model:
             raise InputError("costs must have one entry for each label along its last axis.")
         width, flat = costs.shape[-1], numbers.ravel()
         is_whole, costs = all_whole(costs.ravel()), broadcast(costs, (*numbers.shape, width), "costs")
-        wrong = self._n_labels[flat] != width
-        if wrong.any():
-            variable = flat[wrong][0]
+        if (misfit := first_without(self._n_labels, flat, width)) >= 0:
+            variable = flat[misfit]
             raise InputError(f"costs has {width} labels, but variable {variable} has {self._n_labels[variable]}.")
-        self._release_graph()
+        self._release_unaries(flat)
         self._whole_summands &= is_whole
         return flat, costs
 

@@ -1,6 +1,8 @@
 """A model's unary costs and constants, which are summed as they are added."""
 
 import math
+import weakref
+from typing import Any
 
 import numpy as np
 
@@ -20,18 +22,24 @@ class UnaryCosts:
         self.constant = constant
         self.constants = expansion([constant])  # their exact sum is that of the constants added
         self._used = len(values)  # every cost from here on is still zero
-        self._lent = False  # if so, something else holds the values, and they are copied before a change
+        self._loan: weakref.ref[np.ndarray] | None = None  # while this view lives, values are copied before a change
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_loan": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _loan=None)
 
     def __copy__(self) -> "UnaryCosts":
         twin = object.__new__(UnaryCosts)
-        vars(twin).update(vars(self), sums=ExactSums(self.sums.values.copy()), _lent=False)
+        vars(twin).update(vars(self), sums=ExactSums(self.sums.values.copy()), _loan=None)
         twin.sums.errors = self.sums.errors.copy()
         return twin
 
     def reserve(self, size: int) -> None:
         if size > len(self.sums.values):
             self.sums.values, self.sums.errors = grown(self.sums.values, size), grown(self.sums.errors, size)
-            self._lent = False
+            self._loan = None
 
     def add_constants(self, costs: np.ndarray) -> None:
         if len(costs):
@@ -62,8 +70,8 @@ class UnaryCosts:
 
     def observed(self, label_start: np.ndarray, evidence: dict[int, int], *, round_down: bool = False) -> np.ndarray:
         """Return the costs, with inf where the evidence rules a label out. Later changes leave the result alone."""
-        self._lent = True
-        unary = (self.sums.rounded_down() if round_down else self.sums.values)[: label_start[-1]]
+        values = self.sums.rounded_down() if round_down else self.sums.values
+        unary = (self._lent() if values is self.sums.values else values)[: label_start[-1]]
         if not evidence:
             return unary
         variables, labels = np.array(list(evidence.items())).T
@@ -72,11 +80,18 @@ class UnaryCosts:
         restricted[starts + labels] = unary[starts + labels]
         return restricted
 
+    def _lent(self) -> np.ndarray:
+        """Return a view of the values that every view of it keeps alive. A plain slice would be passed over."""
+        if (view := self._loan and self._loan()) is None:
+            view = np.frombuffer(self.sums.values.data)
+            self._loan = weakref.ref(view)
+        return view
+
     def _prepared(self, label_start: np.ndarray, variables: np.ndarray) -> slice | None:
         """Get ready to write these variables' costs, and return where they are if the variables are consecutive."""
-        if self._lent:
-            self.sums.values, self._lent = self.sums.values.copy(), False
-        consecutive = len(variables) == 1 or (variables[1:] - variables[:-1] == 1).all()
+        if self._loan is not None and self._loan() is not None:
+            self.sums.values, self._loan = self.sums.values.copy(), None
+        consecutive = variables[-1] - variables[0] == len(variables) - 1 and (variables[1:] > variables[:-1]).all()
         end = label_start[(variables[-1] if consecutive else variables.max()) + 1]
         self._used = max(self._used, int(end))
         return slice(label_start[variables[0]], end) if consecutive else None

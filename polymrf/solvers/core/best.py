@@ -11,7 +11,15 @@ from polymrf.evidence import Argument, Bound, LocalDuals, steps_for
 from polymrf.evidence.steps import Steps
 from polymrf.model import FactorGraph, Model
 from polymrf.model.cost_tables import CostTables
-from polymrf.rounding import EXACT_BELOW, ROUNDING_GAP, excess_error, negligible_gap, overshoots, summing_error
+from polymrf.rounding import (
+    EXACT_BELOW,
+    ROUNDING_GAP,
+    excess_error,
+    negligible_gap,
+    overshoots,
+    step_to_neglect,
+    summing_error,
+)
 from polymrf.solvers.core.point import Entries, FractionalPoint
 
 FEASIBLE_WITHIN = 1e-9  # the residual that a point of a relaxation may have
@@ -56,18 +64,23 @@ class Best:
         #: whether the goal is met, which for a relaxation a closed bracket on its optimum also does.
         self.proved = self.nearly_proved = self.finished = graph.floor == math.inf
 
-    def offer_labels(self, labels: np.ndarray) -> bool:
-        """Keep a copy of these int64 labels if they are the best yet."""
+    def offer_labels(self, labels: np.ndarray, value: tuple[float, float] | None = None) -> bool:
+        """Keep a copy of these int64 labels if they are the best yet.
+
+        A method that has added up the graph's own costs may give their `value`, as `FactorGraph.evaluate` would. It
+        then gives the array away.
+        """
         model = self.model
-        labels = labels if model is None else model.lifted(labels[: model.n_variables])
-        energy, excess = self.graph.evaluate(labels)
+        if model is not None and model.n_variables < self.graph.n_variables:
+            labels, value = model.lifted(labels[: model.n_variables]), None
+        energy, excess = value or self.graph.evaluate(labels)
         if (excess, energy) >= (self.excess, self.energy):  # beside large penalties, the energy can be the finer
             return False
         if model is not None and not model.is_connected(labels):
             if excess < self.disconnected[0]:
                 self.disconnected = excess, labels.copy()
             return False
-        self.labels, self.energy, self.excess = labels.copy(), energy, excess
+        self.labels, self.energy, self.excess = labels if value else labels.copy(), energy, excess
         self._check(self.bound)
         self._judge()
         return True
@@ -110,11 +123,13 @@ class Best:
     @property
     def accepted_gap(self) -> float:
         """The gap that counts as closed on costs that are not integers: the user's tolerance, or else rounding."""
-        graph, excess = self.graph, self.excess
-        rounding = negligible_gap(excess, graph.cost_step)
+        return max(self.goal.tolerance * self.excess, self._rounding_gap(self.graph.cost_step))
+
+    def _rounding_gap(self, cost_step: float) -> float:
+        rounding = negligible_gap(self.excess, cost_step)
         if self.model is None or not self.model.connectivity:  # then an exact search can take over, so ask for more
-            rounding = min(rounding, summing_error(graph.n_terms, excess))
-        return max(self.goal.tolerance * excess, rounding)
+            rounding = min(rounding, summing_error(self.graph.n_terms, self.excess))
+        return rounding
 
     def closes(self, bound: float, exact: bool = False) -> bool:
         """Whether no labelling whose excess is at least `bound` is better than the best one, rounding aside.
@@ -129,7 +144,7 @@ class Best:
         if gap > max(tolerance, ROUNDING_GAP) * self.excess:
             return False
         return gap <= max(excess_error(self.excess), tolerance * self.excess) or (
-            not exact and gap <= self.accepted_gap
+            not exact and gap <= self._rounding_gap(math.inf) and self.graph.has_cost_step(step_to_neglect(gap))
         )
 
     def aim_for(self, goal: Goal) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from polymrf.budget import Budget, check_count
 from polymrf.errors import InputError
-from polymrf.evidence import Argument, Bound, whole_proof
+from polymrf.evidence import Argument, Bound, FlowDuals, whole_proof
 from polymrf.machine import usable_cores
 from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
@@ -60,11 +60,11 @@ class Call:
         self._bar: Any = None
         if isinstance(warm_start, Result):
             run.warm_start, warm_start = warm_start.certificate, warm_start.labels
-        if warm_start is not None:
-            try:
-                run.offer_labels(model.labelling(warm_start))
-            except InputError as error:
-                raise InputError(f"warm_start does not fit this model: {error}") from None
+        # A flow that goes on soon has better labels, in less time than it takes to evaluate these.
+        goes_on = isinstance(run.warm_start, FlowDuals) and run.warm_start.is_for(run.graph)
+        self._spare_labels = warm_start if goes_on and searching and not model.connectivity else None
+        if warm_start is not None and self._spare_labels is None:
+            self._start_from(warm_start)
         if progress:
             from tqdm.auto import tqdm
 
@@ -80,8 +80,16 @@ class Call:
         if self._bar is not None:
             self._bar.close()
 
+    def _start_from(self, labels: ArrayLike) -> None:
+        try:
+            self.run.offer_labels(self.model.labelling(labels))
+        except InputError as error:
+            raise InputError(f"warm_start does not fit this model: {error}") from None
+
     def result(self) -> Result:
         run, best, model = self.run, self.run.best, self.model
+        if self._spare_labels is not None and (not best.proved or best.goal.tolerance):
+            self._start_from(self._spare_labels)
         shown, proved, labels, energy = self._shown_bound(), best.proved, best.labels, best.energy
         bound, has_point = self._energy_bound(shown), best.has_point and not self.ignores_connectivity
         persistent = None if model.connectivity else best.persistent  # a connected optimum need not keep them

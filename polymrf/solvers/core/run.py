@@ -79,10 +79,10 @@ class Run(Budget):
         """Whether to give up for lack of progress. A precision of 0 says no, unless nothing else would end the run."""
         return self.precision > 0 or self.impatience > 0 or not self.limited
 
-    def offer_labels(self, labels: np.ndarray) -> bool:
-        """Keep a copy of these int64 labels if they are the best yet."""
+    def offer_labels(self, labels: np.ndarray, value: tuple[float, float] | None = None) -> bool:
+        """Keep a copy of these int64 labels if they are the best yet. See `Best.offer_labels` for their `value`."""
         with self.lock:
-            if (better := self.best.offer_labels(labels)) and self.on_labels is not None:
+            if (better := self.best.offer_labels(labels, value)) and self.on_labels is not None:
                 self.on_labels()
             return better
 

@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.budget import Budget
-from polymrf.evidence import Argument, LocalDuals
+from polymrf.evidence.flow_duals import duals_of_flow
 from polymrf.graphs.posiform import Posiform, posiform
 from polymrf.kernels import kernel
 from polymrf.kernels.maxflow import FREE, push_flow
 from polymrf.kernels.sums import accurate_sum, all_whole
-from polymrf.model import FactorGraph
 from polymrf.rounding import sum_error
 from polymrf.solvers.core.point import Entries
 from polymrf.solvers.core.run import Run
@@ -39,7 +38,10 @@ def roof_duality(run: Run) -> None:
     graph, moved = run.graph, np.empty((run.graph.n_pairs, 2))
     form = posiform(graph, "Roof duality", moved=moved)
     roof = find_roof(form, run, graph.integral)
-    run.offer_bound(roof.bound, "roof", _duals(graph, moved, roof) if roof.bound < np.inf else Argument.CONSISTENCY)
+    if roof.bound < np.inf:
+        run.offer_bound(roof.bound, "roof", duals_of_flow(graph.n_labels, graph.pairs, moved, roof.flow, roof.bound))
+    else:
+        run.offer_infeasible("roof")
     if roof.sides is not None and roof.labels is not None:
         run.best.persistent = np.where(roof.sides == FREE, -1, roof.labels)
         run.offer_labels(roof.labels)
@@ -73,25 +75,6 @@ def find_roof(form: Posiform, budget: Budget, integral: bool = False) -> Roof:
         return Roof(max(bound, 0.0), flow)
     labels = settle_free_nodes(form, residual, sides) if FREE in sides else sides
     return Roof(max(bound, 0.0), flow, sides, labels.astype(np.int64))
-
-
-def _duals(graph: FactorGraph, moved: np.ndarray, roof: Roof) -> LocalDuals:
-    start = np.empty(2 * graph.n_pairs, np.int64)
-    if _move_flow(roof.flow, moved, start):
-        # Any cost that outweighs the flows keeps a forbidden row's label from being the cheapest.
-        moved[moved == np.inf] = 4 * (np.abs(roof.flow).sum() + roof.bound)
-    return LocalDuals(graph.n_labels, graph.pairs.ends.ravel(), start, moved.ravel())
-
-
-@kernel(allocates=False)
-def _move_flow(flow: np.ndarray, moved: np.ndarray, start: np.ndarray) -> bool:
-    """Complete what each pair moves to its first variable, as `LocalDuals` has it. Say if any row is forbidden."""
-    forbids = False
-    for edge in range(len(flow)):
-        moved[edge, 1] -= flow[edge]
-        start[2 * edge], start[2 * edge + 1] = 2 * edge, -1
-        forbids |= moved[edge, 0] + moved[edge, 1] == np.inf
-    return forbids
 
 
 @kernel(allocates=False)

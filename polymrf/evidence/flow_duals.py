@@ -1,0 +1,72 @@
+"""A flow on a binary pairwise graph, as multipliers of the local polytope."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polymrf.arrays import ranges
+from polymrf.evidence.local_duals import LocalDuals
+from polymrf.model import FactorGraph
+from polymrf.model.terms import Pairs
+
+
+class Patch(NamedTuple):
+    """New flows on runs of edges."""
+
+    starts: np.ndarray
+    sizes: np.ndarray
+    values: np.ndarray
+
+
+class Flow(NamedTuple):
+    """A flow that never changes. A later one shares its arrays, and has one more patch."""
+
+    base: np.ndarray
+    patches: tuple[Patch, ...] = ()
+    patched: int = 0  # the number of their values
+
+    def written_out(self) -> np.ndarray:
+        flow = self.base.copy()
+        for starts, sizes, values in self.patches:
+            flow[ranges(starts, sizes)] = values
+        return flow
+
+
+def duals_of_flow(n_labels: np.ndarray, pairs: Pairs, moved: np.ndarray, flow: np.ndarray, bound: float) -> LocalDuals:
+    """Complete, in place, the (m, 2) costs that a posiform `moved` from each pair to its first variable."""
+    moved[:, 1] -= flow
+    if moved.max(initial=0.0) == np.inf:
+        # Any cost that outweighs the flows keeps a forbidden row's label from being the cheapest.
+        moved[moved == np.inf] = 4 * (np.abs(flow).sum() + bound)
+    start = np.arange(2 * len(flow))
+    start[1::2] = -1
+    return LocalDuals(n_labels, pairs.ends.ravel(), start, moved.ravel())
+
+
+class FlowDuals(LocalDuals):
+    """Multipliers that are written out only if they are read, which takes far longer than a warm start does.
+
+    `cut` is the solver's residual network, from which a warm start goes on. A pickle holds only the multipliers.
+    """
+
+    def __init__(self, graph: FactorGraph, moved: np.ndarray | None, flow: Flow, bound: float, cut: Any) -> None:
+        self.n_labels, self.variables, self.unit, self.cut = graph.n_labels, graph.pairs.ends.ravel(), 1.0, cut
+        self._pairs, self._moved, self._flow, self._bound = graph.pairs, moved, flow, bound
+
+    def is_for(self, graph: FactorGraph) -> bool:
+        """Whether `graph` is known to differ from this flow's in no more than its unary costs and constant."""
+        return graph.pairs is self._pairs and graph.n_variables == len(self.n_labels)
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name not in ("start", "values"):
+            raise AttributeError(name)
+        return getattr(self._written_out, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LocalDuals, (self.n_labels, self.variables, self.start, self.values, self.unit)
+
+    @cached_property
+    def _written_out(self) -> LocalDuals:
+        moved = np.zeros((len(self._flow.base), 2)) if self._moved is None else self._moved.copy()
+        return duals_of_flow(self.n_labels, self._pairs, moved, self._flow.written_out(), self._bound)

@@ -1,0 +1,150 @@
+"""A binary submodular graph as one minimum cut (Greig, Porteous and Seheult 1989), which a warm start repairs.
+
+New unary costs change only their own nodes' excesses, so the flow and the search trees are kept (Kohli and Torr 2007).
+"""
+
+import threading
+from dataclasses import replace
+
+import numpy as np
+
+from polymrf.evidence.flow_duals import Flow, FlowDuals, Patch
+from polymrf.graphs.posiform import is_submodular, posiform
+from polymrf.kernels import kernel
+from polymrf.kernels.arcs import MAX_SIZE
+from polymrf.kernels.search_trees import CHANGED, CLOCK, Network, Region, mark_change, reroot
+from polymrf.kernels.sums import CHUNK
+from polymrf.model import FactorGraph
+from polymrf.model.ledger import Ledger, ledger_of
+from polymrf.solvers.core.run import Run
+from polymrf.solvers.flow.blocks import flow_by_blocks, maximise
+from polymrf.solvers.flow.tally import COLUMNS, Capacities, Tally, inflow, node_costs, recount, relabel, totals
+
+_OLDEST_CLOCK = 2**30  # the trees' stamps have 31 bits
+_MOST_PATCHES = 1000
+
+
+class GraphCut:
+    """A residual network, shared by a line of results. It follows whichever of them is the next warm start.
+
+    Their bounds and labels do not rest on it, as each has its own `Flow`.
+    """
+
+    def __init__(self, graph: FactorGraph, ledger: Ledger) -> None:
+        n, m, chunks = graph.n_variables, graph.n_pairs, len(ledger.stamps)
+        self.stamps, self.lock = ledger.stamps, threading.Lock()
+        self.capacities, self.moved = _capacities(graph, ledger)
+        first, arcs, nodes = np.empty(n + 1, np.uint32), np.empty((2 * m, 2), np.uint32), np.empty((n, 8), np.int32)
+        self.network = Network(
+            np.empty(n), first, arcs, np.empty(2 * m), np.empty(m), nodes, np.empty(chunks, np.uint8)
+        )
+        self.tally = Tally(np.empty((n, 2)), np.empty(n, np.int8), np.empty((chunks, COLUMNS)))
+        self.flow = Flow(self.network.flow)
+        self.region: Region | None = None  # while the flow is maximal, and the trees are whole
+
+
+def graph_cut(run: Run) -> bool:
+    """Offer a minimum cut and the flow that proves it, and say so, if the graph is binary and submodular."""
+    graph, start = run.graph, run.warm_start
+    ledger = graph.ledger or ledger_of(graph.unary, graph.pairs, graph.tables, lambda: graph.extremes)
+    cut = start.cut if isinstance(start, FlowDuals) and start.is_for(graph) else None
+    if cut is not None and cut.lock.acquire(blocking=False):
+        try:
+            if cut.region is not None and cut.region.state[CLOCK] < _OLDEST_CLOCK:
+                _go_on(run, cut, ledger)
+                return _offer(run, cut)
+        finally:
+            cut.lock.release()
+    if max(graph.n_variables, graph.n_pairs) > MAX_SIZE or (len(ledger.pairs.least) and not is_submodular(graph)):
+        return False
+    cut = GraphCut(graph, ledger)
+    region = flow_by_blocks(run, cut.network, cut.capacities, cut.tally)
+    _recount(cut.network, cut.capacities, cut.tally, False)
+    cut.region = region
+    return _offer(run, cut)
+
+
+def _capacities(graph: FactorGraph, ledger: Ledger) -> tuple[Capacities, np.ndarray | None]:
+    """Also return the costs that the posiform moved from each pair to its first variable, if any."""
+    pairs, least, edge_start = graph.pairs, ledger.pairs.least, np.empty(len(ledger.stamps) + 1, np.int64)
+    _find_edge_starts(pairs.ends, edge_start)
+    if not len(least):
+        return Capacities(pairs, graph.tables, least, np.zeros((0, 2)), pairs.weight, pairs.weight, edge_start), None
+    moved = np.empty((graph.n_pairs, 2))
+    form = posiform(replace(graph, unary=np.zeros(len(graph.unary))), "Max-flow", moved=moved)
+    forward, backward = form.penalty.T.copy()
+    return Capacities(pairs, graph.tables, least, form.unary, forward, backward, edge_start), moved
+
+
+def _go_on(run: Run, cut: GraphCut, ledger: Ledger) -> None:
+    region, cut.region = cut.region, None  # an exception must not leave a network that looks whole
+    assert region is not None
+    if cut.network.flow is cut.flow.base:
+        cut.network = cut.network._replace(flow=cut.flow.base.copy())
+    network, capacities, tally = cut.network, cut.capacities, cut.tally
+    finished = _take_costs(network, capacities, tally, region, run.graph.unary, ledger.stamps != cut.stamps)
+    finished = finished and maximise(run, network, capacities, region)
+    patch = Patch(*_recount(network, capacities, tally, True))
+    base, patches, patched = cut.flow
+    if patched + len(patch.values) < len(base) and len(patches) < _MOST_PATCHES:
+        cut.flow = Flow(base, (*patches, patch), patched + len(patch.values))
+    else:
+        cut.flow = Flow(network.flow)
+    cut.stamps, cut.region = ledger.stamps, region if finished else None
+
+
+def _offer(run: Run, cut: GraphCut) -> bool:
+    graph = run.graph
+    energy, excess, bound = totals(cut.tally.rows, graph.constant)
+    if bound < np.inf:  # arc consistency proves the rest, in a way that certificates can follow
+        run.offer_bound(bound, "max-flow", FlowDuals(graph, cut.moved, cut.flow, bound, cut))
+        run.offer_labels(cut.tally.labels.astype(np.int64), (energy, excess))
+    run.record()
+    return True
+
+
+@kernel(allocates=False)
+def _find_edge_starts(ends: np.ndarray, edge_start: np.ndarray) -> None:
+    edge = 0
+    for chunk in range(len(edge_start)):
+        for step in 256, 16, 1:
+            while edge + step <= len(ends) and ends[edge + step - 1, 0] < chunk * CHUNK:
+                edge += step
+        edge_start[chunk] = edge
+
+
+@kernel
+def _take_costs(
+    network: Network, capacities: Capacities, tally: Tally, region: Region, unary: np.ndarray, suspect: np.ndarray
+) -> bool:
+    """Bring in the costs that differ in the `suspect` chunks. Say whether every node has a label that it may take."""
+    changed, count, feasible = np.empty(suspect.sum() * CHUNK, np.int64), 0, True
+    for chunk in np.flatnonzero(suspect):
+        for node in range(chunk * CHUNK, min((chunk + 1) * CHUNK, len(tally.labels))):
+            if unary[2 * node] != tally.unary[node, 0] or unary[2 * node + 1] != tally.unary[node, 1]:
+                tally.unary[node, 0], tally.unary[node, 1] = unary[2 * node], unary[2 * node + 1]
+                zero, one = node_costs(capacities, tally, node)
+                # From the flow, as a difference of costs would keep the rounding of a penalty that is gone.
+                network.excess[node] = one - zero + inflow(network, np.uint32(node))[0]
+                mark_change(network.marks, node)
+                changed[count], count, feasible = node, count + 1, feasible and min(zero, one) < np.inf
+    if feasible:
+        reroot(network, region, changed[:count])
+    return feasible
+
+
+@kernel
+def _recount(
+    network: Network, capacities: Capacities, tally: Tally, patching: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Bring the tally up to date. If `patching`, return the flows in the chunks that changed, as a `Patch`."""
+    chunks = np.flatnonzero(network.marks & (CHANGED * patching))
+    starts = capacities.edge_start[chunks]
+    sizes = capacities.edge_start[chunks + 1] - starts
+    values, place = np.empty(sizes.sum()), np.uint64(0)
+    for run in range(len(chunks)):
+        for edge in range(np.uint64(starts[run]), np.uint64(starts[run] + sizes[run])):
+            values[place], place = network.flow[edge], place + np.uint64(1)
+    relabel(network, tally, np.int64(0), len(network.marks))
+    recount(network, capacities, tally, np.int64(0), len(network.marks))
+    return starts, sizes, values
