@@ -28,6 +28,26 @@ def peek(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def unchecked(_: Any, array: Any, index: Any) -> Any:
+    """Point at an entry of a contiguous array, counted flat. Indexing from there needs no strides and tests no sign."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return entry_address(context, builder, signature, arguments)
+
+    return (types.CPointer(array.dtype)(array, index), generate) if array.layout == "C" else None
+
+
+@intrinsic
+def add_in_any_order(_: Any, total: Any, value: Any) -> Any:
+    """``total + value``, for a sum whose order does not matter, so that its loop can be vectorised."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.fadd(*arguments, flags=("reassoc",))
+
+    return types.float64(types.float64, types.float64), generate
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to bring an entry into the cache. An index out of range is harmless."""
 

@@ -17,7 +17,7 @@ from polymrf.arrays import broadcast, first_entry, integer_array, real_array
 from polymrf.errors import InputError
 from polymrf.kernels import kernel
 from polymrf.kernels.arcs import edge_array, signed_arcs
-from polymrf.kernels.search_trees import FREE, SIDE, Network, Region, gather, mark_flow, plant, push, search
+from polymrf.kernels.search_trees import FREE, SIDE, Network, Region, gather, plant, search
 from polymrf.kernels.sums import CHUNK_BITS
 
 UNLIMITED = 2**62
@@ -90,15 +90,11 @@ def push_flow(
     after capacities were changed. The flow added is infinite if a path of infinite capacity joins the terminals.
     """
     n, (first, arcs) = excess.size, signed_arcs(excess.size, edges, flips)
-    nodes, marks = np.empty((n, 8), np.int32), np.zeros((n >> CHUNK_BITS) + 1, np.uint8)
+    nodes, marks = np.empty((n, 8), np.int32), np.zeros((n >> CHUNK_BITS) + 1, np.bool_)
     network = Network(excess, first, arcs, residual.reshape(-1), flow, nodes, marks)
     region = Region(np.int64(0), n, np.empty(n + 1, np.uint32), np.empty(n + 1, np.uint32), np.zeros(3, np.int64))
-    total = push_across_single_edges(network, edges, flips, np.int64(0), n)
-    if total == np.inf:
-        return total, True
-    allowed = FIRST_ROUND * (n + len(edges) + 1)
-    while True:
-        plant(network, region, edges, flips)
+    total, allowed, finished = 0.0, FIRST_ROUND * (n + len(edges) + 1), True
+    while (total := total + plant(network, region, edges, flips, np.int64(0), np.bool_(True))) < np.inf:
         added, finished = search(network, region, min(allowed, budget))
         total, budget, allowed = total + added, budget - allowed, 2 * allowed
         if finished or budget <= 0:
@@ -106,26 +102,4 @@ def push_flow(
         total += gather(network, region, 1e6 * total)
     for node in range(n):
         side[node] = nodes[node, SIDE]
-    return total, finished
-
-
-@kernel(allocates=False)
-def push_across_single_edges(network: Network, edges: np.ndarray, flips: np.ndarray, offset: int, high: int) -> float:
-    """Use up the paths of one edge, which need no trees. `edges` count from `offset`; those from `high` on are shut."""
-    excess, slots, total = network.excess, network.slots, 0.0
-    for edge in range(len(edges)):
-        tail, head, slot = np.uint32(edges[edge, 0]), np.uint32(edges[edge, 1]), 2 * (offset + edge)
-        sign = 1.0 - 2.0 * flips[edge]
-        if head < high and sign * excess[tail] * excess[head] < 0:
-            backward = excess[tail] < 0
-            amount = min(abs(excess[tail]), abs(excess[head]), slots[np.uint32(slot + backward)])
-            total += amount
-            if total == np.inf:
-                break
-            amount *= 1.0 - 2.0 * backward
-            push(slots, network.flow, slot, amount)
-            excess[tail] -= amount
-            excess[head] += sign * amount
-            mark_flow(network.marks, tail)
-            mark_flow(network.marks, head)
-    return total
+    return total, finished or total == np.inf

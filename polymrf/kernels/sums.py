@@ -3,6 +3,7 @@
 import numpy as np
 
 from polymrf.kernels import kernel
+from polymrf.kernels.hints import add_in_any_order
 
 EPSILON = float(np.finfo(np.float64).eps)
 #: Sums that must follow small changes are kept in parts, one for each chunk of this many consecutive variables.
@@ -21,6 +22,16 @@ def carried_add(total: float, lost: float, value: float) -> tuple[float, float]:
 @kernel(allocates=False, inline=True)
 def carried_total(total: float, lost: float) -> float:
     return total + lost if abs(total) < np.inf else total
+
+
+@kernel(allocates=False, inline=True)
+def split_add(total: float, lost: float, value: float, magnitude: float) -> tuple[float, float]:
+    """As `carried_add`, but fit for vectors, given the finite sum of all the values' sizes (Rump, Ogita and Oishi 2008).
+
+    The leading parts are multiples of one power of two, and so their sum is exact in any order.
+    """
+    leading = (value + 4 * magnitude) - 4 * magnitude
+    return add_in_any_order(total, leading), add_in_any_order(lost, value - leading)
 
 
 @kernel(allocates=False)

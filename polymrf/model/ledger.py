@@ -7,17 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.kernels import kernel
+from polymrf.kernels.hints import add_in_any_order, unchecked
 from polymrf.kernels.pairwise import LINEAR
-from polymrf.kernels.sums import CHUNK, all_whole, carried_add, carried_total
+from polymrf.kernels.sums import CHUNK, all_whole, carried_add, carried_total, split_add
 from polymrf.model.extremes import Extremes, Totals
 from polymrf.model.kinds import has_whole_pairs
-from polymrf.model.spacing import stored_costs, typical_step
+from polymrf.model.spacing import sampled, stored_costs, typical_step
 from polymrf.model.terms import Pairs, Tables
 
 # Columns: the least costs' sum, what that rounded off, and their sizes; the spreads' sum, and the least above zero;
 # whether any cost is a fraction.
 _FLOOR, _LOST, _MAGNITUDE, _SPREAD, _FINEST, _FRACTIONS = range(6)
 _STAMPS = itertools.count()
+_INFINITE_BITS = 0x7FF << 52
 
 
 class PairTotals(NamedTuple):
@@ -27,6 +29,7 @@ class PairTotals(NamedTuple):
     row: np.ndarray  # one for all of them
     finest: np.ndarray  # by chunk of pairs
     stored: list[np.ndarray]  # as `stored_costs` returns them
+    steps: dict[bytes, float]  # the latest `typical_step`, by the sample of unary costs, which seldom changes
 
 
 class Ledger(NamedTuple):
@@ -49,7 +52,10 @@ class Ledger(NamedTuple):
 
     def least_step(self, unary: np.ndarray) -> float:
         """Return at most the graph's `cost_step`, by looking at only the least spread in each chunk."""
-        step = typical_step(unary, *self.pairs.stored)
+        sample, known = sampled(unary).tobytes(), self.pairs.steps
+        if (step := known.get(sample)) is None:
+            known.clear()
+            step = known[sample] = typical_step(unary, *self.pairs.stored)
         return _largest_below(self.rows, self.pairs.finest, step / 2) or step
 
 
@@ -64,7 +70,7 @@ def ledger_of(unary: np.ndarray, pairs: Pairs, tables: Tables, extremes: Callabl
         least = extremes().least[n:]
         _add_up_pairs(least, extremes().spread[n:], row, finest)
         row[_FRACTIONS] = not has_whole_pairs(pairs, tables)
-    count, shared = -(-n // CHUNK), PairTotals(least, row, finest, stored_costs(pairs, tables))
+    count, shared = -(-n // CHUNK), PairTotals(least, row, finest, stored_costs(pairs, tables), {})
     return Ledger(shared, np.empty((count, 6)), np.empty(count, np.int64)).updated(unary, np.ones(count, bool))
 
 
@@ -84,12 +90,16 @@ def _add_up_pairs(least: np.ndarray, spread: np.ndarray, row: np.ndarray, finest
         magnitude += abs(cost)
     row[_FLOOR], row[_LOST], row[_MAGNITUDE] = floor, lost, magnitude
     for chunk in range(len(finest)):
-        total, smallest = 0.0, np.inf
-        for size in spread[chunk * CHUNK : (chunk + 1) * CHUNK]:
-            total += size
-            if 0 < size < smallest:
-                smallest = size
-        row[_SPREAD], finest[chunk] = row[_SPREAD] + total, smallest
+        part, total, smallest = spread[chunk * CHUNK : (chunk + 1) * CHUNK], 0.0, _INFINITE_BITS
+        for pair in range(len(part)):
+            total, smallest = add_in_any_order(total, part[pair]), _finer(smallest, part[pair])
+        row[_SPREAD], finest[chunk] = row[_SPREAD] + total, np.int64(smallest).view(np.float64)
+
+
+@kernel(allocates=False, inline=True)
+def _finer(bits: int, spread: float) -> int:
+    """Keep the least positive spread as its bits, which have the same order and whose minimum is vectorised."""
+    return min(bits, np.float64(spread).view(np.int64) if spread > 0 else _INFINITE_BITS)
 
 
 @kernel(allocates=False)
@@ -97,18 +107,20 @@ def _add_up_unaries(unary: np.ndarray, changed: np.ndarray, stamp: int, rows: np
     for chunk in range(len(rows)):
         if not changed[chunk]:
             continue
-        costs = unary[2 * CHUNK * chunk : 2 * CHUNK * (chunk + 1)]
-        floor, lost, magnitude, total, smallest = 0.0, 0.0, 0.0, 0.0, np.inf
-        for variable in range(len(costs) // 2):
+        costs, count = unchecked(unary, 2 * CHUNK * chunk), min(CHUNK, len(unary) // 2 - CHUNK * chunk)
+        floor, lost, magnitude, total, smallest, whole = 0.0, 0.0, 0.0, 0.0, _INFINITE_BITS, True
+        for variable in range(count):
             zero, one = costs[2 * variable], costs[2 * variable + 1]
-            least, spread = zero if zero < one else one, abs(one - zero)
-            floor, lost = carried_add(floor, lost, least)
-            magnitude += abs(least)
-            if 0 < spread < np.inf:
-                total, smallest = total + spread, spread if spread < smallest else smallest
+            spread = abs(one - zero) if abs(one - zero) < np.inf else 0.0
+            magnitude = add_in_any_order(magnitude, abs(zero if zero < one else one))
+            total, smallest = add_in_any_order(total, spread), _finer(smallest, spread)
+        for variable in range(count):
+            zero, one = costs[2 * variable], costs[2 * variable + 1]
+            floor, lost = split_add(floor, lost, zero if zero < one else one, magnitude)
+            whole &= (zero == np.floor(zero)) & (one == np.floor(one))
         row, stamps[chunk] = rows[chunk], stamp
-        row[_FLOOR], row[_LOST], row[_MAGNITUDE], row[_SPREAD], row[_FINEST] = floor, lost, magnitude, total, smallest
-        row[_FRACTIONS] = not all_whole(costs)
+        row[_FLOOR], row[_LOST], row[_MAGNITUDE] = floor if magnitude < np.inf else magnitude, lost, magnitude
+        row[_SPREAD], row[_FINEST], row[_FRACTIONS] = total, np.int64(smallest).view(np.float64), not whole
 
 
 @kernel(allocates=False)

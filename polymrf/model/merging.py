@@ -4,6 +4,7 @@ import numpy as np
 
 from polymrf.arrays import group_rows, ranges, starts_of
 from polymrf.kernels import kernel
+from polymrf.kernels.hints import peek, unchecked
 from polymrf.kernels.pairwise import PROFILE, TABLE
 from polymrf.model.collecting import collected_terms
 from polymrf.model.kinds import by_pair
@@ -54,10 +55,10 @@ def _merge_pairs(n_labels: np.ndarray, pairs: Pairs, tables: Tables) -> tuple[Pa
 @kernel(allocates=False)
 def _is_merged(ends: np.ndarray, weight: np.ndarray) -> bool:
     """Whether the pairs strictly increase, with no infinite weight."""
-    merged = len(ends) == 0 or weight[0] < np.inf
+    merged, flat = len(ends) == 0 or weight[0] < np.inf, unchecked(ends, 0)
     for pair in range(len(ends) - 1):  # no early exit, so that the loop is vectorised
-        rise = ends[pair + 1, 0] - ends[pair, 0]
-        merged &= (rise + (ends[pair + 1, 1] > ends[pair, 1]) > 0) & (rise >= 0) & (weight[pair + 1] < np.inf)
+        rise, further = flat[2 * pair + 2] - flat[2 * pair], flat[2 * pair + 3] > flat[2 * pair + 1]
+        merged &= (rise + further > 0) & (rise >= 0) & (peek(weight, pair + 1) < np.inf)
     return merged
 
 

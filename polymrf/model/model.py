@@ -21,6 +21,7 @@ from polymrf.arrays import (
     starts_of,
 )
 from polymrf.errors import InputError
+from polymrf.kernels import kernel
 from polymrf.kernels.sums import CHUNK_BITS, all_whole
 from polymrf.model.blocks import table_block
 from polymrf.model.checks import (
@@ -195,22 +196,19 @@ class Model:
         if given.min(initial=1) < 1:
             raise InputError(f"{first_entry('labels', counts < 1)} is {given.min()}; a variable needs a label.")
         require_memory(8 * count * (3 + given.sum(dtype=float) / max(len(given), 1)), f"Adding {count:,} variables")
-        is_uniform = counts.ndim == 0
-        counts = np.broadcast_to(counts, count) if is_uniform else broadcast(counts, shape, "labels").ravel()
+        counts = np.broadcast_to(counts, count) if counts.ndim == 0 else broadcast(counts, shape, "labels").ravel()
         first, end = self.n_variables, self.n_variables + count
         self.names.add(first, counts, names, label_names)
         self._release_graph()
         self._n_labels, self._label_start = grown(self._n_labels, end), grown(self._label_start, end + 1)
         self._n_labels[first:end] = counts
-        used = self._label_start[first]
-        self._label_start[first : end + 1] = (
-            np.arange(used, used + given[0] * count + 1, given[0]) if is_uniform else used + starts_of(counts)
-        )
+        numbers = np.empty(count, np.int64)
+        _number_variables(first, self._n_labels, self._label_start, numbers)
         self._unary.reserve(self._label_start[end])
         self.n_variables = end
         if self._potentials:  # their switches move up
             self._merged = None
-        return np.arange(first, end).reshape(shape)
+        return numbers.reshape(shape)
 
     def add_constant(self, cost: float) -> None:
         """Add a cost that every labelling pays."""
@@ -254,7 +252,7 @@ class Model:
         """
         ends = variable_pairs(edges, self.n_variables)
         if isinstance(cost, StructuredCost):
-            self._add_structured(cost._stored(self._n_labels, ends, self._shared))
+            self._add_structured(cost._stored(self._n_labels[: self.n_variables], ends, self._shared))
         else:
             self._add_block(*table_block(self._n_labels, ends, pairwise_tables(cost), "edges"))
 
@@ -558,3 +556,12 @@ class Model:
             self._drop_stale_cutoff(tables.values)
             self._blocks.append((factors, tables))
             self._merged = None
+
+
+@kernel(allocates=False)
+def _number_variables(first: int, n_labels: np.ndarray, label_start: np.ndarray, numbers: np.ndarray) -> None:
+    """Write the new variables' numbers, and where their costs end."""
+    counts, ends, end = n_labels[first:], label_start[first + 1 :], label_start[first]
+    for variable in range(len(numbers)):
+        end += counts[variable]
+        numbers[variable], ends[variable] = first + variable, end

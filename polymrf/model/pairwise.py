@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from polymrf.arrays import broadcast, first_entry, real_array, starts_of
 from polymrf.errors import InputError
 from polymrf.kernels import kernel
-from polymrf.kernels.hints import peek
+from polymrf.kernels.hints import unchecked
 from polymrf.model.blocks import table_block
 from polymrf.model.checks import check_scopes
 from polymrf.model.costs import LARGEST_COST, cost_array
@@ -192,8 +192,11 @@ def _truncated_pairs(
     kinds, table = np.full(count, kind.number, np.uint8), np.full(count, -1)
     pairs = Pairs(np.empty((count, 2), np.int64), kinds, np.empty(count), np.empty(count), table)
     pairs.weight[:], pairs.cap[:] = broadcast(weight, (count,), "weight"), broadcast(cap, (count,), "cap")
-    given = np.require(ends, requirements=["C", "W"])
-    faulty = _normalise_pairs(n_labels, kind.power == 2, given, pairs.ends, pairs.weight, pairs.cap)
+    has_loop = _copy_in_order(np.require(ends, requirements=["C", "W"]), pairs.ends)
+    # A cap of 1 stays, unless both variables have one label. Reading all the counts is quick beside many edges.
+    if not has_loop and cap.ndim == 0 and cap == 1 and len(n_labels) <= 4 * count and n_labels.min(initial=2) > 1:
+        return pairs
+    faulty = _normalise_pairs(n_labels, kind.power == 2, pairs.ends, pairs.weight, pairs.cap)
     if faulty >= 0:
         check_scopes(Factors(ends.ravel(), np.arange(0, 2 * count + 1, 2), table), "edges")
         raise InputError(f"weight[{faulty}] makes a cost larger than {LARGEST_COST}.")
@@ -201,20 +204,24 @@ def _truncated_pairs(
 
 
 @kernel(allocates=False)
-def _normalise_pairs(
-    n_labels: np.ndarray, squared: bool, given: np.ndarray, ends: np.ndarray, weight: np.ndarray, cap: np.ndarray
-) -> int:
+def _copy_in_order(given: np.ndarray, out: np.ndarray) -> bool:
+    """Copy edges with the lower variable first, and say whether any is a loop."""
+    source, ends, has_loop = unchecked(given, 0), unchecked(out, 0), False
+    for edge in range(len(given)):
+        u, v = source[2 * edge], source[2 * edge + 1]
+        ends[2 * edge], ends[2 * edge + 1], has_loop = min(u, v), max(u, v), has_loop | (u == v)
+    return has_loop
+
+
+@kernel(allocates=False)
+def _normalise_pairs(n_labels: np.ndarray, squared: bool, ends: np.ndarray, weight: np.ndarray, cap: np.ndarray) -> int:
     """Work in place, and return the first edge that is a loop or whose cost is too large; -1 if none is."""
     for edge in range(len(ends)):
-        low, high = min(given[edge, 0], given[edge, 1]), max(given[edge, 0], given[edge, 1])
-        ends[edge, 0], ends[edge, 1] = low, high
-        if low == high:
+        low, high = ends[edge, 0], ends[edge, 1]
+        farthest = max(n_labels[low], n_labels[high]) - 1.0
+        cap[edge] = min(cap[edge], farthest * farthest if squared else farthest)
+        if cap[edge] == 0:
+            weight[edge], cap[edge] = 0.0, 1.0
+        if low == high or (weight[edge] < np.inf and abs(weight[edge]) * cap[edge] > LARGEST_COST):
             return edge
-        if cap[edge] != 1 or peek(n_labels, low) == 1:  # a Potts cost needs nothing more
-            farthest = max(n_labels[low], n_labels[high]) - 1.0
-            cap[edge] = min(cap[edge], farthest * farthest if squared else farthest)
-            if cap[edge] == 0:
-                weight[edge], cap[edge] = 0.0, 1.0
-            if weight[edge] < np.inf and abs(weight[edge]) * cap[edge] > LARGEST_COST:
-                return edge
     return -1

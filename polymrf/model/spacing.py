@@ -14,6 +14,7 @@ _SAMPLED = 128  # costs of each array
 _SAMPLED_PAIRS = 8
 _MERGING_ROUNDINGS = 8  # costs that differ by no more than these may have been meant to be equal
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fall evenly, and in step with no table's size
+_WHERE = np.arange(_SAMPLED) * _GOLDEN % 1
 
 
 def common_divisor(
@@ -47,14 +48,18 @@ def stored_costs(pairs: Pairs, tables: Tables) -> list[np.ndarray]:
     return [pairs.weight[~is_product], tables.gathered(np.flatnonzero(~multiplied)), np.concatenate(products)]
 
 
+def sampled(costs: np.ndarray) -> np.ndarray:
+    """Return those of these costs that `typical_step` looks at."""
+    return costs if len(costs) <= _SAMPLED else costs[(_WHERE * len(costs)).astype(int)]
+
+
 def typical_step(*arrays: np.ndarray) -> float:
     """Return the median distance between neighbouring values in a sample of these costs; inf if all are equal.
 
     >>> typical_step(np.array([0, 1e12 + 1, 1e12 + 2, np.inf]), np.array([0, 1e12 + 3]))
     1.0
     """
-    where = np.arange(_SAMPLED) * _GOLDEN % 1
-    sample = np.concatenate([c if len(c) <= _SAMPLED else c[(where * len(c)).astype(int)] for c in arrays])
+    sample = np.concatenate([sampled(costs) for costs in arrays])
     sample = np.sort(sample[sample < np.inf])
     steps = np.diff(sample)
     steps = np.sort(steps[steps > sum_error(_MERGING_ROUNDINGS, np.abs(sample[1:]))])

@@ -12,17 +12,19 @@ import numpy as np
 
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
-from polymrf.kernels.maxflow import FIRST_ROUND, push_across_single_edges
+from polymrf.kernels.hints import unchecked
+from polymrf.kernels.maxflow import FIRST_ROUND
 from polymrf.kernels.search_trees import (
-    CHANGED,
     CLOCK,
     SIDE,
     Network,
     Region,
     activate,
+    arc_at,
     gather,
     mark_change,
     plant,
+    row,
     search,
 )
 from polymrf.kernels.sums import CHUNK, CHUNK_BITS
@@ -30,9 +32,10 @@ from polymrf.kernels.threads import run_together
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.flow.tally import Capacities, Tally, node_costs, recount
 
-_BLOCK_NODES, _MOST_BLOCKS = 2**14, 16
+_BLOCK_NODES, _MOST_BLOCKS = 2**13, 16
 _MOST_SHUT = 1 / 16  # of the edges
-_WORTH_A_THREAD = 2**14  # nodes
+_WORTH_A_THREAD = 2**13  # nodes
+_STRIDE = 256  # edges that are passed over together if none leaves its block
 _STEPS_A_POLL = 10**7
 
 
@@ -40,13 +43,17 @@ class Seams(NamedTuple):
     """The edges between blocks, in order."""
 
     starts: np.ndarray  # each block's first node, and then the number of nodes
+    first: np.ndarray  # the first of these edges that starts in each block, and then their number
     edges: np.ndarray
-    blocks: np.ndarray  # (k, 2): that of each end
+    target: np.ndarray  # the block in which each ends
     arcs: np.ndarray  # (k, 2): the arc at each end
 
 
-def flow_by_blocks(run: Run, network: Network, capacities: Capacities, tally: Tally) -> Region | None:
-    """Fill in the network and the tally. Return the whole region, unless time ran out or the flow is infinite."""
+def flow_by_blocks(run: Run, network: Network, capacities: Capacities, tally: Tally, copy: np.ndarray) -> Region | None:
+    """Fill in the network. Return the whole region, unless time ran out or the flow is infinite.
+
+    The tally and the `copy` of the flow are then right but for the chunks that the network has marked.
+    """
     n, unary, seams = len(network.excess), run.graph.unary, _seams(network, capacities)
     starts, count = seams.starts.tolist(), len(seams.starts) - 1
     active, orphans = np.empty(n + count, np.uint32), np.empty(n + count, np.uint32)
@@ -67,7 +74,7 @@ def flow_by_blocks(run: Run, network: Network, capacities: Capacities, tally: Ta
             region = region_of(block, size)
             finished = _build(network, capacities, tally, unary, seams, block, region)
             finished = finished and maximise(run, network, capacities, region)
-            _count(network, capacities, tally, region)
+            _count(network, capacities, tally, region, copy)
             while True:
                 with lock:  # the later of two neighbours joins them
                     done[block, size] = region, finished
@@ -78,7 +85,7 @@ def flow_by_blocks(run: Run, network: Network, capacities: Capacities, tally: Ta
                 block, size = block & ~size, 2 * size
                 region = region_of(block, size)
                 region.state[CLOCK] = clock
-                _join(network, capacities, seams, block, size, region)
+                _join(network, capacities, tally, seams, block, size, region)
                 finished = finished and other_finished and maximise(run, network, capacities, region)
 
     if (threads := min(run.threads, count, n // _WORTH_A_THREAD)) > 1:
@@ -103,7 +110,9 @@ def maximise(budget: Budget, network: Network, capacities: Capacities, region: R
             if finished:
                 return total < np.inf
         total, allowed = total + gather(network, region, 1e6 * total), 2 * allowed
-        plant(network, region, capacities.pairs.ends[first:last], np.zeros(last - first, np.bool_))
+        total += plant(network, region, capacities.pairs.ends[first:last], np.zeros(last - first, bool), first, True)
+        if total == np.inf:
+            return False
 
 
 def _seams(network: Network, capacities: Capacities) -> Seams:
@@ -114,29 +123,49 @@ def _seams(network: Network, capacities: Capacities) -> Seams:
     while True:
         bounds = np.arange(count + 1) * chunks // count
         starts, edge_starts = np.minimum(bounds * CHUNK, n), capacities.edge_start[bounds]
-        if (size := _list_shut(ends, starts, edge_starts, shut)) < len(shut):
+        first = np.empty(count + 1, np.int64)
+        if _list_shut(ends, starts, edge_starts, shut, first):
             break
         count //= 2
-    shut = shut[:size]
-    blocks = starts.searchsorted(ends.take(shut, axis=0), "right") - 1
-    network.flow[shut] = network.slots[2 * shut] = network.slots[2 * shut + 1] = 0.0
-    left, entered = (np.bincount(blocks[:, end] + 1, minlength=count + 1).cumsum() for end in (0, 1))
-    network.first[starts] = 2 * edge_starts - left + entered
-    return Seams(starts, shut, blocks, np.empty((size, 2), np.int64))
+    size = first[-1]
+    seams = Seams(starts, first, shut[:size], np.empty(size, np.int64), np.empty((size, 2), np.int64))
+    _shut(network, ends, edge_starts, seams, np.zeros(count, np.int64))
+    return seams
 
 
 @kernel(allocates=False)
-def _list_shut(ends: np.ndarray, starts: np.ndarray, edge_starts: np.ndarray, shut: np.ndarray) -> int:
-    """List the edges that leave their block, and return their number. Give up when the list is full."""
-    count = 0
-    for block in range(len(starts) - 2):
-        high = starts[block + 1]
-        for edge in range(np.uint32(edge_starts[block]), np.uint32(edge_starts[block + 1])):
-            if ends[edge, 1] >= high:
-                shut[count], count = edge, count + 1
+def _list_shut(
+    ends: np.ndarray, starts: np.ndarray, edge_starts: np.ndarray, shut: np.ndarray, first: np.ndarray
+) -> bool:
+    """List the edges that leave their block, and say whether there was room for them."""
+    count, flat = 0, unchecked(ends, 0)
+    for block in range(len(starts) - 1):
+        high, last, first[block] = starts[block + 1], edge_starts[block + 1], count
+        for start in range(edge_starts[block], last, _STRIDE):
+            stop, farthest = min(start + _STRIDE, last), 0
+            for entry in range(2 * start, 2 * stop):  # vectorised
+                farthest = max(farthest, flat[entry])
+            for edge in range(start, stop if farthest >= high else start):
+                shut[count], count = edge, count + (flat[2 * edge + 1] >= high)
                 if count == len(shut):
-                    return count
-    return count
+                    return False
+    first[-1] = count
+    return True
+
+
+@kernel(allocates=False)
+def _shut(network: Network, ends: np.ndarray, edge_starts: np.ndarray, seams: Seams, entering: np.ndarray) -> None:
+    entered = 0
+    for block in range(len(entering)):
+        network.first[seams.starts[block]] = 2 * edge_starts[block] - seams.first[block] + entered
+        entered += entering[block]
+        for seam in range(seams.first[block], seams.first[block + 1]):
+            edge, target = seams.edges[seam], block + 1
+            while ends[edge, 1] >= seams.starts[target + 1]:
+                target += 1
+            network.flow[edge] = network.slots[2 * edge] = network.slots[2 * edge + 1] = 0.0
+            seams.target[seam], entering[target] = target, entering[target] + 1
+    network.first[-1] = 2 * len(ends)
 
 
 @kernel
@@ -145,73 +174,100 @@ def _build(
 ) -> bool:
     """Set up a block and plant its trees. Say whether it may yet have a labelling of finite energy."""
     low, high = region.low >> CHUNK_BITS, -(-region.high // CHUNK)
-    first, last, feasible = capacities.edge_start[low], capacities.edge_start[high], True
-    _list_arcs(network, capacities, seams, block, region, first, last)
-    for node in range(np.uint32(region.low), np.uint32(region.high)):
-        tally.unary[node, 0], tally.unary[node, 1] = unary[np.uint32(2 * node)], unary[np.uint32(2 * node + 1)]
-        zero, one = node_costs(capacities, tally, node)
-        network.excess[node] = one - zero
-        feasible &= (zero < np.inf) | (one < np.inf)
-    network.marks[low:high] = CHANGED
-    edges, flips = capacities.pairs.ends[first:last], np.zeros(last - first, np.bool_)
-    feasible = feasible and push_across_single_edges(network, edges, flips, first, region.high) < np.inf
-    plant(network, region, edges, flips)
-    return feasible
+    first, last = capacities.edge_start[low], capacities.edge_start[high]
+    edges, entering = capacities.pairs.ends[first:last], np.flatnonzero(seams.target == block)
+    leaving = seams.first[block], seams.first[block + 1]
+    _list_arcs(network, capacities.pairs.ends, first, last, seams, entering, leaving[0], region)
+    _fill_edges(network, capacities, first, last, seams.edges[leaving[0] : leaving[1]])
+    feasible = _fill_nodes(network, capacities, tally, unary, region)
+    network.marks[low:high] = True
+    return plant(network, region, edges, np.zeros(len(edges), np.bool_), first, np.bool_(False)) < np.inf and feasible
 
 
-@kernel(inline=True)
+@kernel(allocates=False)
 def _list_arcs(
-    network: Network, capacities: Capacities, seams: Seams, block: int, region: Region, first: int, last: int
+    network: Network,
+    ends: np.ndarray,
+    first: int,
+    last: int,
+    seams: Seams,
+    entering: np.ndarray,
+    seam: int,
+    region: Region,
 ) -> None:
-    """Write a block's part of `signed_arcs`, and of the residuals and the flow."""
-    ends, arcs, low, high = capacities.pairs.ends, network.arcs, region.low, region.high
-    cursor, edges = np.zeros(high - low + 1, np.uint32), range(np.uint32(first), np.uint32(last))
-    entering = np.flatnonzero(seams.blocks[:, 1] == block)
-    for seam in entering:
-        cursor[ends[seams.edges[seam], 1] - low] += 1
-    for edge in edges:
-        cursor[np.uint32(ends[edge, 0] - low)] += 1
-        cursor[np.uint32(min(ends[edge, 1], high) - low)] += 1
-    arc = np.int64(network.first[low])
-    for node in range(high - low):
-        cursor[node], arc = arc, arc + cursor[node]
-    for node in range(1, high - low):
-        network.first[np.uint32(low + node)] = cursor[node]
-    for seam in entering:
-        head = ends[seams.edges[seam], 1]
-        arc = seams.arcs[seam, 1] = cursor[head - low]
-        arcs[arc, 0], arcs[arc, 1], cursor[head - low] = 2 * head, 2 * seams.edges[seam] + 1, arc + 1
-    seam = np.searchsorted(seams.edges, first)
-    for edge in edges:
-        tail, head = ends[edge, 0], ends[edge, 1]
-        out = cursor[np.uint32(tail - low)]
-        arcs[out, 0], arcs[out, 1], cursor[np.uint32(tail - low)] = 2 * head, 2 * edge, out + 1
+    """Write a block's part of `signed_arcs`. The shut edges that leave it are those from `seam` on."""
+    arcs, flat, low, high = network.arcs, unchecked(ends, 0), region.low, region.high
+    region.orphans[:] = 0  # a ring that is not in use yet
+    cursor, starts = unchecked(region.orphans, -low), unchecked(network.first, 0)
+    for edge in range(first, last):
+        cursor[flat[2 * edge]] += 1
+        cursor[min(flat[2 * edge + 1], high)] += 1
+    for shut in entering:
+        cursor[ends[seams.edges[shut], 1]] += 1
+    arc, cursor[low] = np.int64(starts[low] + cursor[low]), starts[low]
+    for node in range(low + 1, high):
+        starts[node], cursor[node], arc = arc, arc, arc + cursor[node]
+    for shut in entering:
+        head = ends[seams.edges[shut], 1]
+        arc = seams.arcs[shut, 1] = cursor[head]
+        arcs[arc, 0], arcs[arc, 1], cursor[head] = 2 * head, 2 * seams.edges[shut] + 1, arc + 1
+    for edge in range(first, last):
+        tail, head = flat[2 * edge], flat[2 * edge + 1]
+        out = cursor[tail]
+        arc_at(arcs, out)[0], arc_at(arcs, out)[1], cursor[tail] = 2 * head, 2 * edge, out + 1
         if head < high:
-            back = cursor[np.uint32(head - low)]
-            arcs[back, 0], arcs[back, 1], cursor[np.uint32(head - low)] = 2 * tail, 2 * edge + 1, back + 1
-            network.slots[np.uint32(2 * edge)] = capacities.forward[edge]
-            network.slots[np.uint32(2 * edge + 1)] = capacities.backward[edge]
-            network.flow[edge] = 0.0
+            back = cursor[head]
+            arc_at(arcs, back)[0], arc_at(arcs, back)[1], cursor[head] = 2 * tail, 2 * edge + 1, back + 1
         else:
             arcs[out, 0], seams.arcs[seam, 0], seam = 2 * tail, out, seam + 1
 
 
 @kernel(allocates=False)
-def _count(network: Network, capacities: Capacities, tally: Tally, region: Region) -> None:
-    for node in range(np.uint32(region.low), np.uint32(region.high)):
-        tally.labels[node] = network.nodes[node, SIDE] & 1
-    recount(network, capacities, tally, region.low >> CHUNK_BITS, -(-region.high // CHUNK))
+def _fill_edges(network: Network, capacities: Capacities, first: int, last: int, shut: np.ndarray) -> None:
+    """Pass over the shut edges, which another thread may be reading."""
+    forward, backward = unchecked(capacities.forward, 0), unchecked(capacities.backward, 0)
+    slots, flow = unchecked(network.slots, 0), unchecked(network.flow, 0)
+    for run in range(len(shut) + 1):
+        for edge in range(shut[run - 1] + 1 if run else first, shut[run] if run < len(shut) else last):
+            slots[2 * edge], slots[2 * edge + 1], flow[edge] = forward[edge], backward[edge], 0.0
 
 
 @kernel(allocates=False)
-def _join(network: Network, capacities: Capacities, seams: Seams, block: int, size: int, region: Region) -> None:
+def _fill_nodes(network: Network, capacities: Capacities, tally: Tally, unary: np.ndarray, region: Region) -> bool:
+    given, own, excess, feasible = unchecked(unary, 0), unchecked(tally.unary, 0), unchecked(network.excess, 0), True
+    for entry in range(2 * region.low, 2 * region.high):
+        own[entry] = given[entry]
+    for node in range(region.low, region.high):
+        zero, one = node_costs(capacities, tally, node)
+        possible = (zero < np.inf) | (one < np.inf)
+        excess[node], feasible = one - zero if possible else 0.0, feasible & possible
+    return feasible
+
+
+@kernel(allocates=False)
+def _count(network: Network, capacities: Capacities, tally: Tally, region: Region, copy: np.ndarray) -> None:
+    low, high = region.low >> CHUNK_BITS, -(-region.high // CHUNK)
+    for edge in range(np.uint64(capacities.edge_start[low]), np.uint64(capacities.edge_start[high])):
+        copy[edge] = network.flow[edge]
+    for node in range(np.uint64(region.low), np.uint64(region.high)):
+        tally.labels[node] = row(network.nodes, node)[SIDE] & 1
+    recount(network, capacities, tally, low, high)
+
+
+@kernel(allocates=False)
+def _join(
+    network: Network, capacities: Capacities, tally: Tally, seams: Seams, block: int, size: int, region: Region
+) -> None:
     """Open the edges between the two halves of `size` blocks."""
-    for seam, edge in enumerate(seams.edges):
-        if block <= seams.blocks[seam, 0] < block + size // 2 <= seams.blocks[seam, 1] < block + size:
+    middle = block + size // 2
+    for seam in range(seams.first[block], seams.first[middle]):
+        if middle <= seams.target[seam] < block + size:
+            edge = seams.edges[seam]
             tail, head = capacities.pairs.ends[edge, 0], capacities.pairs.ends[edge, 1]
             network.arcs[seams.arcs[seam, 0], 0], network.arcs[seams.arcs[seam, 1], 0] = 2 * head, 2 * tail
             network.slots[2 * edge], network.slots[2 * edge + 1] = capacities.forward[edge], capacities.backward[edge]
-            mark_change(network.marks, tail)
             if network.nodes[tail, SIDE] != network.nodes[head, SIDE]:
                 activate(network, region, tail)
                 activate(network, region, head)
+            if len(capacities.least) or tally.labels[tail] != tally.labels[head]:  # the tally has left this edge out
+                mark_change(network.marks, tail)

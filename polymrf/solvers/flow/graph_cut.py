@@ -12,13 +12,14 @@ from polymrf.evidence.flow_duals import Flow, FlowDuals, Patch
 from polymrf.graphs.posiform import is_submodular, posiform
 from polymrf.kernels import kernel
 from polymrf.kernels.arcs import MAX_SIZE
-from polymrf.kernels.search_trees import CHANGED, CLOCK, Network, Region, mark_change, reroot
+from polymrf.kernels.hints import unchecked
+from polymrf.kernels.search_trees import CLOCK, Network, Region, mark_change, reroot
 from polymrf.kernels.sums import CHUNK
 from polymrf.model import FactorGraph
-from polymrf.model.ledger import Ledger, ledger_of
+from polymrf.model.ledger import Ledger
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.flow.blocks import flow_by_blocks, maximise
-from polymrf.solvers.flow.tally import COLUMNS, Capacities, Tally, inflow, node_costs, recount, relabel, totals
+from polymrf.solvers.flow.tally import COLUMNS, Capacities, Tally, inflow, node_costs, totals, update
 
 _OLDEST_CLOCK = 2**30  # the trees' stamps have 31 bits
 _MOST_PATCHES = 1000
@@ -35,18 +36,17 @@ class GraphCut:
         self.stamps, self.lock = ledger.stamps, threading.Lock()
         self.capacities, self.moved = _capacities(graph, ledger)
         first, arcs, nodes = np.empty(n + 1, np.uint32), np.empty((2 * m, 2), np.uint32), np.empty((n, 8), np.int32)
-        self.network = Network(
-            np.empty(n), first, arcs, np.empty(2 * m), np.empty(m), nodes, np.empty(chunks, np.uint8)
-        )
+        self.network = Network(np.empty(n), first, arcs, np.empty(2 * m), np.empty(m), nodes, np.empty(chunks, bool))
         self.tally = Tally(np.empty((n, 2)), np.empty(n, np.int8), np.empty((chunks, COLUMNS)))
-        self.flow = Flow(self.network.flow)
+        self.flow = Flow(np.empty(m))
         self.region: Region | None = None  # while the flow is maximal, and the trees are whole
 
 
 def graph_cut(run: Run) -> bool:
     """Offer a minimum cut and the flow that proves it, and say so, if the graph is binary and submodular."""
     graph, start = run.graph, run.warm_start
-    ledger = graph.ledger or ledger_of(graph.unary, graph.pairs, graph.tables, lambda: graph.extremes)
+    if (ledger := graph.ledger) is None:
+        return False
     cut = start.cut if isinstance(start, FlowDuals) and start.is_for(graph) else None
     if cut is not None and cut.lock.acquire(blocking=False):
         try:
@@ -58,8 +58,8 @@ def graph_cut(run: Run) -> bool:
     if max(graph.n_variables, graph.n_pairs) > MAX_SIZE or (len(ledger.pairs.least) and not is_submodular(graph)):
         return False
     cut = GraphCut(graph, ledger)
-    region = flow_by_blocks(run, cut.network, cut.capacities, cut.tally)
-    _recount(cut.network, cut.capacities, cut.tally, False)
+    region = flow_by_blocks(run, cut.network, cut.capacities, cut.tally, cut.flow.base)
+    _settle(cut)
     cut.region = region
     return _offer(run, cut)
 
@@ -79,18 +79,24 @@ def _capacities(graph: FactorGraph, ledger: Ledger) -> tuple[Capacities, np.ndar
 def _go_on(run: Run, cut: GraphCut, ledger: Ledger) -> None:
     region, cut.region = cut.region, None  # an exception must not leave a network that looks whole
     assert region is not None
-    if cut.network.flow is cut.flow.base:
-        cut.network = cut.network._replace(flow=cut.flow.base.copy())
     network, capacities, tally = cut.network, cut.capacities, cut.tally
-    finished = _take_costs(network, capacities, tally, region, run.graph.unary, ledger.stamps != cut.stamps)
+    suspects = (ledger.stamps != cut.stamps).nonzero()[0]
+    changed = np.empty(CHUNK * len(suspects), np.int64)
+    finished = _take_costs(network, capacities, tally, region, run.graph.unary, suspects, changed)
     finished = finished and maximise(run, network, capacities, region)
-    patch = Patch(*_recount(network, capacities, tally, True))
+    _settle(cut)
+    cut.stamps, cut.region = ledger.stamps, region if finished else None
+
+
+def _settle(cut: GraphCut) -> None:
+    """Bring the tally and the results' flow up to date with the network."""
+    patch = Patch(*_changed_flows(cut.network, cut.capacities.edge_start))
+    update(cut.network, cut.capacities, cut.tally)
     base, patches, patched = cut.flow
     if patched + len(patch.values) < len(base) and len(patches) < _MOST_PATCHES:
         cut.flow = Flow(base, (*patches, patch), patched + len(patch.values))
     else:
-        cut.flow = Flow(network.flow)
-    cut.stamps, cut.region = ledger.stamps, region if finished else None
+        cut.flow = Flow(cut.network.flow.copy())
 
 
 def _offer(run: Run, cut: GraphCut) -> bool:
@@ -98,28 +104,47 @@ def _offer(run: Run, cut: GraphCut) -> bool:
     energy, excess, bound = totals(cut.tally.rows, graph.constant)
     if bound < np.inf:  # arc consistency proves the rest, in a way that certificates can follow
         run.offer_bound(bound, "max-flow", FlowDuals(graph, cut.moved, cut.flow, bound, cut))
-        run.offer_labels(cut.tally.labels.astype(np.int64), (energy, excess))
+        labels = np.empty(graph.n_variables, np.int64)
+        _widen(cut.tally.labels, labels)
+        run.offer_labels(labels, (energy, excess))
     run.record()
     return True
 
 
 @kernel(allocates=False)
+def _widen(labels: np.ndarray, out: np.ndarray) -> None:
+    """Copy, a few times faster than numpy's `astype`, which would be much of a warm start's time."""
+    for node in range(len(labels)):
+        out[node] = labels[node]
+
+
+@kernel(allocates=False)
 def _find_edge_starts(ends: np.ndarray, edge_start: np.ndarray) -> None:
-    edge = 0
-    for chunk in range(len(edge_start)):
-        for step in 256, 16, 1:
-            while edge + step <= len(ends) and ends[edge + step - 1, 0] < chunk * CHUNK:
-                edge += step
-        edge_start[chunk] = edge
+    """Search by bisection, all chunks in step so that their cache misses overlap."""
+    edge_start[:], step = 0, 1
+    while 2 * step <= len(ends):
+        step *= 2
+    while step:
+        for chunk in range(len(edge_start)):
+            trial = edge_start[chunk] + step
+            if trial <= len(ends):
+                edge_start[chunk] += step * (unchecked(ends, 2 * trial)[-2] < chunk * CHUNK)
+        step //= 2
 
 
-@kernel
+@kernel(allocates=False)
 def _take_costs(
-    network: Network, capacities: Capacities, tally: Tally, region: Region, unary: np.ndarray, suspect: np.ndarray
+    network: Network,
+    capacities: Capacities,
+    tally: Tally,
+    region: Region,
+    unary: np.ndarray,
+    suspects: np.ndarray,
+    changed: np.ndarray,
 ) -> bool:
-    """Bring in the costs that differ in the `suspect` chunks. Say whether every node has a label that it may take."""
-    changed, count, feasible = np.empty(suspect.sum() * CHUNK, np.int64), 0, True
-    for chunk in np.flatnonzero(suspect):
+    """Bring in the costs that differ in the suspected chunks. Say whether every node has a label that it may take."""
+    count, feasible = 0, True
+    for chunk in suspects:
         for node in range(chunk * CHUNK, min((chunk + 1) * CHUNK, len(tally.labels))):
             if unary[2 * node] != tally.unary[node, 0] or unary[2 * node + 1] != tally.unary[node, 1]:
                 tally.unary[node, 0], tally.unary[node, 1] = unary[2 * node], unary[2 * node + 1]
@@ -134,17 +159,15 @@ def _take_costs(
 
 
 @kernel
-def _recount(
-    network: Network, capacities: Capacities, tally: Tally, patching: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Bring the tally up to date. If `patching`, return the flows in the chunks that changed, as a `Patch`."""
-    chunks = np.flatnonzero(network.marks & (CHANGED * patching))
-    starts = capacities.edge_start[chunks]
-    sizes = capacities.edge_start[chunks + 1] - starts
-    values, place = np.empty(sizes.sum()), np.uint64(0)
+def _changed_flows(network: Network, edge_start: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the flows in the chunks that are marked, as a `Patch`."""
+    chunks, flow = np.flatnonzero(network.marks), unchecked(network.flow, 0)
+    starts = edge_start[chunks]
+    sizes = edge_start[chunks + 1] - starts
+    values, place = np.empty(sizes.sum()), 0
     for run in range(len(chunks)):
-        for edge in range(np.uint64(starts[run]), np.uint64(starts[run] + sizes[run])):
-            values[place], place = network.flow[edge], place + np.uint64(1)
-    relabel(network, tally, np.int64(0), len(network.marks))
-    recount(network, capacities, tally, np.int64(0), len(network.marks))
+        start, out = starts[run], unchecked(values, place)
+        for edge in range(sizes[run]):
+            out[edge] = flow[start + edge]
+        place += sizes[run]
     return starts, sizes, values

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.kernels import kernel
-from polymrf.kernels.hints import keep_rolled
+from polymrf.kernels.hints import add_in_any_order, keep_rolled, unchecked
 from polymrf.kernels.pairwise import pair_cost
-from polymrf.kernels.search_trees import CARRIES, CHANGED, SIDE, Network, mark_change
-from polymrf.kernels.sums import CHUNK, carried_add, carried_total
+from polymrf.kernels.search_trees import CARRIES, SIDE, Network, arc_at, mark_change, row
+from polymrf.kernels.sums import CHUNK, carried_add, carried_total, split_add
 from polymrf.model.terms import Pairs, Tables
 from polymrf.rounding import sum_error
 
@@ -41,10 +41,11 @@ class Tally(NamedTuple):
 @kernel(allocates=False, inline=True)
 def node_costs(capacities: Capacities, tally: Tally, node: int) -> tuple[float, float]:
     """Return a node's costs in the posiform."""
-    zero, one = tally.unary[node, 0], tally.unary[node, 1]
+    own, offset = unchecked(tally.unary, 2 * node), unchecked(capacities.offset, 2 * node)
+    zero, one = own[0], own[1]
     least = zero if zero < one else one
     if len(capacities.offset):
-        return zero - least + capacities.offset[node, 0], one - least + capacities.offset[node, 1]
+        return zero - least + offset[0], one - least + offset[1]
     return zero - least, one - least
 
 
@@ -54,88 +55,101 @@ def inflow(network: Network, node: int) -> tuple[float, float]:
     net = through = 0.0
     for arc in range(network.first[node], network.first[node + np.uint32(1)]):
         keep_rolled()
-        slot = network.arcs[arc, 1]
+        slot = arc_at(network.arcs, arc)[1]
         amount = network.flow[slot >> np.uint32(1)]
-        net, through = net + (amount if slot & np.uint32(1) else -amount), through + abs(amount)
+        net, through = net + amount * (2 * np.int64(slot & np.uint32(1)) - 1), through + abs(amount)
     return net, through
 
 
 @kernel(allocates=False)
-def relabel(network: Network, tally: Tally, low: int, high: int) -> None:
+def update(network: Network, capacities: Capacities, tally: Tally) -> None:
     """Follow the sides in the chunks that changed. Free nodes join the source, so ties never depend on the flow."""
-    for chunk in range(low, high):
-        if network.marks[chunk] & CHANGED:
+    for chunk in range(len(network.marks)):
+        if network.marks[chunk]:
             for node in range(np.uint32(chunk * CHUNK), np.uint32(min((chunk + 1) * CHUNK, len(tally.labels)))):
-                if tally.labels[node] != network.nodes[node, SIDE] & 1:
+                if tally.labels[node] != row(network.nodes, node)[SIDE] & 1:
                     tally.labels[node] ^= 1
                     for arc in range(network.first[node], network.first[node + 1]):
                         mark_change(network.marks, network.arcs[arc, 0] >> 1)  # that chunk may hold the edge
+    recount(network, capacities, tally, np.int64(0), len(network.marks))
 
 
 @kernel(allocates=False)
 def recount(network: Network, capacities: Capacities, tally: Tally, low: int, high: int) -> None:
     """Add up the changed chunks from `low` up to `high`, less any edges beyond those, and clear their marks."""
     for chunk in range(low, high):
-        if network.marks[chunk] & CHANGED:
-            network.marks[chunk] &= CARRIES
+        if network.marks[chunk]:
+            network.marks[chunk] = False
             tally.rows[chunk] = 0.0
-            _count_nodes(network, capacities, tally, chunk)
-            _count_edges(network, capacities, tally, chunk, high * CHUNK)
+            _count_labels(tally, chunk)
+            _count_flows(network, capacities, tally, chunk)
+            _count_edges(capacities, tally, chunk, high * CHUNK)
 
 
 @kernel(allocates=False, inline=True)
-def _count_nodes(network: Network, capacities: Capacities, tally: Tally, chunk: int) -> None:
-    nodes = range(np.uint32(chunk * CHUNK), np.uint32(min((chunk + 1) * CHUNK, len(tally.labels))))
-    energy = energy_lost = excess = excess_lost = bound = bound_lost = size = 0.0
-    for node in nodes:
-        cost, other = (
-            tally.unary[node, np.uint8(tally.labels[node])],
-            tally.unary[node, np.uint8(1 - tally.labels[node])],
-        )
-        energy, energy_lost = carried_add(energy, energy_lost, cost)
-        if cost > other:
-            excess, excess_lost = carried_add(excess, excess_lost, cost - other)
-    largest = 0
-    if network.marks[chunk] & CARRIES or len(capacities.offset):  # or else every node's least cost is zero
-        for node in nodes:
+def _count_labels(tally: Tally, chunk: int) -> None:
+    labels, costs = tally.labels[chunk * CHUNK : (chunk + 1) * CHUNK], unchecked(tally.unary, 2 * CHUNK * chunk)
+    size = above = energy = energy_lost = excess = excess_lost = 0.0
+    for node in range(len(labels)):
+        zero, one = costs[2 * node], costs[2 * node + 1]
+        cost = one if labels[node] else zero
+        size, above = add_in_any_order(size, abs(cost)), add_in_any_order(above, cost - (zero if zero < one else one))
+    for node in range(len(labels)):
+        zero, one = costs[2 * node], costs[2 * node + 1]
+        cost = one if labels[node] else zero
+        energy, energy_lost = split_add(energy, energy_lost, cost, size)
+        excess, excess_lost = split_add(excess, excess_lost, cost - (zero if zero < one else one), above)
+    sums = tally.rows[chunk]
+    sums[_ENERGY], sums[_ENERGY + 1] = energy if size < np.inf else size, energy_lost
+    sums[_EXCESS], sums[_EXCESS + 1] = excess, excess_lost
+
+
+@kernel(allocates=False, inline=True)
+def _count_flows(network: Network, capacities: Capacities, tally: Tally, chunk: int) -> None:
+    sums, bound, bound_lost, size, largest = tally.rows[chunk], 0.0, 0.0, 0.0, 0
+    for node in range(chunk * CHUNK, min((chunk + 1) * CHUNK, len(tally.labels))):
+        if row(network.nodes, node)[CARRIES] or len(capacities.offset):  # or else its least cost is zero
             (zero, one), (net, through) = node_costs(capacities, tally, node), inflow(network, np.uint32(node))
             least, degree = min(zero, one + net), np.int64(network.first[node + 1] - network.first[node])
             bound, bound_lost = carried_add(bound, bound_lost, least)
             size, largest = size + (degree + 1) * (abs(least) + through), max(largest, degree)
-    row = tally.rows[chunk]
-    row[_ENERGY], row[_ENERGY + 1], row[_EXCESS], row[_EXCESS + 1] = energy, energy_lost, excess, excess_lost
-    row[_BOUND], row[_BOUND + 1], row[_ERROR], row[_DEGREE] = bound, bound_lost, sum_error(1, size), largest
+    sums[_BOUND], sums[_BOUND + 1], sums[_ERROR], sums[_DEGREE] = bound, bound_lost, sum_error(1, size), largest
+    if size > 0:
+        first, last = capacities.edge_start[chunk], capacities.edge_start[chunk + 1]
+        flow, forward, backward = (
+            network.flow[first:last],
+            capacities.forward[first:last],
+            capacities.backward[first:last],
+        )
+        beyond = 0.0  # what rounding has pushed past the capacities
+        for edge in range(len(flow)):
+            along, against = flow[edge] - forward[edge], -flow[edge] - backward[edge]
+            beyond = add_in_any_order(beyond, along if along > 0 else against if against > 0 else 0.0)
+        sums[_ERROR] += beyond + sum_error(len(flow) + len(tally.rows), beyond)
 
 
 @kernel(allocates=False, inline=True)
-def _count_edges(network: Network, capacities: Capacities, tally: Tally, chunk: int, limit: int) -> None:
-    pairs, tables, row, labels = capacities.pairs, capacities.tables, tally.rows[chunk], tally.labels
-    edges = range(np.uint32(capacities.edge_start[chunk]), np.uint32(capacities.edge_start[chunk + 1]))
-    for edge in edges:
-        u, v = np.uint32(pairs.ends[edge, 0]), np.uint32(pairs.ends[edge, 1])
-        if v >= limit:
-            continue
-        if len(capacities.least):
-            kind, start = pairs.kind[edge], tables.start[pairs.table[edge]]
-            a, b = np.int64(labels[u]), np.int64(labels[v])
-            cost = pair_cost(kind, pairs.weight[edge], pairs.cap[edge], tables.values, start, 2, a, b)
-            _add(row, _ENERGY, cost)
-            _add(row, _EXCESS, cost - capacities.least[edge])
-        elif labels[u] != labels[v]:
-            _add(row, _ENERGY, pairs.weight[edge])
-            _add(row, _EXCESS, pairs.weight[edge])
-    if network.marks[chunk] & CARRIES:
+def _count_edges(capacities: Capacities, tally: Tally, chunk: int, limit: int) -> None:
+    pairs, tables, sums, labels = capacities.pairs, capacities.tables, tally.rows[chunk], unchecked(tally.labels, 0)
+    ends, edges = unchecked(pairs.ends, 0), range(capacities.edge_start[chunk], capacities.edge_start[chunk + 1])
+    if len(capacities.least):
         for edge in edges:
-            amount = network.flow[edge]
-            if amount > capacities.forward[edge] or -amount > capacities.backward[edge]:  # by rounding
-                least = min(capacities.forward[edge] - amount, capacities.backward[edge] + amount)
-                _add(row, _BOUND, least)
-                row[_ERROR] += sum_error(2, -least)
+            if ends[2 * edge + 1] < limit:
+                kind, start = pairs.kind[edge], tables.start[pairs.table[edge]]
+                a, b = np.int64(labels[ends[2 * edge]]), np.int64(labels[ends[2 * edge + 1]])
+                cost = pair_cost(kind, pairs.weight[edge], pairs.cap[edge], tables.values, start, 2, a, b)
+                _add(sums, _ENERGY, cost)
+                _add(sums, _EXCESS, cost - capacities.least[edge])
+    else:
+        for edge in edges:
+            if ends[2 * edge + 1] < limit and labels[ends[2 * edge]] != labels[ends[2 * edge + 1]]:
+                _add(sums, _ENERGY, pairs.weight[edge])
+                _add(sums, _EXCESS, pairs.weight[edge])
 
 
 @kernel(allocates=False, inline=True)
-def _add(row: np.ndarray, column: int, value: float) -> None:
-    row[column], row[column + 1] = carried_add(row[column], row[column + 1], value)
+def _add(sums: np.ndarray, column: int, value: float) -> None:
+    sums[column], sums[column + 1] = carried_add(sums[column], sums[column + 1], value)
 
 
 @kernel(allocates=False)
