@@ -102,7 +102,8 @@ def scribble_seconds(case):
         graph.maxflow(reuse_trees=True)
         segments = graph.get_grid_segments(nodes)
         seconds.append((between - started, time.perf_counter() - between))
-        assert result.status == "optimal" and np.isclose(result.energy, model.copy().energy(segments), rtol=1e-12)
+        assert result.status == "optimal"
+    assert np.isclose(result.energy, model.energy(segments), rtol=1e-12)
     return seconds
 
 

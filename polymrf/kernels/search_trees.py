@@ -6,7 +6,7 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.arcs import as_int
-from polymrf.kernels.hints import peek, unchecked
+from polymrf.kernels.hints import peek, unchecked, usually
 from polymrf.kernels.sums import CHUNK_BITS
 
 FREE = 2  # the side of a node that no terminal reaches
@@ -145,16 +145,17 @@ def plant(network: Network, region: Region, edges: np.ndarray, flips: np.ndarray
         own[_STAMP], own[_DEPTH], own[_QUEUED], own[_ARC], own[CARRIES] = 0, 0, 0, first[node], carries
     for edge in range(len(edges)):
         tail, head = np.uint64(ends[2 * edge]), np.uint64(ends[2 * edge + 1])
-        if as_int(head) < high and row(nodes, tail)[SIDE] ^ flips[edge] != row(nodes, head)[SIDE]:
-            slot = 2 * (offset + edge) + (row(nodes, tail)[SIDE] & 1)
-            amount = min(abs(excess[tail]), abs(excess[head]), peek(slots, slot))
-            if amount == np.inf:
-                return amount
-            push(slots, flow, slot, amount)
-            total += amount
-            for node in tail, head:
-                excess[node] -= amount * (1 - 2 * row(nodes, node)[SIDE])
-                row(nodes, node)[CARRIES], end = 1, _activate(nodes, active, end, node)
+        if usually(as_int(head) >= high or row(nodes, tail)[SIDE] ^ flips[edge] == row(nodes, head)[SIDE]):
+            continue
+        slot = 2 * (offset + edge) + (row(nodes, tail)[SIDE] & 1)
+        amount = min(abs(excess[tail]), abs(excess[head]), peek(slots, slot))
+        if amount == np.inf:
+            return amount
+        push(slots, flow, slot, amount)
+        total += amount
+        for node in tail, head:
+            excess[node] -= amount * (1 - 2 * row(nodes, node)[SIDE])
+            row(nodes, node)[CARRIES], end = 1, _activate(nodes, active, end, node)
     for node in active[:end]:
         if excess[node] == 0 and row(nodes, node)[SIDE] != FREE:
             row(nodes, node)[SIDE] = FREE

@@ -32,9 +32,10 @@ from polymrf.kernels.threads import run_together
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.flow.tally import Capacities, Tally, node_costs, recount
 
-_BLOCK_NODES, _MOST_BLOCKS = 2**13, 16
+_BLOCK_NODES, _MOST_BLOCKS = 2**15, 16
 _MOST_SHUT = 1 / 16  # of the edges
-_WORTH_A_THREAD = 2**13  # nodes
+_WORTH_A_THREAD = 2**14  # nodes
+_BLOCKS_A_THREAD = 4  # as some take far longer than others
 _STRIDE = 256  # edges that are passed over together if none leaves its block
 _STEPS_A_POLL = 10**7
 
@@ -54,7 +55,9 @@ def flow_by_blocks(run: Run, network: Network, capacities: Capacities, tally: Ta
 
     The tally and the `copy` of the flow are then right but for the chunks that the network has marked.
     """
-    n, unary, seams = len(network.excess), run.graph.unary, _seams(network, capacities)
+    n, unary = len(network.excess), run.graph.unary
+    threads = min(run.threads, n // _WORTH_A_THREAD)
+    seams = _seams(network, capacities, max(min(n // _BLOCK_NODES, _MOST_BLOCKS), _BLOCKS_A_THREAD * threads))
     starts, count = seams.starts.tolist(), len(seams.starts) - 1
     active, orphans = np.empty(n + count, np.uint32), np.empty(n + count, np.uint32)
     waiting, lock = list(range(count))[::-1], threading.Lock()
@@ -88,7 +91,7 @@ def flow_by_blocks(run: Run, network: Network, capacities: Capacities, tally: Ta
                 _join(network, capacities, tally, seams, block, size, region)
                 finished = finished and other_finished and maximise(run, network, capacities, region)
 
-    if (threads := min(run.threads, count, n // _WORTH_A_THREAD)) > 1:
+    if min(threads, count) > 1:
         with run.executor() as executor:
             run_together(work, threads, executor)
     else:
@@ -115,10 +118,10 @@ def maximise(budget: Budget, network: Network, capacities: Capacities, region: R
             return False
 
 
-def _seams(network: Network, capacities: Capacities) -> Seams:
-    """Cut the nodes into a power of two of blocks, but fewer if that shuts many edges. Set where their arcs start."""
+def _seams(network: Network, capacities: Capacities, wanted: int) -> Seams:
+    """Cut the nodes into a power of two of blocks, up to `wanted`, but fewer if that shuts many edges."""
     n, ends, chunks = len(network.excess), capacities.pairs.ends, len(network.marks)
-    count = min(1 << max((n // _BLOCK_NODES).bit_length() - 1, 0), _MOST_BLOCKS)
+    count = 1 << max(wanted.bit_length() - 1, 0)
     shut = np.empty(int(_MOST_SHUT * len(ends)) + 1, np.int64)
     while True:
         bounds = np.arange(count + 1) * chunks // count

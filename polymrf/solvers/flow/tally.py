@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.kernels import kernel
-from polymrf.kernels.hints import add_in_any_order, keep_rolled, unchecked
+from polymrf.kernels.hints import add_in_any_order, keep_rolled, unchecked, usually
 from polymrf.kernels.pairwise import pair_cost
 from polymrf.kernels.search_trees import CARRIES, SIDE, Network, arc_at, mark_change, row
 from polymrf.kernels.sums import CHUNK, carried_add, carried_total, split_add
@@ -51,14 +51,18 @@ def node_costs(capacities: Capacities, tally: Tally, node: int) -> tuple[float, 
 
 @kernel(allocates=False, inline=True)
 def inflow(network: Network, node: int) -> tuple[float, float]:
-    """Return the net flow into a node, which its label 1 pays, and the sum of those flows' sizes."""
-    net = through = 0.0
+    """Return the net flow into a node, which its label 1 pays, and the sum of those flows' sizes.
+
+    The sum is compensated, as under strong smoothing far more passes through a node than it costs.
+    """
+    net = lost = through = 0.0
     for arc in range(network.first[node], network.first[node + np.uint32(1)]):
         keep_rolled()
         slot = arc_at(network.arcs, arc)[1]
         amount = network.flow[slot >> np.uint32(1)]
-        net, through = net + amount * (2 * np.int64(slot & np.uint32(1)) - 1), through + abs(amount)
-    return net, through
+        net, lost = carried_add(net, lost, amount * (2 * np.int64(slot & np.uint32(1)) - 1))
+        through += abs(amount)
+    return net + lost, through
 
 
 @kernel(allocates=False)
@@ -106,15 +110,17 @@ def _count_labels(tally: Tally, chunk: int) -> None:
 
 @kernel(allocates=False, inline=True)
 def _count_flows(network: Network, capacities: Capacities, tally: Tally, chunk: int) -> None:
-    sums, bound, bound_lost, size, largest = tally.rows[chunk], 0.0, 0.0, 0.0, 0
+    sums, bound, bound_lost, size, largest, flows = tally.rows[chunk], 0.0, 0.0, 0.0, 0, False
     for node in range(chunk * CHUNK, min((chunk + 1) * CHUNK, len(tally.labels))):
-        if row(network.nodes, node)[CARRIES] or len(capacities.offset):  # or else its least cost is zero
+        if not usually(row(network.nodes, node)[CARRIES] == len(capacities.offset) == 0):  # then its least cost is 0
             (zero, one), (net, through) = node_costs(capacities, tally, node), inflow(network, np.uint32(node))
             least, degree = min(zero, one + net), np.int64(network.first[node + 1] - network.first[node])
             bound, bound_lost = carried_add(bound, bound_lost, least)
-            size, largest = size + (degree + 1) * (abs(least) + through), max(largest, degree)
+            summands = degree if len(capacities.offset) else 0  # that the posiform added to the node's costs
+            size += (summands + 2) * (abs(least) + abs(net)) + sum_error(degree * degree, through)
+            largest, flows = max(largest, summands), flows or through > 0
     sums[_BOUND], sums[_BOUND + 1], sums[_ERROR], sums[_DEGREE] = bound, bound_lost, sum_error(1, size), largest
-    if size > 0:
+    if flows:
         first, last = capacities.edge_start[chunk], capacities.edge_start[chunk + 1]
         flow, forward, backward = (
             network.flow[first:last],
@@ -142,7 +148,7 @@ def _count_edges(capacities: Capacities, tally: Tally, chunk: int, limit: int) -
                 _add(sums, _EXCESS, cost - capacities.least[edge])
     else:
         for edge in edges:
-            if ends[2 * edge + 1] < limit and labels[ends[2 * edge]] != labels[ends[2 * edge + 1]]:
+            if not usually(ends[2 * edge + 1] >= limit or labels[ends[2 * edge]] == labels[ends[2 * edge + 1]]):
                 _add(sums, _ENERGY, pairs.weight[edge])
                 _add(sums, _EXCESS, pairs.weight[edge])
 
