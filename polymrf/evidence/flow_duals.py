@@ -1,6 +1,6 @@
 """A flow on a binary pairwise graph, as multipliers of the local polytope."""
 
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,23 +50,32 @@ class FlowDuals(LocalDuals):
     `cut` is the solver's residual network, from which a warm start goes on. A pickle holds only the multipliers.
     """
 
-    def __init__(self, graph: FactorGraph, moved: np.ndarray | None, flow: Flow, bound: float, cut: Any) -> None:
-        self.n_labels, self.variables, self.unit, self.cut = graph.n_labels, graph.pairs.ends.ravel(), 1.0, cut
-        self._pairs, self._moved, self._flow, self._bound = graph.pairs, moved, flow, bound
+    cut: Any = None
+    _pairs: Pairs | None = None
+    _write: Callable[[], LocalDuals]
+
+    @classmethod
+    def of(cls, graph: FactorGraph, moved: np.ndarray | None, flow: Flow, bound: float, cut: Any) -> "FlowDuals":
+        """`moved` is as for `duals_of_flow`, or None for zeros. The graph's unary costs are not kept."""
+        duals, n_labels, pairs = object.__new__(cls), graph.n_labels, graph.pairs
+
+        def write() -> LocalDuals:
+            own = np.zeros((len(flow.base), 2)) if moved is None else moved.copy()
+            return duals_of_flow(n_labels, pairs, own, flow.written_out(), bound)
+
+        vars(duals).update(n_labels=n_labels, variables=pairs.ends.ravel(), cut=cut, _pairs=pairs, _write=write)
+        return duals
 
     def is_for(self, graph: FactorGraph) -> bool:
         """Whether `graph` is known to differ from this flow's in no more than its unary costs and constant."""
-        return graph.pairs is self._pairs and graph.n_variables == len(self.n_labels)
+        return graph.pairs is self._pairs and graph.n_variables == len(self.n_labels) and graph.ledger is not None
 
     def __getattr__(self, name: str) -> np.ndarray:
         if name not in ("start", "values"):
             raise AttributeError(name)
-        return getattr(self._written_out, name)
+        written = self._write()
+        self.start, self.values = written.start, written.values
+        return getattr(written, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LocalDuals, (self.n_labels, self.variables, self.start, self.values, self.unit)
-
-    @cached_property
-    def _written_out(self) -> LocalDuals:
-        moved = np.zeros((len(self._flow.base), 2)) if self._moved is None else self._moved.copy()
-        return duals_of_flow(self.n_labels, self._pairs, moved, self._flow.written_out(), self._bound)

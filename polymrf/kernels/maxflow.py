@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from polymrf.arrays import broadcast, first_entry, integer_array, real_array
 from polymrf.errors import InputError
 from polymrf.kernels import kernel
-from polymrf.kernels.arcs import edge_array, signed_arcs
+from polymrf.kernels.arcs import as_int, edge_array, signed_arcs
 from polymrf.kernels.search_trees import FREE, SIDE, Network, Region, gather, plant, search
 from polymrf.kernels.sums import CHUNK_BITS
 
@@ -92,7 +92,7 @@ def push_flow(
     n, (first, arcs) = excess.size, signed_arcs(excess.size, edges, flips)
     nodes, marks = np.empty((n, 8), np.int32), np.zeros((n >> CHUNK_BITS) + 1, np.bool_)
     network = Network(excess, first, arcs, residual.reshape(-1), flow, nodes, marks)
-    region = Region(np.int64(0), n, np.empty(n + 1, np.uint32), np.empty(n + 1, np.uint32), np.zeros(3, np.int64))
+    region = Region(as_int(0), n, np.empty(n + 1, np.uint32), np.empty(n + 1, np.uint32), np.zeros(3, np.int64))
     total, allowed, finished = 0.0, FIRST_ROUND * (n + len(edges) + 1), True
     while (total := total + plant(network, region, edges, flips, np.int64(0), np.bool_(True))) < np.inf:
         added, finished = search(network, region, min(allowed, budget))

@@ -144,8 +144,8 @@ def plant(network: Network, region: Region, edges: np.ndarray, flips: np.ndarray
         own[SIDE], own[_PARENT], own[_SLOT] = as_int(excess[node] < 0) + FREE * (excess[node] == 0), _ROOT, 0
         own[_STAMP], own[_DEPTH], own[_QUEUED], own[_ARC], own[CARRIES] = 0, 0, 0, first[node], carries
     for edge in range(len(edges)):
-        tail, head = np.uint64(ends[2 * edge]), np.uint64(ends[2 * edge + 1])
-        if usually(as_int(head) >= high or row(nodes, tail)[SIDE] ^ flips[edge] == row(nodes, head)[SIDE]):
+        tail, head = ends[2 * edge], ends[2 * edge + 1]
+        if usually(head >= high or row(nodes, tail)[SIDE] ^ flips[edge] == row(nodes, head)[SIDE]):
             continue
         slot = 2 * (offset + edge) + (row(nodes, tail)[SIDE] & 1)
         amount = min(abs(excess[tail]), abs(excess[head]), peek(slots, slot))

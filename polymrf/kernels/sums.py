@@ -26,9 +26,10 @@ def carried_total(total: float, lost: float) -> float:
 
 @kernel(allocates=False, inline=True)
 def split_add(total: float, lost: float, value: float, magnitude: float) -> tuple[float, float]:
-    """As `carried_add`, but fit for vectors, given the finite sum of all the values' sizes (Rump, Ogita and Oishi 2008).
+    """As `carried_add`, but fit for vectors, given the finite sum of all the values' sizes.
 
-    The leading parts are multiples of one power of two, and so their sum is exact in any order.
+    The leading parts are multiples of one power of two, and so their sum is exact in any order (Rump, Ogita and
+    Oishi 2008).
     """
     leading = (value + 4 * magnitude) - 4 * magnitude
     return add_in_any_order(total, leading), add_in_any_order(lost, value - leading)

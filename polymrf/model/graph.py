@@ -115,6 +115,8 @@ class FactorGraph:
         n = self.n_variables
         if n < _WORTH_A_LEDGER or self.n_factors or len(self.unary) != 2 * n or self.n_labels.max() > 2:
             return None
+        if not (self.unary.flags.c_contiguous and self.pairs.ends.flags.c_contiguous):
+            return None
         return ledger_of(self.unary, self.pairs, self.tables, lambda: self.extremes)
 
     @property

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.kernels import kernel
+from polymrf.kernels.arcs import as_int
 from polymrf.kernels.hints import add_in_any_order, unchecked
 from polymrf.kernels.pairwise import LINEAR
 from polymrf.kernels.sums import CHUNK, all_whole, carried_add, carried_total, split_add
@@ -99,7 +100,7 @@ def _add_up_pairs(least: np.ndarray, spread: np.ndarray, row: np.ndarray, finest
 @kernel(allocates=False, inline=True)
 def _finer(bits: int, spread: float) -> int:
     """Keep the least positive spread as its bits, which have the same order and whose minimum is vectorised."""
-    return min(bits, np.float64(spread).view(np.int64) if spread > 0 else _INFINITE_BITS)
+    return min(bits, as_int(np.float64(spread).view(np.int64)) if spread > 0 else _INFINITE_BITS)
 
 
 @kernel(allocates=False)

@@ -21,7 +21,7 @@ def merge_terms(
 
 
 def _merge_pairs(n_labels: np.ndarray, pairs: Pairs, tables: Tables) -> tuple[Pairs, Tables]:
-    if _is_merged(pairs.ends, pairs.weight):
+    if _is_merged(np.ascontiguousarray(pairs.ends), pairs.weight):
         return pairs, tables
     keys = pairs.ends[:, 0] * len(n_labels) + pairs.ends[:, 1]
     order = keys.argsort(kind="stable")

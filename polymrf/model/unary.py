@@ -71,7 +71,7 @@ class UnaryCosts:
     def observed(self, label_start: np.ndarray, evidence: dict[int, int], *, round_down: bool = False) -> np.ndarray:
         """Return the costs, with inf where the evidence rules a label out. Later changes leave the result alone."""
         values = self.sums.rounded_down() if round_down else self.sums.values
-        unary = (self._lent() if values is self.sums.values else values)[: label_start[-1]]
+        unary = (self._loaned() if values is self.sums.values else values)[: label_start[-1]]
         if not evidence:
             return unary
         variables, labels = np.array(list(evidence.items())).T
@@ -80,9 +80,9 @@ class UnaryCosts:
         restricted[starts + labels] = unary[starts + labels]
         return restricted
 
-    def _lent(self) -> np.ndarray:
+    def _loaned(self) -> np.ndarray:
         """Return a view of the values that every view of it keeps alive. A plain slice would be passed over."""
-        if (view := self._loan and self._loan()) is None:
+        if (view := None if self._loan is None else self._loan()) is None:
             view = np.frombuffer(self.sums.values.data)
             self._loan = weakref.ref(view)
         return view

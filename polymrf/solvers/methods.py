@@ -85,7 +85,7 @@ METHODS = [
     Method("mip", Role.LINEAR_SEARCH, ".lp.mip:search_mip", ".core.traits:wants_proof"),
     Method("clusters", Role.TIGHTENING, ".dual.cluster_pursuit:pursue_clusters", _SMALL, _linking_regions),
     Method("branch and bound", Role.SEARCH, ".exact.branch_and_bound:branch_and_bound", _SMALL),
-    Method("max-flow", Role.NAMED, ".flow.graph_cut:graph_cut"),
+    Method("max-flow", Role.NAMED, ".flow.graph_cut:graph_cut", ".core.traits:not_large_binary"),
     Method("elimination", Role.NAMED, ".exact.elimination:eliminate_all", work=_writing_out),
     Method("trees", Role.NAMED, ".exact.elimination:without_trees", work=lambda graph: graph.entry_start[-1] / 2),
     Method("components", Role.NAMED, ".presolve.components:solve_components", work=_writing_out),

@@ -73,7 +73,7 @@ def _least_energy_given(model: Model, variable: int, label: int, budget: Budget)
 class _PointsOnly(Best):
     """Keeps no labelling, since none has a fractional pseudomarginal."""
 
-    def offer_labels(self, labels: np.ndarray) -> bool:
+    def offer_labels(self, labels: np.ndarray, value: tuple[float, float] | None = None) -> bool:
         return False
 
 

@@ -34,6 +34,10 @@ def not_binary_pairwise(run: Run) -> str | None:
     return run.graph.beyond_binary_pairwise()
 
 
+def not_large_binary(run: Run) -> str | None:
+    return "pairwise terms on many variables of two labels" if run.graph.ledger is None else None
+
+
 def not_soft_pairwise(run: Run) -> str | None:
     graph = run.graph
     return "pairwise costs, and few constraints" if graph.n_factors or mostly_forbids(graph, run.excess) else None

@@ -52,7 +52,9 @@ def graph_cut(run: Run) -> bool:
         try:
             if cut.region is not None and cut.region.state[CLOCK] < _OLDEST_CLOCK:
                 _go_on(run, cut, ledger)
-                return _offer(run, cut)
+                _offer(run, cut)
+                if run.should_stop():  # or else a penalty that is gone may have left its rounding in the flow
+                    return True
         finally:
             cut.lock.release()
     if max(graph.n_variables, graph.n_pairs) > MAX_SIZE or (len(ledger.pairs.least) and not is_submodular(graph)):
@@ -61,7 +63,8 @@ def graph_cut(run: Run) -> bool:
     region = flow_by_blocks(run, cut.network, cut.capacities, cut.tally, cut.flow.base)
     _settle(cut)
     cut.region = region
-    return _offer(run, cut)
+    _offer(run, cut)
+    return True
 
 
 def _capacities(graph: FactorGraph, ledger: Ledger) -> tuple[Capacities, np.ndarray | None]:
@@ -99,16 +102,15 @@ def _settle(cut: GraphCut) -> None:
         cut.flow = Flow(cut.network.flow.copy())
 
 
-def _offer(run: Run, cut: GraphCut) -> bool:
+def _offer(run: Run, cut: GraphCut) -> None:
     graph = run.graph
     energy, excess, bound = totals(cut.tally.rows, graph.constant)
     if bound < np.inf:  # arc consistency proves the rest, in a way that certificates can follow
-        run.offer_bound(bound, "max-flow", FlowDuals(graph, cut.moved, cut.flow, bound, cut))
+        run.offer_bound(bound, "max-flow", FlowDuals.of(graph, cut.moved, cut.flow, bound, cut))
         labels = np.empty(graph.n_variables, np.int64)
         _widen(cut.tally.labels, labels)
         run.offer_labels(labels, (energy, excess))
     run.record()
-    return True
 
 
 @kernel(allocates=False)

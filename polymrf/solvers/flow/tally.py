@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.kernels import kernel
+from polymrf.kernels.arcs import as_int
 from polymrf.kernels.hints import add_in_any_order, keep_rolled, unchecked, usually
 from polymrf.kernels.pairwise import pair_cost
 from polymrf.kernels.search_trees import CARRIES, SIDE, Network, arc_at, mark_change, row
@@ -114,7 +115,7 @@ def _count_flows(network: Network, capacities: Capacities, tally: Tally, chunk: 
     for node in range(chunk * CHUNK, min((chunk + 1) * CHUNK, len(tally.labels))):
         if not usually(row(network.nodes, node)[CARRIES] == len(capacities.offset) == 0):  # then its least cost is 0
             (zero, one), (net, through) = node_costs(capacities, tally, node), inflow(network, np.uint32(node))
-            least, degree = min(zero, one + net), np.int64(network.first[node + 1] - network.first[node])
+            least, degree = min(zero, one + net), as_int(network.first[node + 1] - network.first[node])
             bound, bound_lost = carried_add(bound, bound_lost, least)
             summands = degree if len(capacities.offset) else 0  # that the posiform added to the node's costs
             size += (summands + 2) * (abs(least) + abs(net)) + sum_error(degree * degree, through)

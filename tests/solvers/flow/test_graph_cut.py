@@ -147,7 +147,7 @@ def test_earlier_results_stay_as_they_were(tmp_path):
     for model, result, unary, kept in zip(models, results, unaries, labels, strict=True):
         assert_proved(model, result, 0.1 * optimum(unary, edges, weights))
         assert (result.labels == kept).all()
-        assert 0 <= exact_dual_value(model, result.certificate) + 0 - result.bound < 1e-8
+        assert 0 <= exact_dual_value(model, result.certificate) - result.bound < 1e-8
         pm.save_certificate(model, result, tmp_path / "proof")
 
 
@@ -263,3 +263,26 @@ def test_the_ledger_follows_changes_as_a_fresh_graph_would(sign):
         variables, costs = scribble(rng, len(unary))
         model.set_unary(variables, costs + (step >= 10) * rng.normal() * 1e9)
     assert all((view == values).all() for view, values in held)
+
+
+@pytest.mark.parametrize("certify", [False, True])
+def test_a_penalty_that_must_be_paid_hides_nothing_and_leaves_no_trace(certify):
+    unary, edges, weights = image(13, (20, 20))
+    model = potts(unary, edges, weights, 0.1)
+    model.add_pairwise([(0, 399)], pm.Potts(1e12))
+    first = pm.solve(model)
+    model.set_unary([0, 399], [[0, 1e13], [1e13, 0]])
+    torn = pm.solve(model, warm_start=first, certify=certify)
+    apart = unary.copy()
+    apart[[0, 399]] = [0, np.inf], [np.inf, 0]
+    assert torn.status == "optimal" and torn.energy == pytest.approx(
+        1e12 + 0.1 * optimum(apart, edges, weights), abs=1e-3
+    )
+    model.set_unary([0, 399], 0.1 * unary[[0, 399]])
+    assert_proved(model, pm.solve(model, warm_start=first), first.energy)
+
+
+def test_very_strong_smoothing_is_proved_by_the_flow_alone():
+    unary, edges, weights = image(14, (60, 60), 10**6)
+    model = potts(unary, edges, weights, 0.1)
+    assert_proved(model, pm.solve(model), 0.1 * optimum(unary, edges, weights))
