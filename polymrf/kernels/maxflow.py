@@ -93,8 +93,11 @@ def push_flow(
     nodes, marks = np.empty((n, 8), np.int32), np.zeros((n >> CHUNK_BITS) + 1, np.bool_)
     network = Network(excess, first, arcs, residual.reshape(-1), flow, nodes, marks)
     region = Region(as_int(0), n, np.empty(n + 1, np.uint32), np.empty(n + 1, np.uint32), np.zeros(3, np.int64))
-    total, allowed, finished = 0.0, FIRST_ROUND * (n + len(edges) + 1), True
-    while (total := total + plant(network, region, edges, flips, np.int64(0), np.bool_(True))) < np.inf:
+    total, allowed = 0.0, FIRST_ROUND * (n + len(edges) + 1)
+    while True:
+        total += plant(network, region, edges, flips, np.int64(0), np.bool_(True))
+        if total == np.inf:
+            return total, True
         added, finished = search(network, region, min(allowed, budget))
         total, budget, allowed = total + added, budget - allowed, 2 * allowed
         if finished or budget <= 0:
@@ -102,4 +105,4 @@ def push_flow(
         total += gather(network, region, 1e6 * total)
     for node in range(n):
         side[node] = nodes[node, SIDE]
-    return total, finished or total == np.inf
+    return total, finished

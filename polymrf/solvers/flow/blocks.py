@@ -121,7 +121,7 @@ def maximise(budget: Budget, network: Network, capacities: Capacities, region: R
 def _seams(network: Network, capacities: Capacities, wanted: int) -> Seams:
     """Cut the nodes into a power of two of blocks, up to `wanted`, but fewer if that shuts many edges."""
     n, ends, chunks = len(network.excess), capacities.pairs.ends, len(network.marks)
-    count = 1 << max(wanted.bit_length() - 1, 0)
+    count = 1 << max(min(wanted, chunks).bit_length() - 1, 0)  # so that no block is empty
     shut = np.empty(int(_MOST_SHUT * len(ends)) + 1, np.int64)
     while True:
         bounds = np.arange(count + 1) * chunks // count
