@@ -226,6 +226,8 @@ class Model:
         6.0
         """
         flat, costs = self._unary_entries(variables, costs)
+        if costs.ndim == 1:
+            costs = costs[None] if len(flat) == 1 else np.broadcast_to(costs, (len(flat), len(costs)))
         self._drop_stale_cutoff(costs)
         self._unary.add(self._label_start, flat, costs)
 
@@ -520,12 +522,16 @@ class Model:
         self._merged = None
 
     def _unary_entries(self, variables: ArrayLike, costs: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Check the arguments, get ready to write, and return the variables in a row and their broadcast costs."""
+        """Check the arguments, get ready to write, and return the variables in a row and their costs.
+
+        Those are one row for all, or else broadcast.
+        """
         numbers, costs = variable_array(variables, self.n_variables, "variables"), cost_array(costs, "costs")
         if costs.ndim == 0:
             raise InputError("costs must have one entry for each label along its last axis.")
         width, flat = costs.shape[-1], numbers.ravel()
-        is_whole, costs = all_whole(costs.ravel()), broadcast(costs, (*numbers.shape, width), "costs")
+        is_whole = all_whole(costs.ravel())
+        costs = costs if costs.ndim == 1 else broadcast(costs, (*numbers.shape, width), "costs")
         if (misfit := first_without(self._n_labels, flat, width)) >= 0:
             variable = flat[misfit]
             raise InputError(f"costs has {width} labels, but variable {variable} has {self._n_labels[variable]}.")

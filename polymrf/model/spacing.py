@@ -1,6 +1,7 @@
 """How far apart a graph's costs lie."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,7 +15,6 @@ _SAMPLED = 128  # costs of each array
 _SAMPLED_PAIRS = 8
 _MERGING_ROUNDINGS = 8  # costs that differ by no more than these may have been meant to be equal
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fall evenly, and in step with no table's size
-_WHERE = np.arange(_SAMPLED) * _GOLDEN % 1
 
 
 def common_divisor(
@@ -50,7 +50,12 @@ def stored_costs(pairs: Pairs, tables: Tables) -> list[np.ndarray]:
 
 def sampled(costs: np.ndarray) -> np.ndarray:
     """Return those of these costs that `typical_step` looks at."""
-    return costs if len(costs) <= _SAMPLED else costs[(_WHERE * len(costs)).astype(int)]
+    return costs if len(costs) <= _SAMPLED else costs[_sample_of(len(costs))]
+
+
+@lru_cache(maxsize=8)
+def _sample_of(size: int) -> np.ndarray:
+    return (np.arange(_SAMPLED) * _GOLDEN % 1 * size).astype(int)
 
 
 def typical_step(*arrays: np.ndarray) -> float:

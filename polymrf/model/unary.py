@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from polymrf.arrays import ranges
+from polymrf.kernels import kernel
 from polymrf.model.exact_sums import ExactSums, expansion
 
 
@@ -59,14 +60,10 @@ class UnaryCosts:
             self.sums.add(label_start, variables, costs.ravel())
 
     def replace(self, label_start: np.ndarray, variables: np.ndarray, costs: np.ndarray) -> None:
-        """Set the costs of variables with the same number of labels, which are along the last axis."""
-        if not len(variables):
-            return
-        run = self._prepared(label_start, variables)
-        where = run or (label_start[variables, None] + np.arange(costs.shape[-1])).ravel()
-        self.sums.values[where] = costs.ravel()
-        if len(self.sums.errors):
-            self.sums.errors[:, where] = 0.0
+        """Set the costs of variables with the same number of labels: one row for all, or a row for each."""
+        self._recall()
+        end = _overwrite(self.sums.values, self.sums.errors, label_start, variables, costs.ravel())
+        self._used = max(self._used, end)
 
     def observed(self, label_start: np.ndarray, evidence: dict[int, int], *, round_down: bool = False) -> np.ndarray:
         """Return the costs, with inf where the evidence rules a label out. Later changes leave the result alone."""
@@ -87,14 +84,33 @@ class UnaryCosts:
             self._loan = weakref.ref(view)
         return view
 
-    def _prepared(self, label_start: np.ndarray, variables: np.ndarray) -> slice | None:
-        """Get ready to write these variables' costs, and return where they are if the variables are consecutive."""
+    def _recall(self) -> None:
+        """Make the values safe to write to."""
         if self._loan is not None and self._loan() is not None:
             self.sums.values, self._loan = self.sums.values.copy(), None
+
+    def _prepared(self, label_start: np.ndarray, variables: np.ndarray) -> slice | None:
+        """Get ready to write these variables' costs, and return where they are if the variables are consecutive."""
+        self._recall()
         consecutive = variables[-1] - variables[0] == len(variables) - 1 and (variables[1:] > variables[:-1]).all()
         end = label_start[(variables[-1] if consecutive else variables.max()) + 1]
         self._used = max(self._used, int(end))
         return slice(label_start[variables[0]], end) if consecutive else None
+
+
+@kernel(allocates=False)
+def _overwrite(
+    values: np.ndarray, errors: np.ndarray, label_start: np.ndarray, variables: np.ndarray, costs: np.ndarray
+) -> int:
+    """Write the next `costs`, which repeat if they run out, for each variable. Return where the last entry ends."""
+    source = end = 0
+    for variable in variables:
+        end = max(end, label_start[variable + 1])
+        for entry in range(label_start[variable], label_start[variable + 1]):
+            values[entry], source = costs[source], source + 1 if source + 1 < len(costs) else 0
+            for row in range(len(errors)):
+                errors[row, entry] = 0.0
+    return end
 
 
 def grown(array: np.ndarray, size: int) -> np.ndarray:
