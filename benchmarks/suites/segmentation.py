@@ -46,6 +46,13 @@ def instance(name, image, smoothing, *, diagonal=False, whole=False):
     return Instance(name, unary, diagonal, weights, [unary[..., label].copy() for label in (0, 1)], by_step)
 
 
+def seeded(case, inside, outside):
+    """Keep only two strokes of unary costs, so that all the flow goes a long way."""
+    unary = np.zeros_like(case.unary)
+    unary[(*inside, 0)] = unary[(*outside, 1)] = _SEED_COST
+    return case._replace(unary=unary, by_label=[unary[..., label].copy() for label in (0, 1)])
+
+
 def instances():
     rng, camera = np.random.default_rng(0), data.camera() / 255
     yield instance("coins, weak", data.coins() / 255, 0.3)
@@ -54,6 +61,7 @@ def instances():
     yield instance("camera, strong", camera, 20)
     yield instance("camera, integers", camera, 2, whole=True)
     yield instance("noisy camera", camera + rng.normal(0, 0.3, camera.shape), 1)
+    yield seeded(instance("camera, seeds only", camera, 1), np.s_[200:300, 80:90], np.s_[20:25, 300:480])
     yield instance("astronaut, 8 neighbours", color.rgb2gray(data.astronaut()), 2, diagonal=True)
     yield instance("retina", color.rgb2gray(data.retina()), 2)
     blobs = ndimage.gaussian_filter(rng.normal(size=(80, 80, 80)), 5) > 0

@@ -102,7 +102,8 @@ def finish(run: Run) -> None:
 def solve_graph(run: Run) -> None:
     """Start with a bound from multipliers, which can be saved with no log, unless the model is tiny."""
     graph = run.graph
-    if _call("max-flow", run) and (run.proved or (run.should_stop() and run.labels is not None)):
+    suits_peeling = graph.n_pairs < graph.n_variables and graph.entry_start[-1] > _WORTH_PEELING
+    if not suits_peeling and _call("max-flow", run) and (run.proved or (run.should_stop() and run.labels is not None)):
         return
     is_tiny = graph.entry_start[-1] <= _TINY_ENTRIES
     if is_tiny:
