@@ -46,7 +46,7 @@ def clusters_and_search(run):
 def regions(run):
     with (
         patch.object(undecided, "_RINGS", 0),
-        patch.object(undecided, "_LARGEST_SHARE", 1),
+        patch.object(undecided, "_LARGEST_SHARE", 0.95),
         patch.object(undecided, "distances", only_sources),
     ):
         if not run.graph.n_factors:

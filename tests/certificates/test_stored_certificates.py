@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import polymrf as pm
+from polymrf.certificates.rules.derivation import RULES
+from tests.certificates.forging import loaded
 
 
 def stored_model():
@@ -29,6 +31,15 @@ def stored_model():
 def test_a_stored_certificate_holds(name):
     verdict = pm.verify_certificate(stored_model(), Path(__file__).parents[1] / "stored" / name)
     assert verdict.holds and stored_model().graph.floor < verdict.bound <= pm.solve(stored_model()).energy
+
+
+def test_stored_certificates_of_version_2_hold_and_use_every_rule():
+    folder, rules = Path(__file__).parents[1] / "stored" / "version2", set()
+    for number, model in enumerate(pickle.loads((folder / "models.pickle").read_bytes())):
+        verdict = pm.verify_certificate(model, folder / f"{number}.cert")
+        assert verdict.holds and verdict.gap < 1e-9 and verdict.energy == pytest.approx(pm.solve(model).energy), number
+        rules |= {rule for rule, _ in loaded(folder / f"{number}.cert").steps}
+    assert rules == set(RULES)
 
 
 def test_models_and_results_that_the_first_release_pickled_open_whole(tmp_path):
