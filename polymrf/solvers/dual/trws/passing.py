@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Callable
 from concurrent.futures import Executor, wait
+from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +38,15 @@ _LOOK, _GRACE = 0.02, 0.1  # seconds between looks at the clock, and for ending 
 
 class HaltedError(Exception):
     """The user's time ran out, or Ctrl-C came, in the middle of a long iteration."""
+
+
+class State(NamedTuple):
+    """All that iterations change: the messages, and their momentum."""
+
+    messages: np.ndarray
+    spare: np.ndarray | None = None
+    age: int = 0
+    overshot: bool = False
 
 
 class MessagePassing:
@@ -100,6 +111,28 @@ class MessagePassing:
             given, own = (start.values, start.start, per_unit), (messages, self.link_start, float(scale.span))
             _adopt(given, own, terms_of(graph), self.allowed, reach)
 
+    @property
+    def state(self) -> State:
+        return State(self.duals.values, self._spare, self._age, self.overshot)
+
+    def fork(self, state: State, variables: np.ndarray, extra: np.ndarray) -> "MessagePassing":
+        """Return a copy that goes on from a `state` on this scale, where `variables` pay ``extra[:, label]`` more.
+
+        It shares the layout and the rounded terms with this one, which must not have iterated. The `variables` are
+        distinct, and `extra` is not negative. The scale must leave room for it, and infinity must spare a label.
+        """
+        twin, layout, scale, forbidden = copy(self), self.layout, self.scale, FORBIDDEN_SPANS * self.scale.span
+        unary, position = _aligned_copy(self.costs.unary), layout.schedule.position[variables]
+        first = position * layout.widest if layout.needed_spans is None else layout.spans.unary[position]
+        entries = first[:, None] + np.arange(extra.shape[1])
+        units = np.where(extra < np.inf, np.floor(np.minimum(extra, scale.ceiling) / scale.unit), forbidden)
+        unary[entries] = np.minimum(unary[entries] + units, forbidden)
+        twin.costs, twin._scratch = self.costs._replace(unary=unary), [self.new_scratch()]
+        twin.duals = replace(self.duals, values=_aligned_copy(state.messages))
+        twin._spare = None if state.spare is None else _aligned_copy(state.spare)
+        twin._age, twin.overshot = state.age, state.overshot
+        return twin
+
     def useful_threads(self, most: int) -> int:
         level = self.layout.schedule.level
         numbers = self.layout.n_message_entries + len(self.costs.pool) // 4  # a table's entries are quicker
@@ -126,8 +159,12 @@ class MessagePassing:
             self._spare = None if messages is last else last
         return self._bound
 
-    def labels(self) -> np.ndarray:
+    def labels(self, skipped: int = 0) -> np.ndarray:
+        """Round the messages. The first `skipped` pairs, which must be Potts, do not bind their second variables."""
         layout, costs, by_position = self.layout, self.costs, np.empty(self.graph.n_variables, np.int64)
+        if skipped:
+            costs = costs._replace(edges=costs.edges.view(np.uint8).copy().view(costs.edges.dtype))  # bytes copy fast
+            costs.edges["ceiling"][layout.pair < skipped] = 0
         form = costs, layout.arcs, layout.needed_spans, layout.links, layout.lanes
         round_messages(*form, costs.scaled, self._scratch[0], self.duals.values, layout.earlier, by_position)
         return by_position.take(layout.schedule.position)
@@ -163,6 +200,12 @@ class MessagePassing:
         widest, number = self.layout.widest, self.scale.number
         folds = aligned_zeros(self._table_sizes.max(initial=0) + 1, number)
         return Scratch(aligned_zeros(widest, number), convolution_work(widest, number), folds)
+
+
+def _aligned_copy(values: np.ndarray) -> np.ndarray:
+    copied = aligned_zeros(len(values), values.dtype)
+    copied[:] = values
+    return copied
 
 
 @kernel(allocates=False)
