@@ -9,6 +9,7 @@ from . import tightness as tightness
 from .batches import check_many as check_many
 from .batches import relax_many as relax_many
 from .batches import solve_many as solve_many
+from .blocks import relax_blocks as relax_blocks
 from .certificates import save_certificate as save_certificate
 from .certificates import verify_certificate as verify_certificate
 from .edges import adjacency_edges as adjacency_edges
