@@ -23,6 +23,7 @@ nav:
       - tighter-relaxations.md
       - roof-duality.md
       - frank-wolfe.md
+      - blocks.md
       - certificates.md
       - tightness.md
       - gaussian.md
