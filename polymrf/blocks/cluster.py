@@ -37,6 +37,7 @@ class Cluster:
         self.client, self._blocks = client, list(blocks)
         self.home: dict[Index, str] = {}
         self._threads: dict[str, int] = {}
+        self._watched: set[str] = set()  # workers that may hold something, until their loss has been dealt with
 
     def __enter__(self) -> "Cluster":
         return self
@@ -46,12 +47,12 @@ class Cluster:
 
     def share_out(self, should_stop: Callable[[], bool]) -> None:
         """Give every block a home among the present workers, and wait for one if there is none."""
-        while not (threads := self.client.nthreads()):
+        while not (threads := self._present()):
             if should_stop():
                 raise OutOfTimeError
             time.sleep(_LOOK)
         if threads != self._threads:
-            self._threads = threads
+            self._threads, self._watched = threads, set(threads)
             slots = [worker for worker in sorted(threads) for _ in range(threads[worker])]
             self.home = {index: slots[n * len(slots) // len(self._blocks)] for n, index in enumerate(self._blocks)}
             self._shield(True)
@@ -81,8 +82,7 @@ class Cluster:
             return await self.client.gather(list(futures.values()), direct=False, asynchronous=True)
 
         def look() -> None:
-            if self._threads.keys() - self.client.nthreads().keys():
-                raise WorkerLostError
+            self._present()
             on_look()
 
         looked = time.monotonic()
@@ -101,6 +101,17 @@ class Cluster:
             raise WorkerLostError from None
         finally:
             gathering.cancel()
+
+    def _present(self) -> dict[str, int]:
+        """Return each worker's number of threads, unless one has gone."""
+        threads = self.client.nthreads()
+        if self._watched - threads.keys():
+            raise WorkerLostError
+        return threads
+
+    def accept_losses(self) -> None:
+        self._watched &= self.client.nthreads().keys()
+        self._threads = {}
 
     def surviving(self, futures: Futures) -> Futures:
         holders = self.client.who_has(list(futures.values())) if futures else {}

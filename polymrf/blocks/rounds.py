@@ -87,6 +87,7 @@ class Rounds:
 
     def recover(self) -> None:
         """Forget all that was lost, so that Dask does not compute it again."""
+        self.cluster.accept_losses()
         self._blocks, self._messages, self._faces = *map(self.cluster.surviving, (self._blocks, self._messages)), {}
         if len(self.cluster.surviving(self.labels)) < len(self.labels):
             self.labels, self.energy, self.has_answer = {}, math.inf, False

@@ -228,6 +228,27 @@ def test_a_run_that_spills():
     assert (result.bound, result.energy) == (in_memory.bound, in_memory.energy)
 
 
+@pytest.mark.parametrize("task", ["load", "ascend", "label", "between rounds"])
+def test_a_worker_leaves_for_good(monkeypatch, raw_bounds, task):
+    def leave():
+        if len(client.nthreads()) == 2:
+            client.sync(client.cluster.scheduler.remove_worker, address=min(client.nthreads()), stimulus_id="test")
+
+    def leaving(self, function, *arguments, **options):
+        if getattr(function, "__name__", "") == task and (task == "load" or len(raw_bounds) >= 3):
+            leave()
+        return submit(self, function, *arguments, **options)
+
+    submit = cluster.Cluster.map
+    monkeypatch.setattr(cluster.Cluster, "map", leaving)
+    with connected(processes=False, memory_limit=None) as client:
+        callback = (lambda row: leave() if row.iteration == 3 else None) if task == "between rounds" else None
+        result, model = checked(client, noise(24, 24), (12, 24, K), pm.Potts(0.2), callback=callback)
+        assert len(client.nthreads()) == 1
+    reference = pm.relax(model, method="trws")
+    assert reference.bound * (1 - 1e-4) <= result.bound <= max(raw_bounds) <= reference.energy
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_killed_workers_cost_only_time(raw_bounds):
     def signal_workers(row):
