@@ -17,7 +17,7 @@ import polymrf as pm
 from benchmarks.harness import report
 from benchmarks.workloads import yardstick
 
-WORKER_MEMORY = 370e6
+WORKER_MEMORY = 450e6
 
 
 def local_cluster(**options):
@@ -106,8 +106,8 @@ def with_a_kill(client, unary, cost, reference):
         yield {"killed after round": when, **shortfalls(result, reference), "seconds": result.seconds}
 
 
-def beyond_memory(side=32, counts=(7, 7, 5), labels=32):
-    """Messages are counted as one int32 for each edge and label. Momentum keeps as many again. Both rounds end in labels."""
+def beyond_memory(side=32, counts=(7, 7, 6), labels=32):
+    """Messages count as one int32 for each edge and label, without momentum. Both rounds end in labels."""
     shape = tuple(side * count for count in counts)
     edges = sum(math.prod(shape) // length * (length - 1) for length in shape)
     unary = da.random.default_rng(0).integers(0, 256, (*shape, labels), np.uint8, chunks=(side, side, side, -1))
