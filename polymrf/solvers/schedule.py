@@ -178,7 +178,7 @@ def prove(run: Run) -> None:
         run.graph.entry_start[-1] <= _MOST_ENTRIES and run.affords(_USUAL_STEPS * _writing_work(run.graph))
     ):
         return search(run)
-    while run.remaining < math.inf and not run.should_stop():
+    while run.has_time_limit and not run.should_stop():
         _narrow_in_place(run)
 
 

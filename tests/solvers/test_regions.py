@@ -152,3 +152,40 @@ def test_a_graph_too_large_to_write_out_uses_all_its_time(monkeypatch):
     result = pm.solve(model, 1.5)
     assert (result.status, result.stopped_by) == ("unproved", "time_limit")
     assert len(set(result.history.energy)) > 3
+
+
+def test_regions_too_large_to_write_out_end_without_a_time_limit(monkeypatch):
+    def without_moves(role, *arguments, each=schedule._each, **options):
+        if role is not schedule.Role.PRIMAL:
+            each(role, *arguments, **options)
+
+    monkeypatch.setattr(schedule, "_MOST_ENTRIES", 1000)
+    monkeypatch.setattr(schedule, "_each", without_moves)
+    result = pm.solve(strip(1), threads=1, callback=lambda row: row.seconds > 20)
+    assert (result.status, result.stopped_by) == ("unproved", "stalled")
+
+
+def test_a_cut_allows_for_the_rounding_of_a_penalty_that_must_be_paid():
+    model, leaves = pm.Model(), np.arange(2, 1002)
+    model.add_variables(1002)
+    model.add_unary(0, [0, 1e15])
+    model.add_pairwise(np.stack([0 * leaves, leaves], axis=1), pm.Potts(1))
+    for first_row, piece_excess in (np.inf, 0), (0, 1e15):
+        variant = model.copy()
+        variant.add_factor([0, 1], [[first_row] * 2, [0, 0]])
+        graph = variant.graph
+        moved = Moved(np.full(2 * graph.n_pairs, 0.07), 2 * np.arange(graph.n_pairs), 1.0)  # every sum rounds up
+        cut = cut_out(graph, moved, np.arange(1002) == 0)
+        paid = cut.unary[1] - cut.unary[:2].min()
+        assert paid == pytest.approx(piece_excess) and cut.bound(paid) <= 1e15
+
+
+def test_a_stop_among_the_regions_adds_no_row():
+    model = strip(0, 140)
+    for solver in pm.solve, pm.relax:
+        history = solver(model, threads=1).history
+        for last in len(history) * np.array([2, 3]) // 5:
+            stopped = solver(model, threads=1, callback=lambda row, last=last: row.iteration >= last)
+            assert (stopped.stopped_by, len(stopped.history)) == ("callback", last)
+    limited = pm.relax(model, threads=1, max_iterations=last)
+    assert (len(limited.history), limited.bound) == (last, history.bound[last - 1])

@@ -75,6 +75,11 @@ class Run(Budget):
         return self.bound - self._own_bound >= 1 if self.graph.integral else self.bound > self._own_bound
 
     @property
+    def has_time_limit(self) -> bool:
+        """Whether the whole call has one. A turn that uses up its own time may only be given a longer one."""
+        return self.remaining < math.inf if self.parent is None else self.parent.has_time_limit
+
+    @property
     def may_stall(self) -> bool:
         """Whether to give up for lack of progress. A precision of 0 says no, unless nothing else would end the run."""
         return self.precision > 0 or self.impatience > 0 or not self.limited

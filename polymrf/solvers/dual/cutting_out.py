@@ -39,6 +39,11 @@ class Cut(NamedTuple):
     second_start: np.ndarray
     unary: np.ndarray  # the source's excess, with those added
     offset: float  # the sum of each variable's least, with rounding counted against it
+    roundings: float  # the most that one of those sums goes through
+
+    def bound(self, excess: float) -> float:
+        """Turn a bound on the pieces' excesses together into one on the source's."""
+        return self.offset + excess - sum_error(4, abs(self.offset)) - sum_error(self.roundings + 4, excess)
 
     def untrue_ends(self, labels: np.ndarray) -> np.ndarray:
         """Return the ends of the pairs for which a labelling pays more than the ends were given."""
@@ -73,8 +78,8 @@ def cut_out(graph: FactorGraph, moved: Moved, region: np.ndarray) -> Cut:
     pairs = np.flatnonzero(region[ends[:, 0]] != region[ends[:, 1]])
     start, scratch = starts_of(graph.n_labels[ends[pairs, 1]]), np.empty((2, graph.n_labels.max()))
     first, second = moved.of_pairs(pairs), np.empty(start[-1])
-    sizes = _cut(graph.costs, graph.supported, graph.incidence[1], pairs, first, second, unary, least, *scratch)
-    return Cut(graph, pairs, first, second, start, unary, accurate_sum(least) - sum_error(1, sizes))
+    sizes, most = _cut(graph.costs, graph.supported, graph.incidence[1], pairs, first, second, unary, least, *scratch)
+    return Cut(graph, pairs, first, second, start, unary, accurate_sum(least) - sum_error(1, sizes), most)
 
 
 def spliced(graph: FactorGraph, moved: Moved, *changes: tuple[np.ndarray, Moved]) -> Moved:
@@ -190,10 +195,13 @@ def _cut(
     least: np.ndarray,
     source: np.ndarray,
     out: np.ndarray,
-) -> float:
-    """Return the sizes of the multipliers, times the roundings that they go through."""
+) -> tuple[float, float]:
+    """Return the sizes of the multipliers and least costs, times their roundings, and the most roundings of any cost.
+
+    `least` counts each variable's at first.
+    """
     own_excess(costs, allowed, unary)
-    filled, sizes = 0, 0.0
+    least[:], filled, sizes, most = 0.0, 0, 0.0, 0.0
     for number, pair in enumerate(pairs):
         u, v, largest = costs.pairs.ends[pair, 0], costs.pairs.ends[pair, 1], 0.0
         given, at_u, at_v = first.values[first.start[number] :], labels_of(costs, u, unary), labels_of(costs, v, unary)
@@ -204,9 +212,11 @@ def _cut(
         for label in range(len(at_v)):
             second[filled], at_v[label], filled = out[label], at_v[label] + out[label], filled + 1
         sizes += (roundings + start[u + 1] - start[u] + start[v + 1] - start[v]) * 2 * largest
+        least[u], least[v] = least[u] + 1, max(least[v], roundings) + 1
     for variable in range(len(least)):
-        least[variable] = lowest(labels_of(costs, variable, unary))
-    return sizes
+        count, least[variable] = least[variable], lowest(labels_of(costs, variable, unary))
+        sizes, most = sizes + count * abs(least[variable]), max(most, count)
+    return sizes, most
 
 
 @kernel(allocates=False)

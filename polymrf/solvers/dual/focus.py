@@ -36,10 +36,13 @@ def relax_regions(run: Run, narrow: Stage, then: Stage) -> None:
                 stage(part)
                 undecided.absorb(part, piece)
         undecided.offer_labels(run)
+        if run.stopped_by == "max_iterations":  # the bound must be the one that a longer run has in this row
+            return
         undecided.offer_multipliers(run)
         point = part.best.point if part.best.point_excess < part.excess else None
         doubtful = None if point is None else _offer_point(run, undecided, piece, point)
-        run.record()
+        if run.stopped_by is None:
+            run.record()
 
 
 def _offer_point(run: Run, undecided: Undecided, piece: Piece, point: FractionalPoint) -> np.ndarray:

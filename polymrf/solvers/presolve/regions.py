@@ -12,7 +12,7 @@ import numpy as np
 from polymrf.evidence import Argument
 from polymrf.evidence.steps import STOP, Steps, joined, listed_terms, step
 from polymrf.model.subgraphs import Piece
-from polymrf.rounding import negligible_gap, sum_error
+from polymrf.rounding import negligible_gap
 from polymrf.solvers.core.reduction import Stage
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.dual.prices import priced
@@ -138,11 +138,11 @@ class _Parts:
         with run.lock:
             rest, found = self._rest.run.best, [part.run.best for part in self.known.values()]
             self._undecided.offer_labels(run)
-            total = math.fsum([rest.bound.value, *(best.bound.value for best in found)])
-            bound = cut.offset + total - sum_error(4, abs(cut.offset) + total)
+            bound = cut.bound(math.fsum([rest.bound.value, *(best.bound.value for best in found)]))
             is_complete = rest.proved and self.are_solved and self._undecided.fits
             is_complete = is_complete and run.excess - bound <= negligible_gap(run.excess, run.graph.cost_step)
             steps = joined(self._steps, rest.steps, self._splits, STOP, *(best.steps for best in reversed(found)))
             run.offer_bound(bound, "regions", Argument.COMPLETE_SEARCH if is_complete else Argument.OPEN_SEARCH, steps)
-            run.record()
+            if run.stopped_by is None:
+                run.record()
         self._offered_at, self._offering = run.elapsed, run.elapsed - started
