@@ -36,9 +36,10 @@ class Flow(NamedTuple):
 def duals_of_flow(n_labels: np.ndarray, pairs: Pairs, moved: np.ndarray, flow: np.ndarray, bound: float) -> LocalDuals:
     """Complete, in place, the (m, 2) costs that a posiform `moved` from each pair to its first variable."""
     moved[:, 1] -= flow
-    if moved.max(initial=0.0) == np.inf:
-        # Any cost that outweighs the flows keeps a forbidden row's label from being the cheapest.
-        moved[moved == np.inf] = 4 * (np.abs(flow).sum() + bound)
+    # Any cost that outweighs the flows keeps a row's label from being the cheapest. A larger one would round them off.
+    enough = 4 * (np.abs(flow).sum() + bound)
+    if moved.max(initial=0.0) > enough:
+        moved[moved > enough if enough else moved == np.inf] = enough
     start = np.arange(2 * len(flow))
     start[1::2] = -1
     return LocalDuals(n_labels, pairs.ends.ravel(), start, moved.ravel())

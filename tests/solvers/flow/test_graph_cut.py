@@ -16,6 +16,7 @@ import polymrf as pm
 from polymrf.model import graph as graphs
 from polymrf.model.extremes import totals_of
 from polymrf.solvers.flow import blocks, graph_cut
+from tests.solvers.conformance import check_certificate
 from tests.solvers.flow.test_roof import exact_dual_value
 
 
@@ -286,3 +287,12 @@ def test_very_strong_smoothing_is_proved_by_the_flow_alone():
     unary, edges, weights = image(14, (60, 60), 10**6)
     model = potts(unary, edges, weights, 0.1)
     assert_proved(model, pm.solve(model), 0.1 * optimum(unary, edges, weights))
+
+
+@pytest.mark.parametrize("penalty", [1e9, 1e15])
+def test_a_penalty_on_a_row_leaves_the_certificate_tight(penalty):
+    unary, edges, weights = image(1, (18, 18), 40)
+    model = potts(unary, edges, weights, 0.1)
+    model.add_pairwise(edges[::9], [[0, 0], [penalty, penalty]])
+    for result in pm.solve(model), pm.relax(model):
+        assert check_certificate(model, result).gap < 1e-9
