@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,9 +14,10 @@ import numpy as np
 from polymrf.blocks.chunks import Grid
 from polymrf.blocks.cluster import Cluster, OutOfTimeError, WorkerLostError
 from polymrf.blocks.rounds import Rounds
-from polymrf.budget import Budget, check_count
+from polymrf.budget import Budget
 from polymrf.errors import InputError, MissingPackageError, SolverError
 from polymrf.rounding import ROUNDING_GAP, sum_error
+from polymrf.solvers.core.call import check_options
 from polymrf.solvers.core.progress import Progress
 from polymrf.solvers.core.result import HISTORY_ROW
 
@@ -113,12 +113,7 @@ def relax_blocks(
         raise MissingPackageError(advice, name="dask") from None
     from tqdm.auto import tqdm
 
-    check_count(max_iterations, "max_iterations")
-    check_count(threads, "threads")
-    if callback is not None and not callable(callback):
-        raise InputError(f"callback must be callable, not {callback!r}.")
-    if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < 1):
-        raise InputError(f"tolerance must be None, or at least 0 and below 1, not {tolerance!r}.")
+    check_options(tolerance, max_iterations, threads, callback)
     if not isinstance(client, distributed.Client) or client.asynchronous:
         raise InputError(f"client must be a synchronous dask.distributed.Client, not {client!r}.")
     budget, grid = Budget(time_limit), Grid(unary, cost)

@@ -116,9 +116,7 @@ def solve_graph(run: Run) -> None:
         return
     if _has_regions(run):
         _solve_regions(run)
-    elif not (
-        is_tiny and graph.n_factors
-    ):  # messages through factors are slow, and the reductions remove most of those
+    elif not (is_tiny and graph.n_factors):  # messages through factors are slow, and reductions remove most of those
         _bound(run)
     _round_up(run)
     if not run.best.nearly_proved and _can_write_out(run) and not run.affords(_USUAL_STEPS * _writing_work(graph)):

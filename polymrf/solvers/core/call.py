@@ -25,6 +25,15 @@ _RELAXING_PRECISION, _SEARCHING_PRECISION = 1e-6, 1e-8
 _WORTH_A_CERTIFICATE = 1e-8
 
 
+def check_options(tolerance: float | None, max_iterations: int | None, threads: int | None, callback: object) -> None:
+    check_count(max_iterations, "max_iterations")
+    check_count(threads, "threads")
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback must be callable, not {callback!r}.")
+    if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < 1):
+        raise InputError(f"tolerance must be None, or at least 0 and below 1, not {tolerance!r}.")
+
+
 class Call:
     """Holds the `run` on a model's graph, or on a `graph` that stands in for it. Use it in ``with``."""
 
@@ -44,10 +53,7 @@ class Call:
         certify: bool = False,
     ) -> None:
         require_model(model)
-        check_count(max_iterations, "max_iterations")
-        check_count(threads, "threads")
-        if callback is not None and not callable(callback):
-            raise InputError(f"callback must be callable, not {callback!r}.")
+        check_options(tolerance, max_iterations, threads, callback)
         budget = Budget(time_limit)  # first, as merging the model's terms takes time too
         best = Best(graph or model.graph, _goal(searching, tolerance)._replace(certifying=bool(certify)), model)
         run = self.run = Run(best, None, min(threads or sys.maxsize, usable_cores()), budget)
@@ -168,6 +174,4 @@ def _certificate(graph: FactorGraph, bound: Bound) -> object:
 def _goal(searching: bool, tolerance: float | None) -> Goal:
     if tolerance is None:
         return Goal(searching, 0.0, _SEARCHING_PRECISION if searching else _RELAXING_PRECISION)
-    if not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < 1):
-        raise InputError(f"tolerance must be None, or at least 0 and below 1, not {tolerance!r}.")
     return Goal(searching, tolerance, max(tolerance, _SEARCHING_PRECISION) if searching else tolerance)

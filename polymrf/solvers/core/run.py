@@ -155,5 +155,5 @@ class Run(Budget):
             child.offer_labels(np.zeros(0, np.int64))
         return child
 
-    def offer_infeasible(self, stage: str = "arc consistency", evidence: Evidence = Argument.CONSISTENCY) -> None:
-        self.offer_bound(math.inf, stage, evidence)
+    def offer_infeasible(self, stage: str = "arc consistency") -> None:
+        self.offer_bound(math.inf, stage, Argument.CONSISTENCY)

@@ -11,11 +11,9 @@ from polymrf.rounding import lowered
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.traits import penalty_level
 from polymrf.solvers.lp.branch_and_cut import branch_and_cut
-from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round, affords
+from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round, affords, affords_writing
 from polymrf.solvers.lp.label_form import LabelForm
 from polymrf.solvers.primal.local_search import improved
-
-_WORK_TO_WRITE = 30.0  # for each nonzero of the local LP
 
 
 def search_with_conflicts(run: Run) -> None:
@@ -23,10 +21,9 @@ def search_with_conflicts(run: Run) -> None:
 
     Costs far above all others are first taken for constraints, which proves a bound of at most the least of them.
     """
-    graph = run.graph
-    if not affords(run, float(np.diff(graph.entry_start) @ np.diff(graph.scopes[1])), _WORK_TO_WRITE):
+    if not affords_writing(run):
         return
-    excess = graph.excess_entries()
+    excess = run.graph.excess_entries()
     if run.bound < (penalty := penalty_level(excess)) < run.excess:
         _search(run, excess, excess >= penalty)
     if not run.should_stop():

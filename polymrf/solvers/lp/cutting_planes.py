@@ -42,7 +42,7 @@ _IDLE_ROUNDS = 4
 _MOVED_BY = 1e-9  # a relative change in the LP's value that is more than rounding
 _NEARLY_CLOSED = 1e-9  # a relative gap that may be only the allowance for rounding
 _BYTES_A_NONZERO = 400
-_WORK_TO_LOAD, _WORK_TO_RESTART = 100.0, 30.0  # for each nonzero
+_WORK_TO_WRITE, _WORK_TO_LOAD, _WORK_TO_RESTART = 30.0, 100.0, 30.0  # for each nonzero
 _TAIL_SHARE = 0.05  # of what is at stake; a window of rounds that gains less has tailed off
 
 
@@ -76,6 +76,11 @@ def affords(budget: Budget, nonzeros: float, work_each: float = _WORK_TO_LOAD) -
     if reason := obstacle(budget, nonzeros, work_each):
         budget.stop(reason)
     return not budget.exhausted()
+
+
+def affords_writing(run: Run) -> bool:
+    """Whether to write out the local LP of the run's graph, where each entry is in a row for each of its variables."""
+    return affords(run, float(np.diff(run.graph.entry_start) @ np.diff(run.graph.scopes[1])), _WORK_TO_WRITE)
 
 
 def usable_duals(program: Polyhedron, duals: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from polymrf.relaxations.conflicts import nogoods
 from polymrf.rounding import negligible_gap
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.traits import penalty_level
-from polymrf.solvers.lp.cutting_planes import affords
+from polymrf.solvers.lp.cutting_planes import affords, affords_writing
 from polymrf.solvers.lp.formulations import soft_program
 from polymrf.solvers.primal.local_search import cheapest_labels
 
@@ -20,7 +20,7 @@ _SCALED_EXCESS, _LARGEST_COST = 2.0**26, 2.0**24
 _HIDDEN = 2e-6
 _OBJECTIVE_NOISE = 1e-9  # relative; HiGHS's objective is that of a point which is only nearly integral
 # HiGHS looks at the clock too seldom while it presolves and sets up the root.
-_WORK_TO_WRITE, _WORK_TO_START = 30.0, 2000.0  # for each nonzero
+_WORK_TO_START = 2000.0  # for each nonzero
 
 
 def search_mip(run: Run) -> None:
@@ -29,7 +29,7 @@ def search_mip(run: Run) -> None:
     Costs far above all others are first taken for constraints, which proves a bound of at most the least of them.
     """
     graph = run.graph
-    if not affords(run, float(np.diff(graph.entry_start) @ np.diff(graph.scopes[1])), _WORK_TO_WRITE):
+    if not affords_writing(run):
         return
     excess = graph.excess_entries()
     penalty = penalty_level(excess)

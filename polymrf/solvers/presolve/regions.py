@@ -76,7 +76,8 @@ class _Parts:
             piece = inner.piece(group == number)
             key = piece.variables.tobytes() + piece.graph.unary.tobytes()  # a piece that is unchanged keeps its run
             self.known[key] = earlier.get(key) or self._started(piece)
-            self._splits.append(step("split", group == number, *listed_terms(piece.graph)))
+            if run.certifies:
+                self._splits.append(step("split", group == number, *listed_terms(piece.graph)))
         self.new = self.known.keys() - earlier.keys()
         self._steps: Steps | None = None
         if run.certifies:
