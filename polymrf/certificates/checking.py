@@ -134,7 +134,7 @@ def proved_bound(statement: Statement, steps: Iterable[Record], meter: Meter) ->
     pairs, factors = statement.pairs, statement.factors
     formulas = Formulas(pairs.kind, pairs.weight, pairs.cap, pairs.table, *statement.tables).with_tables(factors.table)
     layout = laid_out(statement.n_labels.copy(), *_listed_terms(statement))
-    case = Case(layout, meter, Conditions(statement.requirements))
+    case = Case(layout, meter, Conditions(statement.requirements, None, statement.constraints))
     with np.errstate(over="ignore", invalid="ignore"):  # a file's amounts may be of any size
         parts = derived_bound(bound_in_parts(case, statement.unary, formulas), iter(steps))
     is_cut_off = math.inf not in statement.cutoff and sum_down(parts, statement.constants, -statement.cutoff) >= 0

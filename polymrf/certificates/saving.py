@@ -91,7 +91,7 @@ def _is_short_by_rounding(model: Model, steps: list[Step], proved: float, bound:
     enough = min(bound, model.cutoff) - _slack(model.graph, steps)
     if proved >= enough:
         return True
-    merged = merged_statement(model)._replace(requirements=model.connectivity)
+    merged = merged_statement(model)._replace(requirements=model.connectivity, constraints=tuple(model.constraints))
     return proved_bound(merged, steps, Meter(math.inf)) >= enough
 
 

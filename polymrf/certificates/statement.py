@@ -15,7 +15,15 @@ from polymrf.kernels.pairwise import LINEAR, QUADRATIC, SCALED_PROFILE, SCALED_T
 from polymrf.model import Model
 from polymrf.model.collecting import collected_terms, joined_blocks, joined_pairs
 from polymrf.model.connectivity import Connectivity
-from polymrf.model.digests import digest, potential_digest, requirement_arrays, requirement_digest
+from polymrf.model.constraints import Constraint
+from polymrf.model.digests import (
+    constraint_arrays,
+    constraint_digest,
+    digest,
+    potential_digest,
+    requirement_arrays,
+    requirement_digest,
+)
 from polymrf.model.exact_sums import ExactSums
 from polymrf.model.switches import joined
 from polymrf.model.terms import Factors, Pairs, Tables, expand_pairs, term_cost
@@ -35,16 +43,21 @@ class Statement(NamedTuple):
     requirements: tuple[Connectivity, ...]
     cutoff: np.ndarray  # a total is forbidden if it reaches the exact sum of these
     fingerprint: str
-    parts: list[str]  # a digest of each potential and then each requirement, in the order that numbers them here
+    parts: list[str]  # a digest of each potential, requirement and constraint, in the order that numbers them here
+    constraints: tuple[Constraint, ...] = ()
 
 
 def statement_of(model: Model, parts: list[str] | None = None) -> Statement:
-    """Return a model's statement, with its potentials and requirements in the order of `parts` if that lists them."""
+    """Return a model's statement, with its `parts` in the given order if that lists them."""
     given = model.summands()
     switches = [lowered for _, lowered in given.potentials]
     own = [*map(potential_digest, switches), *map(requirement_digest, model.connectivity)]
+    first_constraint, own = len(own), own + list(map(constraint_digest, model.constraints))
     order = _matching_order(own, parts)
-    requirements = tuple(model.connectivity[at - len(switches)] for at in order if at >= len(switches))
+    requirements = tuple(
+        model.connectivity[at - len(switches)] for at in order if len(switches) <= at < first_constraint
+    )
+    constraints = tuple(model.constraints[at - first_constraint] for at in order if at >= first_constraint)
 
     n_labels, blocks = model.n_labels.copy(), given.blocks
     unary = given.unary.observed(given.label_start, model.evidence, round_down=True)
@@ -60,15 +73,18 @@ def statement_of(model: Model, parts: list[str] | None = None) -> Statement:
     arrays: list[ArrayLike] = [[model.n_variables, len(requirements)], n_labels, constants, unary]
     arrays += [pairs.ends, pairs.kind, pairs.weight, pairs.cap, factors.arity, factors.scope]
     arrays += [array for needed in requirements for array in requirement_arrays(needed)]
+    arrays += [array for constraint in constraints for array in constraint_arrays(constraint)]
     fingerprint = digest(arrays, np.append(pairs.table, factors.table), tables)
     terms, parts = (n_labels, unary, pairs, factors, tables, constants), [own[at] for at in order]
-    return Statement(*terms, requirements, np.array(given.cutoff), fingerprint, parts)
+    return Statement(*terms, requirements, np.array(given.cutoff), fingerprint, parts, constraints)
 
 
 def exact_energy(model: Model, labels: ArrayLike) -> float:
     """Return the float nearest to the exact sum of a labelling's costs; inf if anything forbids the labelling."""
     flat, given = model.labelling(labels), model.summands()
-    if any(flat[variable] != label for variable, label in model.evidence.items()) or not model.is_connected(flat):
+    if any(flat[variable] != label for variable, label in model.evidence.items()):
+        return math.inf
+    if not (model.is_connected(flat) and model.meets_constraints(flat)):
         return math.inf
     pairs, (factors, tables) = joined_pairs(given.structured), joined_blocks(given.blocks)
     costs = np.empty(len(pairs.table) + len(factors.table))

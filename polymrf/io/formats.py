@@ -13,6 +13,7 @@ from polymrf.files import PathLike, extension, plain_name, replacing
 from polymrf.io.cutoffs import without_cutoff
 from polymrf.model import Model
 from polymrf.model.connectivity import refuse_connectivity
+from polymrf.model.constraints import refuse_constraints
 
 
 class Format(NamedTuple):
@@ -119,6 +120,7 @@ def write(model: Model, path: PathLike, format: str | None = None) -> None:
         if chosen.writer is None:
             raise UnsupportedModelError("This format can only be read.")
         refuse_connectivity(model, "This format")
+        refuse_constraints(model, "This format")
         with replacing(path) as scratch:
             model = model if chosen is FORMATS["wcsp"] else without_cutoff(model, str(path))
             chosen.load(chosen.writer)(model, scratch)

@@ -18,6 +18,7 @@ from polymrf.io.vertex_names import distinct_names
 from polymrf.model import FactorGraph, Model, Potts
 from polymrf.model.arguments import require_model
 from polymrf.model.connectivity import refuse_connectivity
+from polymrf.model.constraints import refuse_constraints
 
 _TABLE_ATTRIBUTES = {"costs": "cost", "potentials": "potential"}
 _MEANINGS = (*_TABLE_ATTRIBUTES, "signed", "maxcut")
@@ -117,6 +118,7 @@ def to_networkx(model: Model, values: str) -> Any:
     require_meaning(values, _MEANINGS)
     require_model(model)
     refuse_connectivity(model, "A networkx graph")
+    refuse_constraints(model, "A networkx graph")
     model = without_cutoff(model, "A networkx graph")
     names, network = distinct_names(model), optional("networkx", "to_networkx").Graph()
     network.add_nodes_from(names)

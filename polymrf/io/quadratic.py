@@ -18,6 +18,7 @@ from polymrf.io.vertex_names import distinct_names
 from polymrf.model import Model
 from polymrf.model.arguments import require_model
 from polymrf.model.connectivity import refuse_connectivity
+from polymrf.model.constraints import refuse_constraints
 
 _BITS, _SPINS = (0, 1), (-1, 1)
 
@@ -141,6 +142,7 @@ def to_dimod(model: Model, vartype: str | None = None) -> Any:
     """
     require_model(model)
     refuse_connectivity(model, "A binary quadratic model")
+    refuse_constraints(model, "A binary quadratic model")
     dimod, graph = optional("dimod", "to_dimod"), without_cutoff(model, "A binary quadratic model").graph
     spins = sum(len(block) for block, names in model.names.labels if tuple(names) == _SPINS)
     wanted = getattr(vartype, "name", vartype) or ("SPIN" if spins == graph.n_variables > 0 else "BINARY")

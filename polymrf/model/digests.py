@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.model.connectivity import Connectivity
+from polymrf.model.constraints import Constraint, Linear
 from polymrf.model.switches import Switches
 from polymrf.model.terms import Tables
 
@@ -50,6 +51,18 @@ def requirement_digest(needed: Connectivity) -> str:
 
 def requirement_arrays(needed: Connectivity) -> list[ArrayLike]:
     return [needed.variables, needed.edges, needed.labels, needed.roots, needed.allow_empty]
+
+
+def constraint_digest(constraint: Constraint) -> str:
+    return digest(constraint_arrays(constraint))[:_SHORT]
+
+
+def constraint_arrays(constraint: Constraint) -> list[ArrayLike]:
+    """A linear constraint's numbers may be of any size, so they are given as the bytes of their hexadecimal digits."""
+    if not isinstance(constraint, Linear):
+        return [constraint.variables, constraint.ranks, ()]
+    text = " ".join(map("{:x}".format, [constraint.lower, constraint.upper, *constraint.weights.tolist()]))
+    return [constraint.variables, (), np.frombuffer(text.encode(), np.uint8)]
 
 
 def _encoded(array: np.ndarray) -> memoryview:

@@ -33,6 +33,7 @@ from polymrf.model.checks import (
     variable_pairs,
 )
 from polymrf.model.connectivity import Connectivity
+from polymrf.model.constraints import Constraint, Distinct, Linear
 from polymrf.model.costs import cost_array
 from polymrf.model.exact_sums import expansion
 from polymrf.model.graph import FactorGraph
@@ -74,6 +75,7 @@ class Model:
         self._cutoff_follows_costs = False  # if so, it is a file's, and is kept less the constant
         self._cutoff_error: tuple[float, ...] = ()  # what that subtraction rounded off
         self.connectivity: tuple[Connectivity, ...] = ()  # requirements that `graph` knows nothing of
+        self.constraints: list[Constraint] = []  # likewise
         # These three have spare room at the end, so that adding variables one by one takes linear time.
         self._n_labels = np.zeros(0, np.int64)
         self._label_start = np.zeros(1, np.int64)
@@ -397,6 +399,42 @@ class Model:
         """
         self.connectivity += (Connectivity.checked(self.n_labels, variables, edges, label, roots, allow_empty),)
 
+    def add_constraint(
+        self, variables: ArrayLike, weights: ArrayLike, lower: float = -math.inf, upper: float = math.inf
+    ) -> None:
+        """Require ``lower <= the sum over i of weights[i, label of variables[i]] <= upper``.
+
+        `weights` is broadcast to ``variables.shape + (labels,)``, where `labels` is the most that any of them has.
+        The sum is exact, and a float means its shortest decimal, so ``0.1 + 0.2 <= 0.3`` holds.
+
+        Examples
+        --------
+        >>> import polymrf as pm
+        >>> model = pm.Model()
+        >>> model.add_constraint(model.add_variables(3, labels=3), [0, 1, 0], upper=1)  # label 1 at most once
+        >>> model.energy([0, 1, 2]), model.energy([1, 1, 2])
+        (0.0, inf)
+        """
+        self.constraints.append(Linear.checked(self.n_labels, variables, weights, lower, upper))
+
+    def require_distinct(
+        self, variables: ArrayLike, except_label: ArrayLike | None = None, *, values: ArrayLike | None = None
+    ) -> None:
+        """Forbid two of these variables to have the same label, unless it is `except_label` or one of those.
+
+        Where each variable has its own short list of candidates, ``values[i, label]`` numbers what each label stands
+        for, and those must differ. It is broadcast as a constraint's weights are, and -1 may be taken by any number.
+
+        Examples
+        --------
+        >>> import polymrf as pm
+        >>> model = pm.Model()
+        >>> model.require_distinct(model.add_variables(3, labels=3), except_label=0)
+        >>> model.energy([0, 0, 2]), model.energy([0, 2, 2])
+        (0.0, inf)
+        """
+        self.constraints.append(Distinct.checked(self.n_labels, variables, except_label, values))
+
     def copy(self) -> Model:
         """Return a model that can be changed without changing this one.
 
@@ -424,6 +462,12 @@ class Model:
         """Return a copy that has the same costs and no connectivity requirements."""
         free = self.copy()
         free.connectivity = ()
+        return free
+
+    def without_constraints(self) -> Model:
+        """Return a copy without what `add_constraint` and `require_distinct` added."""
+        free = self.copy()
+        free.constraints = []
         return free
 
     def set_evidence(self, observed: Mapping[Any, Any] | None, *, positions: bool = False) -> None:
@@ -465,11 +509,15 @@ class Model:
         """Return the total cost of one label for each variable; inf where anything is violated."""
         flat = self.labelling(labels)
         energy = self.graph.evaluate(self.lifted(flat))[0]
-        return energy if energy < self.cutoff and self.is_connected(flat) else math.inf
+        return energy if energy < self.cutoff and self.is_connected(flat) and self.meets_constraints(flat) else math.inf
 
     def is_connected(self, labels: np.ndarray) -> bool:
         """Whether a checked labelling meets every connectivity requirement."""
         return all(requirement.holds(labels) for requirement in self.connectivity)
+
+    def meets_constraints(self, labels: np.ndarray) -> bool:
+        """Whether a checked labelling meets every linear and all-different constraint."""
+        return all(constraint.holds(labels) for constraint in self.constraints)
 
     def named(self, labels: ArrayLike) -> dict[Hashable, Hashable]:
         """Return a labelling as a dictionary, with names in place of numbers where there are any."""
@@ -480,6 +528,7 @@ class Model:
         counts = "-".join(map(str, sorted({self.n_labels.min(), self.n_labels.max()}))) if self.n_variables else "0"
         switches = f", {graph.n_variables - self.n_variables:,} switch variables" if self._potentials else ""
         switches += f", {len(self.connectivity)} connectivity requirements" if self.connectivity else ""
+        switches += f", {len(self.constraints):,} constraints" if self.constraints else ""
         return (
             f"<Model: {self.n_variables:,} variables, {counts} labels, {graph.n_pairs:,} pairwise "
             f"and {graph.n_factors:,} higher-order terms, {len(self._evidence):,} observed{switches}>"

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.model import Model
+from polymrf.model.constraints import refuse_constraints
 from polymrf.relaxations.cuts import Separator, checked
 from polymrf.solvers import schedule
 from polymrf.solvers.core.call import Call
@@ -86,6 +87,7 @@ def solve_relaxation(call: Call, relaxation: str | int, method: str, separators:
     run, model, local, row = call.run, call.model, method_named(method, Role.RELAX), relaxation_named(relaxation)
     if (relaxation != "local" or separators) and method not in _CUTTING_METHODS:
         raise InputError(f"method={method!r} solves only the local relaxation, without separators. Use 'auto'.")
+    refuse_constraints(model, "relax")
     if run.best.finished:
         return
     if lacking := local.refusal(run):

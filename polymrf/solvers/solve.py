@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from polymrf.model import Model
+from polymrf.model.constraints import refuse_constraints
 from polymrf.solvers.core.call import Call
 from polymrf.solvers.core.result import Result
 from polymrf.solvers.schedule import solve_graph
@@ -53,6 +54,7 @@ def solve(
 def solve_model(call: Call) -> None:
     """Do the work of `solve`, and leave the findings with the call's run."""
     model = call.model
+    refuse_constraints(model, "solve")
     if model.connectivity:
         from polymrf.solvers.connected import solve_connected
 

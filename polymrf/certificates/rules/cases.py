@@ -13,6 +13,7 @@ from polymrf.errors import TooLargeError
 from polymrf.kernels import kernel
 from polymrf.kernels.pairwise import LINEAR, QUADRATIC, SCALED_PROFILE, SCALED_TABLE, TABLE, pair_cost
 from polymrf.model.connectivity import Connectivity
+from polymrf.model.constraints import Constraint
 
 MOST_ENTRIES = 2**28  # that one rule may write out
 _BYTES_AN_ENTRY = 32  # with the copies and indices that a rule works with
@@ -43,6 +44,7 @@ class Conditions(NamedTuple):
 
     connected: tuple[Connectivity, ...] = ()
     one_of: np.ndarray | None = None  # marks labels, of which at least one is taken
+    constraints: tuple[Constraint, ...] = ()
 
 
 @dataclass(eq=False)

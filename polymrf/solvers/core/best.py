@@ -1,7 +1,7 @@
 """The best labelling, bound and fractional point so far, and the one test of a closed gap."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from polymrf.errors import SolverError
 from polymrf.evidence import Argument, Bound, LocalDuals, steps_for
 from polymrf.evidence.steps import Steps
 from polymrf.model import FactorGraph, Model
+from polymrf.model.constraints import Constraint
 from polymrf.model.cost_tables import CostTables
 from polymrf.rounding import (
     EXACT_BELOW,
@@ -39,10 +40,12 @@ class Best:
     """What is known of one graph, in terms of its *excess*: the energy above its floor, which no constant changes.
 
     With a `model`, labellings get their best switch states, and must meet its connectivity requirements.
+    They must meet the `constraints`, too, which a method that knows nothing of them must not be shown.
     """
 
     def __init__(self, graph: FactorGraph, goal: Goal, model: Model | None = None) -> None:
         self.graph, self.goal, self.model = graph, goal, model
+        self.constraints: Sequence[Constraint] = () if model is None else tuple(model.constraints)
         self.labels: np.ndarray | None = None
         self.energy = self.excess = math.inf
         #: The highest bound, and the highest that does not rest on a search.
@@ -75,6 +78,8 @@ class Best:
             labels, value = model.lifted(labels[: model.n_variables]), None
         energy, excess = value or self.graph.evaluate(labels)
         if (excess, energy) >= (self.excess, self.energy):  # beside large penalties, the energy can be the finer
+            return False
+        if not all(constraint.holds(labels) for constraint in self.constraints):
             return False
         if model is not None and not model.is_connected(labels):
             if excess < self.disconnected[0]:
