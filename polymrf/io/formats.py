@@ -39,6 +39,8 @@ FORMATS = {
     "uai-pgmpy": Format((), "uai", "read_uai", options={"dialect": "pgmpy"}),
     "uai-pyagrum": Format((), "uai", "read_uai", options={"dialect": "pyagrum"}),
     "wcsp": Format((".wcsp",), "wcsp", "read_wcsp", "write_wcsp"),
+    "dd": Format((".dd",), "matchings", "read_dd"),
+    "qaplib": Format((), "matchings", "read_qaplib"),
     "opengm": Format((".h5", ".hdf5"), "opengm", "read_opengm", "write_opengm"),
     "stp": Format((".stp",), "stp", "read_stp"),
     "csv": Format((".csv",), "signed", "read_signed", "write_csv"),

@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 
 import numpy as np
 
@@ -12,9 +11,10 @@ from polymrf.arrays import ranges
 from polymrf.errors import FormatError, InputError
 from polymrf.files import PathLike, read_bytes
 from polymrf.io.limits import MOST_ENTRIES, MOST_VARIABLES, require_at_most
-from polymrf.io.scanning import is_decimal, scan, words
+from polymrf.io.scanning import commented, is_decimal, scan, word_spans
 from polymrf.kernels import kernel
 from polymrf.model import Model
+from polymrf.model.costs import LARGEST_COST
 
 LARGEST_WHOLE = 2**53
 
@@ -61,6 +61,12 @@ class Numbers:
         self.require(places, (values >= least) & (values <= most) & (values == np.floor(values)), expected)
         return values.astype(np.int64)
 
+    def costs(self, places: np.ndarray) -> np.ndarray:
+        """Return the numbers at these places, checked to be finite costs or +inf."""
+        values = self.values[places]
+        self.require(places, (np.abs(values) <= LARGEST_COST) | (values == np.inf), "a cost")
+        return values
+
     def lists(self, count: int, expected: str, lead: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Take lists that each give `lead` numbers, a length and their items. Return the lengths' places and values."""
         heads = np.empty(min(count, len(self.values)), np.int64)
@@ -105,12 +111,13 @@ class Numbers:
 class TextNumbers(Numbers):
     """The words of a text file, with NaN for those that are not numbers."""
 
-    def __init__(self, path: PathLike, c_comments: bool = False) -> None:
+    def __init__(self, path: PathLike, c_comments: bool = False, comment_lines: bytes = b"") -> None:
         self.content = read_bytes(path).removeprefix(codecs.BOM_UTF8)
         if b"\0" in self.content:
             raise FormatError(f"{path} is not UTF-8 text. Save it as UTF-8, or name it .gz or .xz if it is compressed.")
         if c_comments and b"c" in self.content:  # as in DIMACS files
             self.content = re.sub(rb"c(?<!\Sc)(?!\S)", b"#", self.content)
+        self.content = commented(self.content, comment_lines)
         values, self.extreme = scan(self.content)
         super().__init__(path, values)
         if not len(self.values):
@@ -121,6 +128,11 @@ class TextNumbers(Numbers):
 
     def word(self, place: int) -> str:
         return self.content[slice(*self._span(place))][:60].decode(errors="replace")
+
+    def letters(self, places: np.ndarray) -> np.ndarray:
+        """Return the code of each of these words that is one character long, and 0 for the others."""
+        starts, ends = word_spans(self.content, places).T
+        return np.frombuffer(self.content, np.uint8)[starts] * (ends - starts == 1)
 
     def unexpected(self, place: int, expected: str) -> FormatError:
         error = super().unexpected(place, expected)
@@ -133,7 +145,8 @@ class TextNumbers(Numbers):
         return error
 
     def _span(self, place: int) -> tuple[int, int]:
-        return next(islice(words(self.content), min(place, len(self.values) - 1), None)).span()
+        start, end = word_spans(self.content, np.array([min(place, len(self.values) - 1)]))[0].tolist()
+        return start, end
 
 
 @kernel(allocates=False)

@@ -2,14 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterator
 
 import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.decimals import SMALLEST_NORMAL, nearest_float, powers_of_ten
 
-_WORD_OR_COMMENT = re.compile(rb"#[^\r\n]*|(\S+)")
 _DECIMAL = re.compile(rb"[+-]?(\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?", re.IGNORECASE)
 _SPACE, _TAB, _NEWLINE, _RETURN, _HASH, _PLUS, _MINUS, _POINT, _ZERO, _E, _I, _N, _F = b" \t\n\r#+-.0einf"
 _LOWER_CASE = 32  # the bit that makes a letter small
@@ -45,9 +43,28 @@ def scan(content: bytes) -> tuple[np.ndarray, dict[int, bytes]]:
     return values[:count], extreme
 
 
-def words(content: bytes) -> Iterator[re.Match[bytes]]:
-    """Yield the words that `scan` sees. This is slow, and meant for headers and error messages."""
-    return (match for match in _WORD_OR_COMMENT.finditer(content) if match[1])
+def word_spans(content: bytes, places: np.ndarray) -> np.ndarray:
+    """Return where each of these words of `scan` starts and ends. The places must increase.
+
+    >>> word_spans(b"a # note\\n 12 bc", np.array([0, 2])).tolist()
+    [[0, 1], [13, 15]]
+    """
+    spans = np.zeros((len(places), 2), np.int64)
+    _find_words(np.frombuffer(content, np.uint8), places, spans)
+    return spans
+
+
+def commented(content: bytes, initials: bytes) -> bytes:
+    """Make a comment of each line whose first word starts with one of these characters.
+
+    >>> commented(b"c one\\n2 c", b"c")
+    b'# one\\n2 c'
+    """
+    if not any(initial in content for initial in initials):
+        return content
+    text = np.frombuffer(content, np.uint8).copy()
+    _comment_out(text, np.isin(np.arange(256), list(initials)))
+    return text.tobytes()
 
 
 def is_decimal(word: bytes) -> bool:
@@ -72,6 +89,32 @@ def _count_words(text: np.ndarray) -> int:
     for offset in range(len(following)):
         count += _is_space(text[offset]) > _is_space(following[offset])
     return count
+
+
+@kernel(allocates=False)
+def _comment_out(text: np.ndarray, opens: np.ndarray) -> None:
+    at_start = True
+    for offset in range(len(text)):
+        byte = text[offset]
+        if at_start and opens[byte]:
+            text[offset] = _HASH
+        at_start = (byte == _NEWLINE) | (byte == _RETURN) | (at_start & _is_space(byte))
+
+
+@kernel(allocates=False)
+def _find_words(text: np.ndarray, places: np.ndarray, spans: np.ndarray) -> None:
+    offset, place, found = 0, 0, 0
+    while found < len(places) and offset < len(text):
+        start = offset
+        if text[np.uint64(offset)] == _HASH:
+            while offset < len(text) and text[offset] != _NEWLINE and text[offset] != _RETURN:
+                offset += 1
+            continue
+        while not _is_space(_byte(text, offset)):
+            offset += 1
+        if offset > start and place == places[found]:
+            spans[found, 0], spans[found, 1], found = start, offset, found + 1
+        place, offset = place + (offset > start), offset + 1
 
 
 @kernel(allocates=False)

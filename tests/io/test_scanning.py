@@ -1,13 +1,14 @@
 import hashlib
 import io
 import random
+import re
 from decimal import Decimal, localcontext
 
 import numpy as np
 import pytest
 
 from polymrf.io.potentials import to_costs
-from polymrf.io.scanning import scan, words
+from polymrf.io.scanning import scan, word_spans
 from polymrf.kernels.printing import write_lines
 
 
@@ -48,7 +49,8 @@ def test_error_messages_count_the_same_words():
     rng = random.Random(2)
     for _ in range(2000):
         text = bytes(rng.choices(b"1.e-#inf \n\r\t\x0b\x1c\x85", k=rng.randrange(12)))
-        assert len(scan(text)[0]) == len(list(words(text)))
+        spans = [list(match.span()) for match in re.finditer(rb"#[^\r\n]*|(\S+)", text) if match[1]]
+        assert word_spans(text, np.arange(len(scan(text)[0]))).tolist() == spans
 
 
 def printed(values):
