@@ -35,10 +35,12 @@ def test_a_stored_certificate_holds(name):
 
 def test_stored_certificates_of_version_2_hold_and_use_every_rule():
     folder, rules = Path(__file__).parents[1] / "stored" / "version2", set()
-    for number, model in enumerate(pickle.loads((folder / "models.pickle").read_bytes())):
-        verdict = pm.verify_certificate(model, folder / f"{number}.cert")
-        assert verdict.holds and verdict.gap < 1e-9 and verdict.energy == pytest.approx(pm.solve(model).energy), number
-        rules |= {rule for rule, _ in loaded(folder / f"{number}.cert").steps}
+    for models in folder.rglob("models.pickle"):
+        for number, model in enumerate(pickle.loads(models.read_bytes())):
+            verdict = pm.verify_certificate(model, path := models.with_name(f"{number}.cert"))
+            assert verdict.holds and verdict.gap < 1e-9, path
+            assert verdict.energy == pytest.approx(pm.solve(model).energy), path
+            rules |= {rule for rule, _ in loaded(path).steps}
     assert rules == set(RULES)
 
 

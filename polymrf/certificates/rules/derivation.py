@@ -8,6 +8,7 @@ import numpy as np
 from polymrf.arrays import require_memory
 from polymrf.certificates.rules import (
     connectivity,
+    constraints,
     dolls,
     elimination,
     inequalities,
@@ -79,6 +80,11 @@ RULES = {
     "tree": Rule(trees.tree, trees.Rooted, "fiiiii"),
     "inequalities": Rule(inequalities.inequalities, Terms, "biii"),
     "charge": Rule(inequalities.charge, inequalities.Inequalities, "if"),
+    "price": Rule(constraints.price, Terms, "iif"),
+    "rows": Rule(constraints.rows, Tables, "Iiif"),
+    "cover": Rule(constraints.cover, Tables, "IIiF"),
+    "propagate": Rule(constraints.propagate, Terms, "i"),
+    "tabulate": Rule(constraints.tabulate, Terms, "iiib"),
     "integers": Rule(integers.integers, Terms, "FFIi"),
     "shift": Rule(integers.shift, Integers, "iibi"),
     "sweep": Rule(integers.sweep, Integers, "iiiifii"),

@@ -20,6 +20,7 @@ from polymrf.certificates.rules.cases import (
     excess_at,
     table_formulas,
 )
+from polymrf.certificates.rules.constraints import carried
 from polymrf.certificates.rules.layout import (
     Layout,
     Links,
@@ -35,6 +36,7 @@ from polymrf.certificates.rules.layout import (
 from polymrf.certificates.rules.rounding import EXACT_BELOW, add_down, sum_down
 from polymrf.kernels import kernel
 from polymrf.kernels.pairwise import TABLE
+from polymrf.model.constraints import Constraint
 
 _FIXED, _ABSENT = -1, -2
 
@@ -69,7 +71,8 @@ def restrict(case: Terms, kept: np.ndarray, arity: np.ndarray, scope: np.ndarray
     require(counts.all(), "A variable keeps no label.")
     labels, free = np.flatnonzero(kept) - np.repeat(label_start[:-1], counts), counts > 1
     reading = _Reading(np.where(free, np.cumsum(free) - 1, _FIXED), before[label_start[:-1]], labels)
-    bound = yield from _recast(case, reading, counts[free], counts == case.layout.n_labels, arity, scope)
+    intact, constraints = counts == case.layout.n_labels, carried(case, kept, counts)
+    bound = yield from _recast(case, reading, counts[free], intact, arity, scope, constraints)
     return min(bound, case.excess.own.min(initial=np.inf, where=~kept))
 
 
@@ -149,7 +152,13 @@ def whole(case: Terms, step: int, divides: bool) -> Derivation:
 
 
 def _recast(
-    case: Terms, reading: _Reading, n_labels: np.ndarray, intact: np.ndarray, arity: np.ndarray, scope: np.ndarray
+    case: Terms,
+    reading: _Reading,
+    n_labels: np.ndarray,
+    intact: np.ndarray,
+    arity: np.ndarray,
+    scope: np.ndarray,
+    constraints: tuple[Constraint, ...] = (),
 ) -> Derivation:
     """Bound the terms as `reading` sees them. A formula on `intact` variables stays one, if it is alone on them."""
     require(arity.min(initial=2) > 1, "A term needs two variables.")
@@ -174,7 +183,7 @@ def _recast(
         pool = np.append(made.pool, formulas.pool[ranges(formulas.pool_start[used], lengths)])
         made = made._replace(pool=pool, pool_start=starts_of(np.append(np.diff(made.pool_start), lengths)))
         constants[n + stays] = -least[stays]
-    return as_terms(Case(new, case.meter, Conditions()), own, made, constants)
+    return as_terms(Case(new, case.meter, Conditions(constraints=constraints)), own, made, constants)
 
 
 def _homes(old: Layout, place: np.ndarray, new: Layout) -> np.ndarray:
