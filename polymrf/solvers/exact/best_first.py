@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from polymrf.budget import WORK_A_SECOND, Budget
+from polymrf.errors import UnsupportedModelError
 from polymrf.evidence.steps import STOP, Step, Steps, step
 from polymrf.machine import usable_memory
 from polymrf.model.cost_tables import CostTables
@@ -35,10 +36,13 @@ class Frontier:
         costs: CostTables,
         steps: Steps | None = None,
         decode: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        prices: np.ndarray | None = None,
     ) -> None:
-        """The checker's `steps` lead to `costs`, unless those are just the graph's, rounded."""
+        """The checker's `steps` lead to `costs`, unless those are just the graph's, rounded. See `Diver`."""
+        if run.certifies and run.best.constraints:
+            raise UnsupportedModelError("Branch and bound under EDAC cannot log what it infers from constraints.")
         self.costs, self.slack, self.cutoff = costs, integer_slack(run.graph, costs), cutoff_of(run, costs)
-        self._run, self._decode = run, decode
+        self._run, self._decode, self._prices = run, decode, prices
         self.labels: np.ndarray | None = None
         self.spent = 0  # the work of all dives
         self._heap: list[tuple[int, int, np.ndarray]] = [(costs.constant, 0, ROOT)]
@@ -81,7 +85,7 @@ class Frontier:
     def work(self, thread: int, timer: Budget, most_spent: float = math.inf) -> None:
         """Dive once, and on until the timer runs out, `spent` passes its limit, or no node is waiting."""
         if thread not in self._divers:
-            self._divers[thread] = Diver(self.costs, self._run.certifies)
+            self._divers[thread] = Diver(self.costs, self._run.certifies, self._run.best.constraints, self._prices)
         diver = self._divers[thread]
         while node := self._take():
             work = min(_SHORTEST_DIVE * (1 + self._dives // 4), _LONGEST_DIVE)

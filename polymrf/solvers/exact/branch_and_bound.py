@@ -22,6 +22,7 @@ from polymrf.solvers.core.units import (
 from polymrf.solvers.exact.best_first import SLICE_WORK, Frontier, slice_of_time
 from polymrf.solvers.exact.enumeration import Enumeration
 from polymrf.solvers.exact.russian_dolls import Dolls
+from polymrf.solvers.exact.side_rows import Priced
 
 _MOST_ENUMERATION, _PARTS = 2e10, 8
 _SLICES_A_RECORD = 8
@@ -29,17 +30,21 @@ _DOLL_SLICE = 500_000
 _DOLL_PATIENCE = 3  # dolls are opened while the work they seem to need is below this many times the work so far
 
 
-def branch_and_bound(run: Run) -> None:
+def branch_and_bound(run: Run, start: Priced | None = None) -> None:
     """Search until the proof is done or time is up.
 
     A model with a small vertex cover is enumerated. Others get hybrid best-first search under EDAC, from the costs
-    that cluster pursuit has left if it has run, and Russian-doll search for as long as that keeps pace.
+    that cluster pursuit has left if it has run, and Russian-doll search for as long as that keeps pace. Of these
+    only the best-first search heeds constraints, and it can `start` from costs that include their prices.
     """
-    graph, tightened = run.graph, run.best.tightened
-    cover = small_cover(graph) if enumeration_work(graph) <= _MOST_ENUMERATION else None
+    graph, is_free = run.graph, not run.best.constraints
+    tightened = run.best.tightened if is_free else None
+    cover = small_cover(graph) if is_free and enumeration_work(graph) <= _MOST_ENUMERATION else None
     with run.executor() as executor:
         if cover is not None:
             _on_ever_finer_units(run, lambda: _enumerate(run, executor, cover))
+        elif start is not None:
+            _branch(run, executor, Frontier(run, start.refunded, prices=start.prices))
         elif tightened is not None:
             _branch(run, executor, Frontier(run, *tightened))
         # This rounds most finely, so it may yet close a gap that rounding left.
@@ -83,7 +88,8 @@ def _branch(run: Run, executor: Executor, frontier: Frontier) -> None:
     dolls, slices = None, 0
     while not run.should_stop() and not too_coarse(run, frontier.costs):
         slices += 1
-        if slices == 2:  # most searches are over before this, and need not pay for a second copy of the costs
+        # Most searches are over before this, and need not pay for a second copy of the costs.
+        if slices == 2 and not run.best.constraints:
             tables = summable_tables(run)
             has_margin = 0 < run.excess < math.inf and not run.graph.integral
             dolls = Dolls(

@@ -3,15 +3,18 @@
 Variables are chosen by last conflict (Lecoutre and others 2009), then by weighted degree (Boussemart and others 2004).
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.arcs import as_int
+from polymrf.model.constraints import Constraint, Linear
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.exact.edac import (
     BACK,
+    BLAME,
     BOUND,
     CLOSED,
     CULPRIT,
@@ -22,6 +25,7 @@ from polymrf.solvers.exact.edac import (
     HEIGHT,
     LINKS,
     LINKS_END,
+    LISTED,
     LOGGED,
     MARK,
     OWN,
@@ -33,30 +37,49 @@ from polymrf.solvers.exact.edac import (
     log,
     log_cutoff,
     network_of,
-    propagate,
     restore,
     restrict,
 )
+from polymrf.solvers.exact.side_rows import SideRows, propagate_with_rows, side_rows
 
 # A decision is a row of variable, label, and 1 to keep the label alone or 0 to remove it. On the stack it is
 # followed by the bound and the trail's height from before it was taken.
 _VARIABLE, _LABEL, _KEEP, _BOUND, _HEIGHT = range(5)
 ROOT = np.zeros((0, 3), np.int64)
+_NO_ROWS = side_rows((), np.zeros(1, np.int64))
+_LISTING = -1  # in place of a slack
 _WORK_A_NODE = 2_000_000
 _LOG_SIZE = 2**26  # instructions between two calls of `take_log`; only the pages in use take memory
 _AT_START, _AT_ROOT, _AT_DEPTH_0 = map(as_int, range(3))  # the marks to which the checker goes back
 
 
+Node = tuple[int, np.ndarray]  # a bound, and decisions
+
+
 class Dive(NamedTuple):
     labels: np.ndarray | None  # the best found below the cutoff
-    open_nodes: list[tuple[int, np.ndarray]]  # a bound and decisions for each
+    open_nodes: list[Node]
 
 
 class Diver:
     """One thread's searcher. It learns from dive to dive which terms cause failures."""
 
-    def __init__(self, costs: CostTables, logs: bool = False) -> None:
-        self._net, self._n = network_of(costs, _LOG_SIZE * logs), len(costs.n_labels)
+    def __init__(
+        self,
+        costs: CostTables,
+        logs: bool = False,
+        constraints: Sequence[Constraint] = (),
+        prices: np.ndarray | None = None,
+    ) -> None:
+        """`prices` are those that `costs` already include, as `Priced.refunded`."""
+        self._side = side_rows(constraints, costs.label_start) if constraints else _NO_ROWS
+        self._net, self._n = network_of(costs, _LOG_SIZE * logs, len(self._side.rows) - 1), len(costs.n_labels)
+        if prices is not None:
+            self._net.cells[len(self._net.cells) - len(prices) :] = prices
+        for constraint in constraints:
+            self._net.variables[constraint.variables, BLAME] += 1
+        # The rows of these let through some labellings that break them.
+        self._loose = [each for each in constraints if isinstance(each, Linear) and each.weights.dtype == object]
         self._stack = np.empty((costs.label_start[-1] + 1, 5), np.int64)
         self._started, self._net.registers[CUTOFF] = False, costs.top
 
@@ -65,13 +88,33 @@ class Diver:
 
         Each one found lowers the cutoff to its cost less `slack`. The labels of `guide` win ties.
         """
-        net, labels = self._net, np.full(self._n, -1)
-        net.registers[CUTOFF], net.registers[WORK] = min(cutoff, self.cutoff), 0
+        if self._loose:
+            leaves, nodes = self.list_leaves(decisions, cutoff, work, 1, guide)
+            for cost in leaves[:, -1]:
+                self._net.registers[CUTOFF] = cost - slack
+        else:
+            leaves, nodes = self._explore(decisions, cutoff, slack, work, 1, guide)
+        return Dive(leaves[0, :-1] if len(leaves) else None, nodes)
+
+    def list_leaves(
+        self, decisions: np.ndarray, cutoff: int, work: int, most: int, guide: np.ndarray | None = None
+    ) -> tuple[np.ndarray, list[Node]]:
+        """Dive under a fixed cutoff. Return up to `most` rows, each a labelling and its cost, and the open nodes."""
+        leaves, nodes = self._explore(decisions, cutoff, _LISTING, work, most, guide)
+        if self._loose:
+            leaves = leaves[np.array([all(each.holds(leaf) for each in self._loose) for leaf in leaves], bool)]
+        return leaves, nodes
+
+    def _explore(
+        self, decisions: np.ndarray, cutoff: int, slack: int, work: int, most: int, guide: np.ndarray | None
+    ) -> tuple[np.ndarray, list[Node]]:
+        net, leaves = self._net, np.full((most, self._n + 1), -1)
+        net.registers[CUTOFF], net.registers[WORK], net.registers[LISTED] = min(cutoff, self.cutoff), 0, 0
         if not self._started:
-            _start(net)
+            _start(net, self._side)
             self._started = True
-        guide = labels if guide is None else guide
-        depth = _dive(net, decisions, slack, work, guide, self._stack, labels)
+        guide = leaves[0] if guide is None else guide
+        depth = _dive(net, self._side, decisions, slack, work, guide, self._stack, leaves)
         if net.registers[HEIGHT] + len(net.cells) > len(net.trail):
             self._net = net._replace(trail=np.empty((2 * len(net.trail), 2), np.int64))
         restore(net, 0)
@@ -82,7 +125,7 @@ class Diver:
             nodes.append((int(self._stack[level, _BOUND]), other))
         if depth >= 0:
             nodes.append((int(self._stack[depth, _BOUND]), path))
-        return Dive(labels if labels[0] >= 0 else None, nodes)
+        return leaves[: net.registers[LISTED]], nodes
 
     def take_log(self) -> np.ndarray | None:
         """Return the instructions since the last call; None if they did not fit."""
@@ -100,28 +143,35 @@ class Diver:
 
 
 @kernel(allocates=False)
-def _start(net: Network) -> None:
+def _start(net: Network, side: SideRows) -> None:
     """Propagate at the root. In epoch 0 nothing goes on the trail."""
     log(net, BACK, _AT_START)
     log_cutoff(net)
     for variable in range(len(net.variables)):
         restrict(net, variable, as_int(-1), np.bool_(False))
-    propagate(net, as_int(4 * _WORK_A_NODE))
+    propagate_with_rows(net, side, as_int(4 * _WORK_A_NODE))
     log(net, MARK, _AT_ROOT)
     net.registers[EPOCH] = 1
 
 
 @kernel(allocates=False)
 def _dive(
-    net: Network, decisions: np.ndarray, slack: int, work: int, guide: np.ndarray, stack: np.ndarray, best: np.ndarray
+    net: Network,
+    side: SideRows,
+    decisions: np.ndarray,
+    slack: int,
+    work: int,
+    guide: np.ndarray,
+    stack: np.ndarray,
+    leaves: np.ndarray,
 ) -> int:
-    """Return the depth at which work or trail ran out, or -1 if the subtree is finished."""
+    """Return the depth at which work, trail or room for leaves ran out, or -1 if the subtree is finished."""
     registers, depth, last_conflict = net.registers, 0, as_int(-1)
     log(net, BACK, _AT_ROOT)
     log_cutoff(net)
     for row in range(len(decisions)):
         restrict(net, decisions[row, _VARIABLE], decisions[row, _LABEL], decisions[row, _KEEP] == 1)
-    alive = propagate(net, registers[WORK] + _WORK_A_NODE)
+    alive = propagate_with_rows(net, side, registers[WORK] + _WORK_A_NODE)
     work = max(work, 4 * registers[WORK])  # so that getting here is a small part of the cost
     limit = work + _WORK_A_NODE  # until the first dead end, in the hope of a labelling
     while True:
@@ -129,12 +179,17 @@ def _dive(
             stack[depth, _BOUND] = max(net.cells[BOUND], stack[depth - 1, _BOUND] if depth else 0)
             if (registers[WORK] > limit and depth) or registers[HEIGHT] + len(net.cells) > len(net.trail):
                 return depth
+            if slack == _LISTING and registers[LISTED] == len(leaves):
+                return depth
             variable = last_conflict if last_conflict >= 0 and is_open(net, last_conflict) else _most_pressed(net)
             if variable < 0:
-                for variable in range(len(best)):
-                    best[variable] = net.notes[net.variables[variable, OWN]]
-                registers[CUTOFF], alive = net.cells[BOUND] - slack, False
-                log_cutoff(net)
+                row, alive = registers[LISTED] if slack == _LISTING else 0, False
+                for variable in range(len(net.variables)):
+                    leaves[row, variable] = net.notes[net.variables[variable, OWN]]
+                leaves[row, len(net.variables)], registers[LISTED] = net.cells[BOUND], row + 1
+                if slack != _LISTING:
+                    registers[CUTOFF] = net.cells[BOUND] - slack
+                    log_cutoff(net)
                 continue
             stack[depth, _VARIABLE], stack[depth, _LABEL] = variable, _cheapest(net, variable, guide[variable])
             stack[depth, _KEEP], stack[depth, _HEIGHT] = 1, registers[HEIGHT]
@@ -150,7 +205,7 @@ def _dive(
             log(net, BACK, _AT_DEPTH_0 + depth)
             stack[depth, _KEEP] = 0
         restrict(net, stack[depth, _VARIABLE], stack[depth, _LABEL], stack[depth, _KEEP] == 1)
-        alive = propagate(net, registers[WORK] + _WORK_A_NODE)
+        alive = propagate_with_rows(net, side, registers[WORK] + _WORK_A_NODE)
         if not alive:
             net.links[net.links[registers[CULPRIT], FIRST], WEIGHT] += 1
         if stack[depth, _KEEP]:
@@ -160,11 +215,12 @@ def _dive(
 
 @kernel(allocates=False, inline=True)
 def _most_pressed(net: Network) -> int:
-    """Return the open variable whose open terms have failed most for each of its labels, or -1."""
+    """Return the open variable whose open terms and rows have failed most for each of its labels, or -1."""
     chosen, highest = -1, -1.0
     for variable in range(len(net.variables)):
         if is_open(net, variable):
-            weight, first, end = 0, net.variables[variable, LINKS], net.variables[variable, LINKS_END]
+            weight = net.variables[variable, BLAME]
+            first, end = net.variables[variable, LINKS], net.variables[variable, LINKS_END]
             for item in range(first, end):
                 link = net.links[net.incident[item], FIRST]
                 weight += net.links[link, WEIGHT] * (1 - net.cells[net.links[link, CLOSED]])

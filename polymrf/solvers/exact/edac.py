@@ -22,15 +22,15 @@ from polymrf.model.cost_tables import CostTables
 DEAD = as_int(2**60)  # the cost of a removed label
 # Columns of the link table. CLOSED and SHIFT are cells; TABLE is where the term's entries start.
 VARIABLE, STRIDE, SHIFT, TABLE, FIRST, END, CLOSED, WEIGHT = range(8)
-# Columns of the variable table. OWN and SIZE are cells; the last four belong to the queues.
-OWN, SIZE, LINKS, LINKS_END, FAVOURITE, SHRUNK, RAISED, DOUBTED, QUEUE = range(9)
+# Columns of the variable table. OWN and SIZE are cells; BLAME counts rows' failures; the last four are the queues'.
+OWN, SIZE, LINKS, LINKS_END, FAVOURITE, BLAME, SHRUNK, RAISED, DOUBTED, QUEUE = range(10)
 BOUND = as_int(0)  # a cell
-CUTOFF, HEIGHT, EPOCH, WORK, CULPRIT, N_SHRUNK, HIGHEST_RAISED, LOGGED, N_REGISTERS = range(9)
+CUTOFF, HEIGHT, EPOCH, WORK, CULPRIT, N_SHRUNK, HIGHEST_RAISED, LOGGED, LISTED, N_REGISTERS = range(10)
 # The instructions of the checker's rule "dive".
 _TAKE, _PULL, _SETTLE, _KEEP, _DROP, MARK, BACK, _CUTOFF = map(as_int, range(8))
 _ALONE, _FULL = as_int(0), as_int(1)  # whether a term's cost counts the other variables' own
 _FRUITLESS_MOVES = 4
-_LEAST_GAIN = 2**10  # an existential move must close one part in this many of the gap
+LEAST_GAIN = 2**10  # an existential move must close one part in this many of the gap
 
 
 class Network(NamedTuple):
@@ -50,7 +50,7 @@ class Network(NamedTuple):
     log: np.ndarray  # of instructions, as far as it has room
 
 
-def network_of(costs: CostTables, log_size: int = 0) -> Network:
+def network_of(costs: CostTables, log_size: int = 0, spare_cells: int = 0) -> Network:
     n, n_terms, sizes = len(costs.n_labels), len(costs.arity), costs.n_labels[costs.scope]
     shift, term, (incident, start) = 1 + starts_of(sizes), costs.term, costs.incidence
     first_size, first_flag = shift[-1], shift[-1] + n
@@ -59,7 +59,7 @@ def network_of(costs: CostTables, log_size: int = 0) -> Network:
     variables = np.zeros((n, QUEUE + 1), np.int64)
     variables[:, :FAVOURITE] = np.stack([shift[:n], first_size + np.arange(n), start[:-1], start[1:]], axis=1)
     variables[:, SHRUNK:QUEUE], variables[:, QUEUE] = 1, np.arange(n)
-    cells, notes = np.zeros((2, first_flag + n_terms), np.int64)
+    cells, notes = np.zeros((2, first_flag + n_terms + spare_cells), np.int64)
     cells[BOUND], cells[1 : shift[n]] = costs.constant, costs.cost[: shift[n] - 1]
     cells[first_size:first_flag] = costs.n_labels
     notes[1 : shift[n]] = np.arange(shift[n] - 1) - np.repeat(costs.label_start[:-1], costs.n_labels)
@@ -85,7 +85,7 @@ def log_cutoff(net: Network) -> None:
 
 
 @kernel(allocates=False, inline=True)
-def _store(net: Network, cell: int, value: int) -> None:
+def store(net: Network, cell: int, value: int) -> None:
     if net.saved_in[cell] != net.registers[EPOCH]:
         height = net.registers[HEIGHT]
         net.trail[height, 0], net.trail[height, 1] = cell, net.cells[cell]
@@ -108,19 +108,19 @@ def restrict(net: Network, variable: int, label: int, keep: bool) -> None:
     log(net, _SETTLE if label < 0 else _KEEP if keep else _DROP, variable if label < 0 else own - 1 + label)
     for place in range(net.cells[net.variables[variable, SIZE]]):
         if (net.notes[own + place] == label) != keep:
-            _store(net, own + net.notes[own + place], DEAD)
-    _settle(net, variable, np.bool_(True))
+            store(net, own + net.notes[own + place], DEAD)
+    settle(net, variable, np.bool_(True))
 
 
 @kernel(allocates=False)
-def _settle(net: Network, variable: int, raised: bool) -> None:
+def settle(net: Network, variable: int, raised: bool) -> None:
     """Move the variable's least cost to the bound, drop the labels that reach the cutoff, and queue what follows."""
     cells, notes, variables, registers = net.cells, net.notes, net.variables, net.registers
     own, size, least = variables[variable, OWN], cells[variables[variable, SIZE]], DEAD
     for place in range(size):
         least = min(least, cells[own + notes[own + place]])
     if least:
-        _store(net, BOUND, min(cells[BOUND] + least, DEAD))
+        store(net, BOUND, min(cells[BOUND] + least, DEAD))
     gap, left = registers[CUTOFF] - cells[BOUND], size
     if gap <= 0:
         return
@@ -129,11 +129,11 @@ def _settle(net: Network, variable: int, raised: bool) -> None:
         if cells[own + label] - least >= gap:
             left -= 1
             notes[own + place], notes[own + left] = notes[own + left], label
-            _store(net, own + label, DEAD)
+            store(net, own + label, DEAD)
         elif least:
-            _store(net, own + label, cells[own + label] - least)
+            store(net, own + label, cells[own + label] - least)
     if left < size:
-        _store(net, variables[variable, SIZE], left)
+        store(net, variables[variable, SIZE], left)
         if not variables[variable, SHRUNK]:
             variables[variable, SHRUNK], variables[registers[N_SHRUNK], QUEUE] = 1, variable
             registers[N_SHRUNK] += 1
@@ -216,8 +216,8 @@ def _project(net: Network, link: int) -> None:
     for place in range(net.cells[net.variables[variable, SIZE]]):
         label, amount = net.notes[own + place], net.scratch[place]
         if amount:
-            _store(net, shift + label, net.cells[shift + label] + amount)
-            _store(net, own + label, net.cells[own + label] + amount)
+            store(net, shift + label, net.cells[shift + label] + amount)
+            store(net, own + label, net.cells[own + label] + amount)
 
 
 @kernel(allocates=False)
@@ -237,7 +237,7 @@ def _pull(net: Network, link: int) -> None:
             _project(net, other)
     net.registers[CULPRIT] = link
     for other in range(links[link, FIRST], links[link, END]):
-        _settle(net, links[other, VARIABLE], other == link)
+        settle(net, links[other, VARIABLE], other == link)
 
 
 @kernel(allocates=False, inline=True)
@@ -268,11 +268,11 @@ def _restore_arcs(net: Network, variable: int) -> None:
                 log(net, _TAKE, other)
                 _project(net, other)
                 net.registers[CULPRIT] = other
-                _settle(net, links[other, VARIABLE], np.bool_(True))
+                settle(net, links[other, VARIABLE], np.bool_(True))
                 if _failed(net):
                     return
         if n_open <= 1:
-            _store(net, links[link, CLOSED], as_int(1))
+            store(net, links[link, CLOSED], as_int(1))
 
 
 @kernel(allocates=False)
@@ -300,7 +300,7 @@ def _gather(net: Network, variable: int) -> bool:
     """Find a label that is free all round, or else pull costs in from every term and return True."""
     variables, cells = net.variables, net.cells
     own, favourite = variables[variable, OWN], variables[variable, FAVOURITE]
-    slight = (net.registers[CUTOFF] - cells[BOUND]) // _LEAST_GAIN
+    slight = (net.registers[CUTOFF] - cells[BOUND]) // LEAST_GAIN
     for place in range(-1, cells[variables[variable, SIZE]]):
         label = favourite if place < 0 else net.notes[own + place]
         total, item = cells[own + label], variables[variable, LINKS]
@@ -353,7 +353,7 @@ def propagate(net: Network, work_limit: int) -> bool:
             for variable in range(len(variables)):
                 size = net.cells[variables[variable, SIZE]]
                 if size > 1:
-                    _settle(net, variable, np.bool_(False))
+                    settle(net, variable, np.bool_(False))
                     if net.cells[variables[variable, SIZE]] < size:
                         log(net, _SETTLE, variable)
         else:

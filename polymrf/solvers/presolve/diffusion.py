@@ -21,6 +21,7 @@ from polymrf.solvers.core.reduction import Reduction
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.units import ceiling_of, integer_tables, rounding_step
 from polymrf.solvers.dual.cluster_pursuit.passing import EVEN, Sweeps
+from polymrf.solvers.exact.side_rows import Priced, priced
 from polymrf.solvers.presolve.restriction import removes_share, restricted
 
 _FORBIDDEN = 2**62
@@ -34,17 +35,29 @@ def diffused(run: Run) -> tuple[CostTables, Steps] | None:
     An entry of the integer tables is at `top` only if every labelling that pays it is worse than the run's. The
     checker's steps that come with them lead there from the graph.
     """
+    found = _diffused(run, None, run.best.local_duals)
+    return found and (found[0].tables, found[1])
+
+
+def diffused_with_prices(run: Run, multipliers: np.ndarray, duals: LocalDuals | None) -> Priced | None:
+    """Do the same with the constraints' rows priced, from `duals` for the priced costs. This logs no proof."""
+    found = _diffused(run, multipliers, duals)
+    return found and found[0]
+
+
+def _diffused(run: Run, multipliers: np.ndarray | None, duals: LocalDuals | None) -> tuple[Priced, Steps] | None:
     allowed = run.graph.supported
-    tables, steps = (None, [CONSISTENT]) if allowed is None else _moved(run, allowed, run.best.local_duals)
-    if tables is not None and tables.constant < tables.top:
+    costs, steps = (None, [CONSISTENT]) if allowed is None else _moved(run, allowed, multipliers, duals)
+    if costs is not None and (tables := costs.tables).constant < tables.top:
         sweeps = Sweeps(tables, _links(tables))
         steps += [sweeps.step] if run.certifies else []
-        tables = tables._replace(constant=_diffuse(sweeps, run))
-    if tables is None or tables.constant >= tables.top:
+        costs = costs._replace(tables=tables._replace(constant=_diffuse(sweeps, run)))
+    if costs is None or costs.tables.constant >= costs.tables.top:
         run.offer_bound(math.inf, "reduced costs", Argument.SEARCH, (steps, STOP))
         return None
-    run.offer_bound(tables.constant * tables.unit, "reduced costs", Argument.OPEN_SEARCH, (steps, STOP))
-    return tables, steps
+    bound = (costs.tables.constant - costs.refund) * costs.tables.unit
+    run.offer_bound(bound, "reduced costs", Argument.OPEN_SEARCH, (steps, STOP))
+    return costs, steps
 
 
 def without_dear_labels(graph: FactorGraph, tables: CostTables, steps: Steps, least_share: float) -> Reduction | None:
@@ -59,13 +72,20 @@ def _links(tables: CostTables) -> np.ndarray:
     return np.column_stack([tables.term[n:], tables.scope[n:]])
 
 
-def _moved(run: Run, allowed: np.ndarray, duals: LocalDuals | None) -> tuple[CostTables | None, list[Steps]]:
+def _moved(
+    run: Run, allowed: np.ndarray, multipliers: np.ndarray | None, duals: LocalDuals | None
+) -> tuple[Priced | None, list[Steps]]:
     """Round the costs, apply the multipliers, and gather each table's least cost in the constant."""
     graph, ceiling = run.graph, ceiling_of(run)
     moved, start = _multipliers(graph, duals)
     meeting = np.bincount(graph.scopes[0]).max() + np.diff(graph.scopes[1]).max()  # that can meet in one cost
-    tables = integer_tables(run, meeting * (ceiling + np.abs(moved).max(initial=0.0)) if duals else 0.0)
-    cost, top = tables.cost, min(tables.top, math.ceil(min(run.excess * (1 + ROUNDING_GAP), ceiling) / tables.unit) + 1)
+    largest_sum = meeting * (ceiling + np.abs(moved).max(initial=0.0)) if duals else 0.0
+    if multipliers is None:
+        tables, prices, refund = integer_tables(run, largest_sum), np.zeros(0, np.int64), 0
+    else:
+        tables, prices, refund = priced(run, multipliers, 4 * largest_sum)
+    cost, wanted = tables.cost, math.ceil(min(run.excess * (1 + ROUNDING_GAP), ceiling) / tables.unit) + 1
+    top = min(tables.top, wanted + refund)
     cost[cost >= top] = cost[: len(allowed)][~allowed] = _FORBIDDEN
     tables, amounts = tables._replace(top=top), np.floor(moved / tables.unit).astype(np.int64)
     links = _links(tables)[: len(start)].T
@@ -76,9 +96,9 @@ def _moved(run: Run, allowed: np.ndarray, duals: LocalDuals | None) -> tuple[Cos
     if least.max() == _FORBIDDEN:
         return None, steps
     if (constant := sum(least.tolist())) < 0:  # the multipliers are worse than none
-        return _moved(run, allowed, None)
+        return _moved(run, allowed, multipliers, None)
     np.minimum(cost - np.repeat(least, tables.sizes), top, out=cost)
-    return tables._replace(constant=constant), steps
+    return Priced(tables._replace(constant=constant), prices, refund), steps
 
 
 def _multipliers(graph: FactorGraph, duals: LocalDuals | None) -> tuple[np.ndarray, np.ndarray]:
