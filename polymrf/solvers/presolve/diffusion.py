@@ -25,6 +25,7 @@ from polymrf.solvers.exact.side_rows import Priced, priced
 from polymrf.solvers.presolve.restriction import removes_share, restricted
 
 _FORBIDDEN = 2**62
+_NO_PRICES = np.zeros(0, np.int64)
 _MOST_SWEEPS, _MOST_WORK = 40, 4e7
 _WINDOW, _LEAST_SHARE = 4, 0.01  # so many sweeps must remove this share of the gap or of the labels
 
@@ -47,17 +48,18 @@ def diffused_with_prices(run: Run, multipliers: np.ndarray, duals: LocalDuals | 
 
 def _diffused(run: Run, multipliers: np.ndarray | None, duals: LocalDuals | None) -> tuple[Priced, Steps] | None:
     allowed = run.graph.supported
-    costs, steps = (None, [CONSISTENT]) if allowed is None else _moved(run, allowed, multipliers, duals)
-    if costs is not None and (tables := costs.tables).constant < tables.top:
+    tables, steps, prices, refund = (
+        (None, [CONSISTENT], _NO_PRICES, 0) if allowed is None else _moved(run, allowed, multipliers, duals)
+    )
+    if tables is not None and tables.constant < tables.top:
         sweeps = Sweeps(tables, _links(tables))
         steps += [sweeps.step] if run.certifies else []
-        costs = costs._replace(tables=tables._replace(constant=_diffuse(sweeps, run)))
-    if costs is None or costs.tables.constant >= costs.tables.top:
+        tables = tables._replace(constant=_diffuse(sweeps, run))
+    if tables is None or tables.constant >= tables.top:
         run.offer_bound(math.inf, "reduced costs", Argument.SEARCH, (steps, STOP))
         return None
-    bound = (costs.tables.constant - costs.refund) * costs.tables.unit
-    run.offer_bound(bound, "reduced costs", Argument.OPEN_SEARCH, (steps, STOP))
-    return costs, steps
+    run.offer_bound((tables.constant - refund) * tables.unit, "reduced costs", Argument.OPEN_SEARCH, (steps, STOP))
+    return Priced(tables, prices, refund), steps
 
 
 def without_dear_labels(graph: FactorGraph, tables: CostTables, steps: Steps, least_share: float) -> Reduction | None:
@@ -74,14 +76,14 @@ def _links(tables: CostTables) -> np.ndarray:
 
 def _moved(
     run: Run, allowed: np.ndarray, multipliers: np.ndarray | None, duals: LocalDuals | None
-) -> tuple[Priced | None, list[Steps]]:
+) -> tuple[CostTables | None, list[Steps], np.ndarray, int]:
     """Round the costs, apply the multipliers, and gather each table's least cost in the constant."""
     graph, ceiling = run.graph, ceiling_of(run)
     moved, start = _multipliers(graph, duals)
     meeting = np.bincount(graph.scopes[0]).max() + np.diff(graph.scopes[1]).max()  # that can meet in one cost
     largest_sum = meeting * (ceiling + np.abs(moved).max(initial=0.0)) if duals else 0.0
     if multipliers is None:
-        tables, prices, refund = integer_tables(run, largest_sum), np.zeros(0, np.int64), 0
+        tables, prices, refund = integer_tables(run, largest_sum), _NO_PRICES, 0
     else:
         tables, prices, refund = priced(run, multipliers, 4 * largest_sum)
     cost, wanted = tables.cost, math.ceil(min(run.excess * (1 + ROUNDING_GAP), ceiling) / tables.unit) + 1
@@ -94,11 +96,11 @@ def _moved(
         _move(tables, tables.stride, start, amounts)
     least = np.minimum.reduceat(cost, tables.cost_start[:-1])
     if least.max() == _FORBIDDEN:
-        return None, steps
+        return None, steps, prices, refund
     if (constant := sum(least.tolist())) < 0:  # the multipliers are worse than none
         return _moved(run, allowed, multipliers, None)
     np.minimum(cost - np.repeat(least, tables.sizes), top, out=cost)
-    return Priced(tables._replace(constant=constant), prices, refund), steps
+    return tables._replace(constant=constant), steps, prices, refund
 
 
 def _multipliers(graph: FactorGraph, duals: LocalDuals | None) -> tuple[np.ndarray, np.ndarray]:
