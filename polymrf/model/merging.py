@@ -11,24 +11,43 @@ from polymrf.model.kinds import by_pair
 from polymrf.model.terms import Factors, Pairs, Tables, expand_pairs
 
 
+class PairOrder:
+    """Sorts pairs, and remembers how, so that new costs on the same edges are only copied to their places."""
+
+    def __init__(self) -> None:
+        self._given = self._ends = np.zeros((0, 2), np.int64)
+        self._order = np.zeros(0, np.int64)
+
+    def sorted(self, pairs: Pairs, n_variables: int) -> Pairs:
+        if not np.array_equal(pairs.ends, self._given):
+            self._given, self._order = pairs.ends, _keys(pairs, n_variables).argsort(kind="stable")
+            self._ends = pairs.ends.take(self._order, axis=0)
+        return Pairs(self._ends, *(column.take(self._order) for column in pairs[1:]))
+
+
 def merge_terms(
-    n_labels: np.ndarray, structured: list[Pairs], blocks: list[tuple[Factors, Tables]]
+    n_labels: np.ndarray,
+    structured: list[Pairs],
+    blocks: list[tuple[Factors, Tables]],
+    order: PairOrder | None = None,
 ) -> tuple[Pairs, Factors, Tables]:
     """Merge what users added, given as `collected_terms` takes it."""
     pairs, larger, tables = collected_terms(n_labels, structured, blocks)
-    pairs, tables = _merge_pairs(n_labels, pairs, tables)
+    pairs, tables = _merge_pairs(n_labels, pairs, tables, order or PairOrder())
     return (pairs, *_merge_factors(larger, tables)) if len(larger.table) else (pairs, larger, tables)
 
 
-def _merge_pairs(n_labels: np.ndarray, pairs: Pairs, tables: Tables) -> tuple[Pairs, Tables]:
+def _keys(pairs: Pairs, n_variables: int) -> np.ndarray:
+    return pairs.ends[:, 0] * n_variables + pairs.ends[:, 1]
+
+
+def _merge_pairs(n_labels: np.ndarray, pairs: Pairs, tables: Tables, order: PairOrder) -> tuple[Pairs, Tables]:
     if _is_merged(np.ascontiguousarray(pairs.ends), pairs.weight):
         return pairs, tables
-    keys = pairs.ends[:, 0] * len(n_labels) + pairs.ends[:, 1]
-    order = keys.argsort(kind="stable")
-    pairs = pairs.subset(order)
+    pairs = order.sorted(pairs, len(n_labels))
     if _is_merged(pairs.ends, pairs.weight):
         return pairs, tables
-    leads = np.diff(keys[order], prepend=-1) > 0
+    leads = np.diff(_keys(pairs, len(n_labels)), prepend=-1) > 0
     first, group = np.flatnonzero(leads), np.cumsum(leads) - 1
     merged = pairs.subset(first)
     merged.weight[:] = np.add.reduceat(pairs.weight, first)

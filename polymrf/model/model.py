@@ -22,8 +22,9 @@ from polymrf.arrays import (
 )
 from polymrf.errors import InputError
 from polymrf.kernels import kernel
-from polymrf.kernels.sums import CHUNK_BITS, all_whole
+from polymrf.kernels.sums import all_whole
 from polymrf.model.blocks import table_block
+from polymrf.model.caches import GraphCache
 from polymrf.model.checks import (
     check_labels,
     check_scopes,
@@ -35,20 +36,31 @@ from polymrf.model.checks import (
 from polymrf.model.connectivity import Connectivity
 from polymrf.model.constraints import Constraint, Distinct, Linear
 from polymrf.model.costs import cost_array
-from polymrf.model.exact_sums import expansion
+from polymrf.model.cutoff import Cutoff
 from polymrf.model.graph import FactorGraph
 from polymrf.model.label_sets import Cooccurrence, LabelCosts, SetCosts, SetFunction
-from polymrf.model.ledger import Ledger
-from polymrf.model.merging import merge_terms
+from polymrf.model.merging import PairOrder, merge_terms
 from polymrf.model.names import Names
 from polymrf.model.pairwise import SharedTables, StructuredCost, pairwise_tables, shared_block
 from polymrf.model.potentials import Patterns, RobustPotts
+from polymrf.model.removing import without_edges
 from polymrf.model.summands import Potential, Summands
 from polymrf.model.switches import Switches, joined, with_best_switches
 from polymrf.model.terms import Factors, Pairs, Tables
 from polymrf.model.unary import UnaryCosts, grown
 
 _EXACT_TOTALS = 2.0**52  # beside a larger constant, a total below the cut-off could round up to it
+# That earlier releases pickled.
+_OLD_FIELDS = (
+    "cutoff",
+    "_cutoff_follows_costs",
+    "_cutoff_error",
+    "_constant",
+    "_merged",
+    "_graph",
+    "_ledger",
+    "_changed",
+)
 
 
 class Model:
@@ -71,9 +83,7 @@ class Model:
     def __init__(self) -> None:
         self.names = Names()
         self.n_variables = 0
-        self._cutoff = math.inf
-        self._cutoff_follows_costs = False  # if so, it is a file's, and is kept less the constant
-        self._cutoff_error: tuple[float, ...] = ()  # what that subtraction rounded off
+        self._cutoff = Cutoff()
         self.connectivity: tuple[Connectivity, ...] = ()  # requirements that `graph` knows nothing of
         self.constraints: list[Constraint] = []  # likewise
         # These three have spare room at the end, so that adding variables one by one takes linear time.
@@ -86,11 +96,7 @@ class Model:
         self._blocks: list[tuple[Factors, Tables]] = []
         self._potentials: list[tuple[Potential, Switches]] = []
         self._evidence: dict[int, int] = {}
-        self._merged: tuple[Pairs, Factors, Tables] | None = None
-        self._graph: FactorGraph | None = None
-        # An earlier graph's ledger, and the chunks of variables whose unary costs are all that has changed since.
-        self._ledger: Ledger | None = None
-        self._changed = np.zeros(0, bool)
+        self._cache = GraphCache()
 
     @property
     def n_labels(self) -> np.ndarray:
@@ -111,58 +117,52 @@ class Model:
         One that you assign stays. One that a WCSP file set speaks of that file's costs: it moves with an added
         constant, stays when labellings are only forbidden, and is dropped when any other cost changes.
         """
-        return self._cutoff + self._unary.constant if self._cutoff_follows_costs else self._cutoff
+        return self._cutoff.total(self._unary)
 
     @cutoff.setter
     def cutoff(self, total: float) -> None:
         total = float(broadcast(real_array(total, "cutoff"), (), "cutoff"))
-        if self._cutoff_follows_costs:
-            self._release_graph()
-        self._cutoff, self._cutoff_follows_costs = total, False
+        if self._cutoff.follows_costs:
+            self._cache.release()
+        self._cutoff = Cutoff(total)
 
     def _limit_present_costs(self, total: float) -> None:
         """Set a cut-off as a file does, to last only as long as these costs."""
-        self._release_graph()
+        self._cache.release()
         if self._unary.constant < math.inf:
-            self._cutoff, self._cutoff_follows_costs = total - self._unary.constant, True
-            paid = [-part for part in (self._cutoff, *self._unary.constants)]
-            self._cutoff_error = expansion([total, *paid]) if total < math.inf else ()
+            self._cutoff = Cutoff.on_present_costs(total, self._unary)
 
     @property
     def graph(self) -> FactorGraph:
         """The merged form that solvers read, with switch variables after the model's own. It never changes."""
-        if self._graph is None:
-            n_labels, blocks = self._n_labels[: self.n_variables], []
-            label_start = self._label_start[: self.n_variables + 1]
-            unary = self._unary.observed(label_start, self._evidence)
-            if self._potentials:
-                switches = joined([lowered for _, lowered in self._potentials])
-                n_labels, unary = np.append(n_labels, switches.n_states), np.append(unary, switches.unary)
-                label_start, blocks = starts_of(n_labels), [switches.block(self.n_variables)]
-            if self._merged is None:
-                self._merged = merge_terms(n_labels, self._structured, self._table_blocks() + blocks)
-            constants = self._unary.constant, self._whole_summands, self._whole_constants
-            self._graph = FactorGraph(n_labels, label_start, unary, *self._merged, *constants)
-            if self._cutoff_follows_costs and self._graph.floor >= self.cutoff:
-                self._graph = replace(self._graph, constant=math.inf)
-            if self._ledger is not None:
-                self._graph.inherit(self._ledger, self._changed)
-        return self._graph
+        if (cache := self._cache).graph is not None:
+            return cache.graph
+        n_labels, blocks = self._n_labels[: self.n_variables], []
+        label_start = self._label_start[: self.n_variables + 1]
+        unary = self._unary.observed(label_start, self._evidence)
+        if self._potentials:
+            switches = joined([lowered for _, lowered in self._potentials])
+            n_labels, unary = np.append(n_labels, switches.n_states), np.append(unary, switches.unary)
+            label_start, blocks = starts_of(n_labels), [switches.block(self.n_variables)]
+        if cache.merged is None:
+            cache.merged = merge_terms(n_labels, self._structured, self._table_blocks() + blocks, cache.pair_order)
+        constants = self._unary.constant, self._whole_summands, self._whole_constants
+        graph = FactorGraph(n_labels, label_start, unary, *cache.merged, *constants)
+        is_cut_off = self._cutoff.follows_costs and graph.floor >= self.cutoff
+        return cache.keep(replace(graph, constant=math.inf) if is_cut_off else graph)
 
     def summands(self) -> Summands:
         """Return the terms as they were added, from which certificates take exact sums."""
-        moved = (*self._cutoff_error, *self._unary.constants) if self._cutoff_follows_costs else ()
         terms = self._unary, self._structured, self._table_blocks(), self._potentials
-        return Summands(self._label_start[: self.n_variables + 1], *terms, expansion([self._cutoff, *moved]))
+        return Summands(self._label_start[: self.n_variables + 1], *terms, self._cutoff.exact_total(self._unary))
 
     def split_potentials(self) -> tuple[FactorGraph, list[Potential]]:
         """Return the graph of everything but the higher-order potentials, and those potentials."""
         if not self._potentials:
             return self.graph, []
         rest = self.copy()
-        rest._potentials, rest._merged = [], None
-        rest._release_graph()
-        return rest.graph, [potential for potential, _ in self._potentials]
+        potentials = rest._take_potentials()
+        return rest.graph, potentials
 
     def add_variables(
         self,
@@ -201,7 +201,7 @@ class Model:
         counts = np.broadcast_to(counts, count) if counts.ndim == 0 else broadcast(counts, shape, "labels").ravel()
         first, end = self.n_variables, self.n_variables + count
         self.names.add(first, counts, names, label_names)
-        self._release_graph()
+        self._cache.release()
         self._n_labels, self._label_start = grown(self._n_labels, end), grown(self._label_start, end + 1)
         self._n_labels[first:end] = counts
         numbers = np.empty(count, np.int64)
@@ -209,7 +209,7 @@ class Model:
         self._unary.reserve(self._label_start[end])
         self.n_variables = end
         if self._potentials:  # their switches move up
-            self._merged = None
+            self._cache.release_terms()
         return numbers.reshape(shape)
 
     def add_constant(self, cost: float) -> None:
@@ -259,6 +259,32 @@ class Model:
             self._add_structured(cost._stored(self._n_labels[: self.n_variables], ends, self._shared))
         else:
             self._add_block(*table_block(self._n_labels, ends, pairwise_tables(cost), "edges"))
+
+    def set_pairwise(self, edges: ArrayLike, cost: StructuredCost | ArrayLike) -> None:
+        """Replace all pairwise costs on these edges, whichever way round they were added, as `add_pairwise` takes them.
+
+        A call takes time linear in the model's edges, so pass all that change together. Edges that come as they did
+        last time are not sorted again, and an earlier result remains a warm start if none is new.
+
+        Examples
+        --------
+        >>> import polymrf as pm
+        >>> model = pm.Model()
+        >>> edges = pm.grid_edges(model.add_variables(3))
+        >>> model.add_pairwise(edges, pm.Potts(1))
+        >>> model.set_pairwise(edges, pm.Potts([20, 300]))
+        >>> model.energy([0, 1, 0])
+        320.0
+        """
+        ends, earlier = variable_pairs(edges, self.n_variables), (self._structured, self._shared, self._blocks)
+        self._structured, self._shared, self._blocks = without_edges(ends, self.n_variables, *earlier)
+        try:
+            self.add_pairwise(ends, cost)
+        except BaseException:
+            self._structured, self._shared, self._blocks = earlier
+            raise
+        self._drop_stale_cutoff()
+        self._cache.pair_order = self._cache.pair_order or PairOrder()
 
     def add_factor(self, scope: ArrayLike, table: ArrayLike) -> None:
         """Add one table of any arity, whose axes follow `scope` as given.
@@ -452,8 +478,7 @@ class Model:
         """
         twin = object.__new__(type(self))
         vars(twin).update({name: copy.copy(value) for name, value in self.__getstate__().items()})
-        twin._merged, twin._ledger, twin._graph = self._merged, self._ledger, self._graph
-        twin._release_unaries(np.zeros(0, np.int64))
+        twin._cache = self._cache.for_copy(bool(self._potentials))
         return twin
 
     __copy__ = copy
@@ -490,7 +515,7 @@ class Model:
         evidence = (Names() if positions else self.names).positions(observed or {})
         variables = variable_array(list(evidence), self.n_variables, "evidence")
         check_labels(variables, integer_array(list(evidence.values()), "evidence"), self._n_labels, "The evidence")
-        self._release_unaries(np.array([*self._evidence, *evidence], np.int64))
+        self._cache.release_unaries(np.array([*self._evidence, *evidence], np.int64), bool(self._potentials))
         self._evidence = evidence
 
     def labelling(self, labels: ArrayLike) -> np.ndarray:
@@ -535,40 +560,40 @@ class Model:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_merged": None, "_graph": None, "_ledger": None}
+        return {name: value for name, value in vars(self).items() if name != "_cache"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(Model()) | state)
-        self._cutoff = vars(self).pop("cutoff", self._cutoff)  # as 0.1.0 pickled it
-        if "_constant" in state:  # likewise, and its sums then count as the terms
-            self._unary = UnaryCosts(state["_unary"], vars(self).pop("_constant"))
+        old = {name: vars(self).pop(name) for name in _OLD_FIELDS if name in state}
+        if "cutoff" in old or "_cutoff_follows_costs" in old:
+            flags = old.get("_cutoff_follows_costs", False), old.get("_cutoff_error", ())
+            self._cutoff = Cutoff(old.get("cutoff", self._cutoff), *flags)
+        if "_constant" in old:  # its sums then count as the terms
+            self._unary = UnaryCosts(state["_unary"], old["_constant"])
+
+    def _take_potentials(self) -> list[Potential]:
+        """Remove the higher-order potentials, and return them."""
+        taken, self._potentials = [potential for potential, _ in self._potentials], []
+        self._cache.release_terms()
+        return taken
+
+    _merged: None
 
     def _release_graph(self) -> None:
-        """Call before any change. Results may still hold the graph, so it is replaced and never changed."""
-        self._graph = self._ledger = None
-
-    def _release_unaries(self, variables: np.ndarray) -> None:
-        """The same, if only these variables' unary costs change."""
-        if self._graph is not None and not self._potentials:
-            self._ledger = self._graph.known_ledger
-            self._changed = np.zeros(0 if self._ledger is None else len(self._ledger.stamps), bool)
-        if self._ledger is not None:
-            self._changed[variables >> CHUNK_BITS] = True
-        self._graph = None
+        self._cache.release_terms()
 
     def _table_blocks(self) -> list[tuple[Factors, Tables]]:
         return [shared_block(self._shared), *self._blocks] if self._shared else self._blocks
 
     def _drop_stale_cutoff(self, added: np.ndarray | None = None) -> None:
         """Drop a file's cut-off on a change of costs, unless these `added` ones only forbid."""
-        if self._cutoff_follows_costs and (added is None or np.any(added, where=added < np.inf)):
+        if self._cutoff.follows_costs and (added is None or np.any(added, where=added < np.inf)):
             self.cutoff = math.inf
 
     def _add_potential(self, potential: Potential) -> None:
         self._potentials.append((potential, potential.lowered()))
         self._drop_stale_cutoff()
-        self._release_graph()
-        self._merged = None
+        self._cache.release_terms()
 
     def _unary_entries(self, variables: ArrayLike, costs: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Check the arguments, get ready to write, and return the variables in a row and their costs.
@@ -584,19 +609,18 @@ class Model:
         if (misfit := first_without(self._n_labels, flat, width)) >= 0:
             variable = flat[misfit]
             raise InputError(f"costs has {width} labels, but variable {variable} has {self._n_labels[variable]}.")
-        self._release_unaries(flat)
+        self._cache.release_unaries(flat, bool(self._potentials))
         self._whole_summands &= is_whole
         return flat, costs
 
     def _add_structured(self, pairs: Pairs) -> None:
-        self._release_graph()
+        self._cache.release_terms()
         self._whole_summands &= all_whole(pairs.weight)
         self._drop_stale_cutoff(pairs.weight)
         self._structured.append(pairs)
-        self._merged = None
 
     def _add_block(self, factors: Factors, tables: Tables) -> None:
-        self._release_graph()
+        self._cache.release()
         arity = factors.arity
         if arity.min(initial=2) < 2:
             unaries = factors.subset(arity == 1)
@@ -610,7 +634,7 @@ class Model:
         if len(factors.table):
             self._drop_stale_cutoff(tables.values)
             self._blocks.append((factors, tables))
-            self._merged = None
+            self._cache.release_terms()
 
 
 @kernel(allocates=False)
