@@ -14,6 +14,7 @@ from polymrf.cli.report import report
 @output_option
 @click.option("--to", "output_format", metavar="NAME", help="The output's format, if its name does not tell.")
 @click.option("--drop-connectivity", is_flag=True, help="Leave out connectivity requirements, which no format holds.")
+@click.option("--drop-constraints", is_flag=True, help="Leave out the constraints, which only WCSP and CFN hold.")
 @evidence_option
 @format_option
 @json_option
@@ -22,12 +23,14 @@ def convert(
     output: str,
     output_format: str | None,
     drop_connectivity: bool,
+    drop_constraints: bool,
     evidence: str | None,
     file_format: str | None,
     as_json: bool,
 ) -> None:
     """Write a model in another format, with every cost unchanged."""
     model = read_model(file, evidence, file_format)
+    model = model.without_constraints() if drop_constraints else model
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", UserWarning)
         polymrf.write(model.without_connectivity() if drop_connectivity else model, output, format=output_format)

@@ -1,3 +1,5 @@
+from .dimod_models import to_dimod_cqm as to_dimod_cqm
+from .dimod_models import to_dimod_polynomial as to_dimod_polynomial
 from .formats import read as read
 from .formats import write as write
 from .named_tables import from_pgmpy as from_pgmpy
@@ -19,6 +21,8 @@ __all__ = [
     "read",
     "read_result",
     "to_dimod",
+    "to_dimod_cqm",
+    "to_dimod_polynomial",
     "to_networkx",
     "write",
     "write_result",

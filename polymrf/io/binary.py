@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from polymrf.errors import UnsupportedModelError
+from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.model import FactorGraph, Model
 from polymrf.rounding import sum_error
+
+BITS, SPINS = (0, 1), (-1, 1)
 
 
 class Quadratic(NamedTuple):
@@ -73,15 +75,30 @@ def require_pairwise(graph: FactorGraph, what: str, names: Sequence[Hashable]) -
         raise UnsupportedModelError(f"{what} holds only pairwise terms, but there is a factor on {scope}.")
 
 
-def _finite_costs(graph: FactorGraph, what: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (n, 2) unary costs and the (4, m) pairwise ones."""
-    require_pairwise(graph, what, range(graph.n_variables))
+def chosen_vartype(model: Model, vartype: Any) -> str:
+    """Return dimod's name for bits or spins; by default spins only if every variable's labels are named so."""
+    spins = sum(len(block) for block, names in model.names.labels if tuple(names) == SPINS)
+    wanted = getattr(vartype, "name", vartype) or ("SPIN" if spins == model.graph.n_variables > 0 else "BINARY")
+    if wanted not in ("BINARY", "SPIN"):
+        raise InputError(f"vartype must be 'BINARY' or 'SPIN', not {vartype!r}.")
+    return str(wanted)
+
+
+def finite_entries(graph: FactorGraph, what: str) -> np.ndarray:
+    """Return the entries of a graph that must be binary, and forbid nothing."""
     if (graph.n_labels != 2).any():
         variable = np.argmax(graph.n_labels != 2)
         raise UnsupportedModelError(f"{what} needs 2 labels, but variable {variable} has {graph.n_labels[variable]}.")
     costs = graph.entries()
     if np.isinf(costs).any() or graph.constant == np.inf:
         raise UnsupportedModelError(f"{what} needs finite costs, but the model forbids or observes a label.")
+    return costs
+
+
+def _finite_costs(graph: FactorGraph, what: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (n, 2) unary costs and the (4, m) pairwise ones."""
+    require_pairwise(graph, what, range(graph.n_variables))
+    costs = finite_entries(graph, what)
     return graph.unary.reshape(-1, 2), costs[len(graph.unary) :].reshape(-1, 4).T
 
 

@@ -13,7 +13,21 @@ _RADIX, _MIXER = np.uint64(65599), np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
-class Fields:
+class Words:
+    encoding: str
+    codes: np.ndarray  # one for each character
+    spans: np.ndarray  # where each field starts and ends
+
+    def words(self, places: np.ndarray) -> list[str]:
+        return self.joined(places)[:-1].split("\n") if len(places) else []
+
+    def joined(self, places: np.ndarray) -> str:
+        """Return these fields, each on a line of its own."""
+        return str(_join(self.codes, self.spans, places).data, self.encoding)
+
+
+@dataclass(frozen=True)
+class Fields(Words):
     r"""The fields of a text, line by line.
 
     >>> fields = split_fields("a bc\n\n a")
@@ -22,9 +36,6 @@ class Fields:
     """
 
     text: str
-    encoding: str
-    codes: np.ndarray  # one for each character
-    spans: np.ndarray  # where each field starts and ends
     line_starts: np.ndarray  # each line's offset, and then the text's length
     firsts: np.ndarray  # each line's first place, and then the number of fields
 
@@ -45,13 +56,6 @@ class Fields:
     def word(self, place: int) -> str:
         return self.text[slice(*self.spans[place])]
 
-    def words(self, places: np.ndarray) -> list[str]:
-        return self.joined(places)[:-1].split("\n") if len(places) else []
-
-    def joined(self, places: np.ndarray) -> str:
-        """Return these fields, each on a line of its own."""
-        return str(_join(self.codes, self.spans, places).data, self.encoding)
-
     def merged(self, places: np.ndarray, lines: np.ndarray, groups: np.ndarray) -> "Fields":
         """Keep only these fields, which are on these lines, and make one field of each run of equal `groups`."""
         opens, closes = np.diff(groups, prepend=-1) != 0, np.diff(groups, append=-1) != 0
@@ -67,7 +71,7 @@ def split_fields(text: str) -> Fields:
     edges, (line_starts, firsts) = np.empty(2 * most_fields + 1, np.int64), np.empty((2, most_lines + 1), np.int64)
     n_fields, n_lines = _cut(codes, edges, line_starts, firsts)
     spans = edges[: 2 * n_fields].reshape(-1, 2)
-    return Fields(text, encoding, codes, spans, line_starts[: n_lines + 1], firsts[: n_lines + 1])
+    return Fields(encoding, codes, spans, text, line_starts[: n_lines + 1], firsts[: n_lines + 1])
 
 
 class Names:
@@ -76,7 +80,7 @@ class Names:
     `numbers` has the number of each field that was given, and `places` the first place of each name.
     """
 
-    def __init__(self, fields: Fields, places: np.ndarray) -> None:
+    def __init__(self, fields: Words, places: np.ndarray) -> None:
         self.fields, self.places = fields, np.empty(len(places), np.int64)
         self.slots = np.zeros(2 << len(places).bit_length(), np.int32)
         self.numbers = self._look_up(places, add=True)

@@ -27,9 +27,12 @@ class Format(NamedTuple):
     reader: str
     writer: str | None = None
     options: Mapping[str, Any] = {}
+    holds_limits: bool = False  # constraints and a cut-off
 
     def load(self, function: str) -> Callable[..., Any]:
-        return partial(getattr(import_module(f"polymrf.io.{self.module}"), function), **self.options)
+        """`function` may be given as ``module.function``, if it is not in the format's own."""
+        module, _, name = function.rpartition(".")
+        return partial(getattr(import_module(f"polymrf.io.{module or self.module}"), name), **self.options)
 
 
 FORMATS = {
@@ -38,7 +41,11 @@ FORMATS = {
     "uai-standard": Format((), "uai", "read_uai", options={"dialect": "standard"}),
     "uai-pgmpy": Format((), "uai", "read_uai", options={"dialect": "pgmpy"}),
     "uai-pyagrum": Format((), "uai", "read_uai", options={"dialect": "pyagrum"}),
-    "wcsp": Format((".wcsp",), "wcsp", "read_wcsp", "write_wcsp"),
+    "wcsp": Format((".wcsp",), "wcsp", "read_wcsp", "write_wcsp", holds_limits=True),
+    "cfn": Format((".cfn",), "cfn", "read_cfn", "cfn_writer.write_cfn", holds_limits=True),
+    "wcnf": Format((".wcnf",), "wcnf", "read_wcnf"),
+    "cnf": Format((".cnf",), "wcnf", "read_wcnf", options={"weighted": False}),
+    "opb": Format((".opb", ".wbo"), "opb", "read_opb"),
     "dd": Format((".dd",), "matchings", "read_dd"),
     "qaplib": Format((), "matchings", "read_qaplib"),
     "opengm": Format((".h5", ".hdf5"), "opengm", "read_opengm", "write_opengm"),
@@ -61,9 +68,10 @@ def read(path: PathLike, evidence: PathLike | Mapping[Any, Any] | None = None, f
         A UAI evidence file, a file of ``name=label`` words, or a dictionary as `Model.set_evidence` takes it.
         A file beside the model is never applied unasked.
     format : str, optional
-        "uai", "lg", "wcsp", "opengm", "stp", "csv", "tsv", "signed", "maxcut", "qubo" or "mqlib". By default the
-        extension decides, in either letter case; the last three have none. "uai" tells pgmpy's and pyAgrum's orders
-        of tables from the standard one; "uai-pgmpy", "uai-pyagrum" and "uai-standard" settle a doubt.
+        "uai", "lg", "wcsp", "cfn", "wcnf", "cnf", "opb", "dd", "opengm", "stp", "csv", "tsv", "signed", "qaplib",
+        "maxcut", "qubo" or "mqlib". By default the extension decides, in either letter case; the last four have none.
+        "uai" tells pgmpy's and pyAgrum's orders of tables from the standard one; "uai-pgmpy", "uai-pyagrum" and
+        "uai-standard" settle a doubt.
 
     Examples
     --------
@@ -97,12 +105,12 @@ def write(model: Model, path: PathLike, format: str | None = None) -> None:
     """Write a model so that every labelling keeps its energy, or refuse and leave `path` as it was.
 
     Evidence is written as forbidden labels. A model with higher-order potentials is written with its
-    switch variables after its own, which leaves the optimum unchanged. Only WCSP holds a cut-off; in another
-    format, a model that its cut-off makes infeasible is written as infeasible.
+    switch variables after its own, which leaves the optimum unchanged. Only WCSP and CFN hold constraints
+    and a cut-off. The others refuse constraints, and write a model that its cut-off makes infeasible as infeasible.
 
     Parameters
     ----------
-    format : {"uai", "lg", "wcsp", "opengm", "csv", "tsv", "maxcut", "qubo"}, optional
+    format : {"uai", "lg", "wcsp", "cfn", "opengm", "csv", "tsv", "maxcut", "qubo"}, optional
         By default the extension decides. A further .gz or .xz compresses the file.
 
     Examples
@@ -122,9 +130,10 @@ def write(model: Model, path: PathLike, format: str | None = None) -> None:
         if chosen.writer is None:
             raise UnsupportedModelError("This format can only be read.")
         refuse_connectivity(model, "This format")
-        refuse_constraints(model, "This format")
+        if not chosen.holds_limits:
+            refuse_constraints(model, "Unlike WCSP and CFN, this format")
         with replacing(path) as scratch:
-            model = model if chosen is FORMATS["wcsp"] else without_cutoff(model, str(path))
+            model = model if chosen.holds_limits else without_cutoff(model, str(path))
             chosen.load(chosen.writer)(model, scratch)
     except UnsupportedModelError as error:
         raise UnsupportedModelError(f"Cannot write {path}. {error}") from None

@@ -7,6 +7,7 @@ from polymrf.errors import FormatError, UnsupportedModelError
 from polymrf.files import PathLike
 from polymrf.io.limits import MOST_ENTRIES, MOST_VARIABLES, require_at_most
 from polymrf.io.numbers import TextNumbers
+from polymrf.io.scanning import commented
 from polymrf.kernels import kernel
 from polymrf.model import Model, Scaled
 from polymrf.model.constraints import EXEMPT
@@ -49,7 +50,7 @@ def read_qaplib(path: PathLike) -> Model:
 
 def read_dd(path: PathLike) -> Model:
     """Make a variable of each left point. Its labels are its candidates on the right, in order, and then none."""
-    numbers = TextNumbers(path, comment_lines=b"cin")  # i0, i1, n0 and n1 give coordinates and neighbours
+    numbers = TextNumbers(path, prepare=lambda text: commented(text, b"cin"))  # also coordinates and neighbours
     if numbers.word(0) == "gm":
         raise UnsupportedModelError(f"{path} matches many graphs. Save one pair, without its 'gm' line, to read it.")
     if numbers.word(0) != "p":

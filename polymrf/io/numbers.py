@@ -1,17 +1,22 @@
 """A file as a stream of numbers: taking them in bulk, and saying where a bad one is."""
 
 import codecs
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
 from polymrf.arrays import ranges
 from polymrf.errors import FormatError, InputError
 from polymrf.files import PathLike, read_bytes
+from polymrf.io.fields import Names, Words
 from polymrf.io.limits import MOST_ENTRIES, MOST_VARIABLES, require_at_most
-from polymrf.io.scanning import commented, is_decimal, scan, word_spans
+from polymrf.io.scanning import is_decimal, line_heads, scan, word_spans
 from polymrf.kernels import kernel
 from polymrf.model import Model
 from polymrf.model.costs import LARGEST_COST
@@ -67,10 +72,13 @@ class Numbers:
         self.require(places, (np.abs(values) <= LARGEST_COST) | (values == np.inf), "a cost")
         return values
 
-    def lists(self, count: int, expected: str, lead: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """Take lists that each give `lead` numbers, a length and their items. Return the lengths' places and values."""
+    def lists(self, count: int, expected: str, lead: int = 0, width: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Take lists that each give `lead` numbers, a length, and items of `width` numbers.
+
+        Return the lengths' places and values.
+        """
         heads = np.empty(min(count, len(self.values)), np.int64)
-        found, self.position = _walk_lists(self.values, self.position, lead, heads)
+        found, self.position = _walk_lists(self.values, self.position, lead, width, heads)
         if found < count:
             raise self.unexpected(self.position, expected)
         return heads, self.values[heads].astype(np.int64)
@@ -109,15 +117,15 @@ class Numbers:
 
 
 class TextNumbers(Numbers):
-    """The words of a text file, with NaN for those that are not numbers."""
+    """The words of a text file, with NaN for those that are not numbers. `prepare` must keep the lines."""
 
-    def __init__(self, path: PathLike, c_comments: bool = False, comment_lines: bytes = b"") -> None:
+    def __init__(self, path: PathLike, c_comments: bool = False, prepare: Callable[[bytes], bytes] = bytes) -> None:
         self.content = read_bytes(path).removeprefix(codecs.BOM_UTF8)
         if b"\0" in self.content:
             raise FormatError(f"{path} is not UTF-8 text. Save it as UTF-8, or name it .gz or .xz if it is compressed.")
         if c_comments and b"c" in self.content:  # as in DIMACS files
             self.content = re.sub(rb"c(?<!\Sc)(?!\S)", b"#", self.content)
-        self.content = commented(self.content, comment_lines)
+        self.content = prepare(self.content)
         values, self.extreme = scan(self.content)
         super().__init__(path, values)
         if not len(self.values):
@@ -128,6 +136,49 @@ class TextNumbers(Numbers):
 
     def word(self, place: int) -> str:
         return self.content[slice(*self._span(place))][:60].decode(errors="replace")
+
+    @cached_property
+    def vocabulary(self) -> tuple[np.ndarray, list[str]]:
+        """Each word's number among the distinct ones, or -1 if it is a finite number; and those words."""
+        places, numbers = np.flatnonzero(~np.isfinite(self.values)), np.full(len(self.values), -1)
+        numbers[places], spellings = self._distinct(places)
+        return numbers, spellings
+
+    def spelling(self, place: int) -> str:
+        """Return a word that is not a number, or else nothing. Unlike `word`, it is quick after the first call."""
+        numbers, spellings = self.vocabulary
+        return spellings[numbers[place]] if place < len(numbers) and numbers[place] >= 0 else ""
+
+    @cached_property
+    def line_heads(self) -> np.ndarray:
+        return line_heads(self.content)
+
+    def line_end(self, place: int) -> int:
+        """Return the place after the last word of this one's line."""
+        return int(self.line_heads[self.line_heads.searchsorted(place, "right")])
+
+    def exact(self, places: np.ndarray, expected: str) -> np.ndarray:
+        """Return the numbers as written, times one scale that makes them whole: int64, or else Python's integers."""
+        values = self.values[places]
+        self.require(places, np.isfinite(values), expected)
+        rounded = (np.abs(values) >= LARGEST_WHOLE) | (values != np.floor(values))
+        if not rounded.any():
+            return values.astype(np.int64)
+        ordered, which = np.unique(places[rounded], return_inverse=True)
+        numbers, spellings = self._distinct(ordered)
+        fractions = [Fraction(Decimal(spelling)) for spelling in spellings]
+        scale = math.lcm(*(fraction.denominator for fraction in fractions))
+        whole = np.where(rounded, 0, values).astype(np.int64).astype(object) * scale
+        whole[rounded] = np.array([int(fraction * scale) for fraction in fractions], object)[numbers[which]]
+        return whole
+
+    def _distinct(self, places: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        words = Words("utf-8", np.frombuffer(self.content, np.uint8), word_spans(self.content, places))
+        names = Names(words, np.arange(len(places)))
+        try:
+            return names.numbers, names.words()
+        except UnicodeDecodeError:
+            raise FormatError(f"{self.source} is not UTF-8 text. Save it as UTF-8.") from None
 
     def letters(self, places: np.ndarray) -> np.ndarray:
         """Return the code of each of these words that is one character long, and 0 for the others."""
@@ -150,13 +201,13 @@ class TextNumbers(Numbers):
 
 
 @kernel(allocates=False)
-def _walk_lists(values: np.ndarray, position: int, lead: int, heads: np.ndarray) -> tuple[int, int]:
+def _walk_lists(values: np.ndarray, position: int, lead: int, width: int, heads: np.ndarray) -> tuple[int, int]:
     """Return how many lists are whole, and the place after them or of the fault."""
     for found in range(len(heads)):
         head = position + lead
         if head >= len(values) or not 0 <= values[head] <= len(values) or values[head] % 1:
             return found, head
-        heads[found], position = head, head + 1 + int(values[head])
+        heads[found], position = head, head + 1 + width * int(values[head])
         if position > len(values):
             return found, position
     return len(heads), position

@@ -11,16 +11,15 @@ from scipy import sparse
 
 from polymrf.arrays import broadcast, finite_array
 from polymrf.errors import InputError
-from polymrf.io.binary import Quadratic, add_products, product_form
+from polymrf.io.binary import BITS, SPINS, Quadratic, add_products, chosen_vartype, product_form
 from polymrf.io.cutoffs import without_cutoff
+from polymrf.io.dimod_models import from_constrained, from_discrete, from_polynomial
 from polymrf.io.extras import optional
 from polymrf.io.vertex_names import distinct_names
 from polymrf.model import Model
 from polymrf.model.arguments import require_model
 from polymrf.model.connectivity import refuse_connectivity
 from polymrf.model.constraints import refuse_constraints
-
-_BITS, _SPINS = (0, 1), (-1, 1)
 
 
 def from_qubo(Q: Any, offset: float = 0.0) -> Model:
@@ -37,7 +36,7 @@ def from_qubo(Q: Any, offset: float = 0.0) -> Model:
     """
     numbers: dict[Hashable, int] = {}
     count, edges, weights = _couplings(Q, "Q", numbers)
-    return _model(Quadratic(np.zeros(count), edges, weights, offset), _BITS, list(numbers))
+    return _model(Quadratic(np.zeros(count), edges, weights, offset), BITS, list(numbers))
 
 
 def from_ising(h: ArrayLike | Mapping[Any, float] | None, J: Any, offset: float = 0.0) -> Model:
@@ -64,7 +63,7 @@ def from_ising(h: ArrayLike | Mapping[Any, float] | None, J: Any, offset: float 
     if len(field) not in (0, count) and not keyed:
         raise InputError(f"h has {len(field)} entries, but h and J name {count} spins between them.")
     terms = Quadratic(np.pad(field, (0, count - len(field))), edges, weights, offset)
-    return _model(terms, _SPINS, list(numbers))
+    return _model(terms, SPINS, list(numbers))
 
 
 def _by_position(values: Any, name: str) -> np.ndarray:
@@ -103,14 +102,17 @@ def _model(terms: Quadratic, values: tuple[int, int], names: Sequence[Hashable])
     if set(names) == set(range(count)):  # variables that are named by number keep that number
         order = np.array(names, np.int64)
         terms, names = terms._replace(linear=terms.linear[np.argsort(order)], edges=order[terms.edges]), []
-    model.add_variables(count, names=names or None, label_names=None if values == _BITS else values)
+    model.add_variables(count, names=names or None, label_names=None if values == BITS else values)
     offset = broadcast(finite_array(terms.offset, "offset"), (), "offset")
     add_products(model, terms._replace(offset=float(offset)), values)
     return model
 
 
 def from_dimod(bqm: Any) -> Model:
-    """Return a dimod `BinaryQuadraticModel` as a model, whose `named` gives samples in dimod's terms.
+    """Return one of dimod's models as a model, whose `named` gives samples in dimod's terms.
+
+    It may be a `BinaryQuadraticModel`, a `BinaryPolynomial`, a `DiscreteQuadraticModel`, or a `QuadraticModel` or
+    `ConstrainedQuadraticModel` over bits, spins and bounded integers.
 
     Examples
     --------
@@ -119,13 +121,23 @@ def from_dimod(bqm: Any) -> Model:
     >>> from_dimod(dimod.BQM({"a": 1}, {"ab": 2}, 0, "SPIN")).named([0, 1])
     {'a': -1, 'b': 1}
     """
-    if not isinstance(bqm, optional("dimod", "from_dimod").BinaryQuadraticModel):
-        raise InputError(f"from_dimod takes a BinaryQuadraticModel, not {type(bqm).__name__}.")
+    dimod = optional("dimod", "from_dimod")
+    if isinstance(bqm, dimod.BinaryPolynomial):
+        return from_polynomial(bqm)
+    if isinstance(bqm, dimod.ConstrainedQuadraticModel | dimod.QuadraticModel):
+        return from_constrained(bqm)
+    if isinstance(bqm, dimod.DiscreteQuadraticModel) and not isinstance(bqm, dimod.CaseLabelDQM):
+        return from_discrete(bqm)
+    if not isinstance(bqm, dimod.BinaryQuadraticModel):
+        raise InputError(
+            "from_dimod takes a BinaryQuadraticModel, BinaryPolynomial, DiscreteQuadraticModel, QuadraticModel or "
+            f"ConstrainedQuadraticModel, not {type(bqm).__name__}."
+        )
     names = list(bqm.variables)
     linear, (first, second, weights), offset = bqm.to_numpy_vectors(names)
     edges = np.column_stack([first, second]).astype(np.int64)
     terms = Quadratic(finite_array(linear, "linear"), edges, finite_array(weights, "quadratic"), offset)
-    return _model(terms, _SPINS if bqm.vartype.name == "SPIN" else _BITS, names)
+    return _model(terms, SPINS if bqm.vartype.name == "SPIN" else BITS, names)
 
 
 def to_dimod(model: Model, vartype: str | None = None) -> Any:
@@ -142,12 +154,9 @@ def to_dimod(model: Model, vartype: str | None = None) -> Any:
     """
     require_model(model)
     refuse_connectivity(model, "A binary quadratic model")
-    refuse_constraints(model, "A binary quadratic model")
+    refuse_constraints(model, "Unlike to_dimod_cqm, to_dimod")
     dimod, graph = optional("dimod", "to_dimod"), without_cutoff(model, "A binary quadratic model").graph
-    spins = sum(len(block) for block, names in model.names.labels if tuple(names) == _SPINS)
-    wanted = getattr(vartype, "name", vartype) or ("SPIN" if spins == graph.n_variables > 0 else "BINARY")
-    if wanted not in ("BINARY", "SPIN"):
-        raise InputError(f"vartype must be 'BINARY' or 'SPIN', not {vartype!r}.")
+    wanted = chosen_vartype(model, vartype)
     form = product_form(graph, "A binary quadratic model", spins=wanted == "SPIN")
     return dimod.BinaryQuadraticModel.from_numpy_vectors(
         form.linear, (*form.edges.T, form.weights), form.offset, wanted, variable_order=distinct_names(model)

@@ -54,6 +54,16 @@ def word_spans(content: bytes, places: np.ndarray) -> np.ndarray:
     return spans
 
 
+def line_heads(content: bytes) -> np.ndarray:
+    """Return the place of each word of `scan` that is the first on its line, and then the number of words.
+
+    >>> line_heads(b"a b # c\\n\\n d").tolist()
+    [0, 2, 3]
+    """
+    heads = np.empty(len(content) // 2 + 2, np.int64)
+    return heads[: _find_heads(np.frombuffer(content, np.uint8), heads)].copy()
+
+
 def commented(content: bytes, initials: bytes) -> bytes:
     """Make a comment of each line whose first word starts with one of these characters.
 
@@ -99,6 +109,20 @@ def _comment_out(text: np.ndarray, opens: np.ndarray) -> None:
         if at_start and opens[byte]:
             text[offset] = _HASH
         at_start = (byte == _NEWLINE) | (byte == _RETURN) | (at_start & _is_space(byte))
+
+
+@kernel(allocates=False)
+def _find_heads(text: np.ndarray, heads: np.ndarray) -> int:
+    n_words, n_lines, was_space, at_start, in_comment = 0, 0, True, True, False
+    for byte in text:
+        is_space, is_break = _is_space(byte), (byte == _NEWLINE) | (byte == _RETURN)
+        in_comment = (in_comment | (was_space & (byte == _HASH))) > is_break
+        is_word = was_space > (is_space | in_comment)
+        heads[np.uint64(n_lines)] = n_words  # overwritten unless a line starts here, which saves a branch
+        n_words, n_lines = n_words + is_word, n_lines + (is_word & at_start)
+        was_space, at_start = is_space, is_break | (at_start > is_word)
+    heads[n_lines] = n_words
+    return n_lines + 1
 
 
 @kernel(allocates=False)

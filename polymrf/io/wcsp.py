@@ -1,22 +1,29 @@
-"""toulbar2's WCSP files, whose functions are tables given as a default cost and a list of exceptions."""
+"""toulbar2's WCSP files, whose functions are tables, given as a default and exceptions, or have a keyword."""
 
+import re
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from polymrf.arrays import run_products, starts_of
-from polymrf.errors import FormatError, UnsupportedModelError
+from polymrf.arrays import starts_of
+from polymrf.errors import UnsupportedModelError
 from polymrf.files import PathLike
-from polymrf.io.limits import MOST_ENTRIES, require_at_most
+from polymrf.io.intensional import Intensional
 from polymrf.io.numbers import LARGEST_WHOLE, TextNumbers
+from polymrf.io.toulbar2_constraints import Knapsack, as_functions, with_constant_constraints
+from polymrf.io.tuples import Listings, written_out
+from polymrf.io.wcsp_keywords import take_function
 from polymrf.kernels import kernel
 from polymrf.kernels.printing import write_lines
 from polymrf.model import FactorGraph, Model
 from polymrf.model.costs import LARGEST_COST
 
+_JOINED_MARK = re.compile(rb"-1(?<=[0-9]-1)(?= [a-z])")  # some files that toulbar2 wrote have no space before it
+
 
 def read_wcsp(path: PathLike) -> Model:
-    numbers = TextNumbers(path)
+    numbers = TextNumbers(path, prepare=lambda text: _JOINED_MARK.sub(b" -1", text))
     numbers.position = 1  # the problem's name
     n_variables = numbers.count("the number of variables, after a one-word name")
     numbers.count("the largest domain size")
@@ -29,41 +36,46 @@ def read_wcsp(path: PathLike) -> Model:
         where = numbers.where(numbers.position + intervals[0])
         raise UnsupportedModelError(f"{where}: a negative size declares an interval domain, which is not supported.")
     model = numbers.variables(n_variables)
-    heads = _take_functions(numbers, n_functions)
+    functions = Intensional(numbers, model)
+    heads = _take_functions(functions, n_functions)
     arity = np.abs(numbers.values[heads]).astype(np.int64)
     scopes = numbers.scopes(heads, arity, n_variables)
-    costs, table = _tables(numbers, heads, arity, model.n_labels[scopes])
+    costs, _, table = written_out(numbers, _listings(numbers, heads, arity), model.n_labels[scopes], 0.0)
     costs[costs >= min(upper_bound, LARGEST_COST)] = np.inf
     with numbers.locating_repeats(heads, arity):
         model.add_tables(arity, scopes, costs, table)
+    functions.add_all(min(upper_bound, LARGEST_COST))
     model._limit_present_costs(float(upper_bound))
     return model
 
 
-def _take_functions(numbers: TextNumbers, count: int) -> np.ndarray:
-    """Return the place where each function starts."""
-    heads = np.empty(min(count, len(numbers.values)), np.int64)
-    found, place = _walk_functions(numbers.values, numbers.position, heads)
-    if found == count:
-        numbers.position = place
-        numbers.finish("the last cost function")
-        return heads
-    if place < len(numbers.values) and numbers.values[place - 1] == -1 and np.isnan(numbers.values[place]):
-        raise UnsupportedModelError(
-            f"{numbers.where(place)}: the global or intensional cost function {numbers.word(place)!r} is not "
-            "supported. Only tables are."
-        )
-    raise numbers.unexpected(place, f"the arity, scope, default cost, tuple count and tuples of function {found}")
+def _take_functions(functions: Intensional, count: int) -> np.ndarray:
+    """Hand over the functions that have a keyword, and return the place where each table starts."""
+    numbers, n_tables, n_others = functions.numbers, 0, 0
+    values, heads = numbers.values, np.empty(min(count, len(numbers.values)), np.int64)
+    while True:
+        found, place = _walk_functions(values, numbers.position, heads[n_tables : count - n_others])
+        numbers.position, n_tables = place, n_tables + found
+        if n_tables + n_others == count:
+            numbers.finish("the last cost function")
+            return heads[:n_tables]
+        head = heads[n_tables] if n_tables < len(heads) else place
+        if not (numbers.spelling(place) and values[place - 1] == -1 and 0 <= values[head] == place - head - 2):
+            expected = f"the arity, scope, default cost, tuple count and tuples of function {n_tables + n_others}"
+            raise numbers.unexpected(place, expected)
+        take_function(functions, np.arange(head + 1, place - 1))
+        n_others += 1
 
 
 @kernel(allocates=False)
 def _walk_functions(values: np.ndarray, position: int, heads: np.ndarray) -> tuple[int, int]:
-    """Return how many functions are whole, and the place after them or of the fault."""
+    """Return how many tables are whole, and the place after them or of the fault."""
     for found in range(len(heads)):
+        heads[found] = position
         if position >= len(values) or not abs(values[position]) <= len(values) or values[position] % 1:
             return found, position
         arity = int(abs(values[position]))
-        heads[found], position = position, position + arity + 2
+        position += arity + 2
         if position >= len(values) or not abs(values[position]) <= len(values) or values[position] % 1:
             return found, position
         position += 1 + max(int(values[position]), 0) * (arity + 1)
@@ -72,10 +84,7 @@ def _walk_functions(values: np.ndarray, position: int, heads: np.ndarray) -> tup
     return len(heads), position
 
 
-def _tables(
-    numbers: TextNumbers, heads: np.ndarray, arity: np.ndarray, widths: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct tables end to end, and the one that each function uses."""
+def _listings(numbers: TextNumbers, heads: np.ndarray, arity: np.ndarray) -> Listings:
     # A negative arity offers a table for sharing, and a tuple count of -k takes up the k-th offer.
     counts = numbers.values[heads + arity + 2].astype(np.int64)
     owns, offers = counts >= 0, numbers.values[heads] < 0
@@ -83,50 +92,12 @@ def _tables(
     numbers.require(heads + arity + 2, known, "a tuple count, or minus the number of an earlier shared function")
     owner = np.arange(len(heads))
     owner[~owns] = np.flatnonzero(offers)[-counts[~owns] - 1]
-    sizes, width_start = run_products(widths, arity), starts_of(arity)
-    unlike = (sizes != sizes[owner]) | (arity != arity[owner])
-    if unlike.any():
-        raise FormatError(f"{numbers.where(heads[unlike][0])}: this scope does not fit the shared table that it uses.")
-    require_at_most(MOST_ENTRIES, sizes[owns].sum(), "table entries", numbers.source)
-    defaults, sizes = (heads + arity + 1)[owns], sizes[owns].astype(np.int64)
-    numbers.require(defaults, numbers.values[defaults] >= 0, "a default cost of 0 or more")
-    costs = np.repeat(numbers.values[defaults], sizes)
-    fault = _fill_tuples(numbers.values, heads[owns], widths, width_start[:-1][owns], starts_of(sizes), costs)
-    if fault:
-        raise numbers.unexpected(fault, "a tuple: a value from 0 in each variable's domain, then a cost of 0 or more")
-    return costs, (np.cumsum(owns) - 1)[owner]
-
-
-@kernel(allocates=False)
-def _fill_tuples(
-    values: np.ndarray,
-    heads: np.ndarray,
-    widths: np.ndarray,
-    width_start: np.ndarray,
-    table_start: np.ndarray,
-    costs: np.ndarray,
-) -> int:
-    """Write the listed costs into the tables. Return the place of the first fault, or 0."""
-    for table in range(len(heads)):
-        arity = int(abs(values[heads[table]]))
-        place = heads[table] + arity + 3
-        for _ in range(int(values[place - 1])):
-            entry = 0
-            for axis in range(arity):
-                label, width = values[place + axis], widths[width_start[table] + axis]
-                if not 0 <= label < width or label != int(label):
-                    return place + axis
-                entry = entry * width + int(label)
-            if not values[place + arity] >= 0:
-                return place + arity
-            costs[table_start[table] + entry] = values[place + arity]
-            place += arity + 1
-    return 0
+    return Listings(heads, arity, owner, heads + arity + 1, heads + arity + 3, counts)
 
 
 def write_wcsp(model: Model, path: Path) -> None:
     """Write each term less its least cost, since the format has no negative costs, and then the sum of those."""
-    graph = model.graph
+    graph, lines = with_constant_constraints(model).graph, _constraint_lines(model)
     least, floor = graph.extremes.least, graph.floor
     costs = graph.entries() - np.repeat(np.where(least < np.inf, least, 0), np.diff(graph.entry_start))
     broken = [*costs[costs != np.floor(costs)][:1], *([floor] if floor != np.floor(floor) else [])]
@@ -140,12 +111,25 @@ def write_wcsp(model: Model, path: Path) -> None:
     if upper_bound >= LARGEST_WHOLE:
         raise UnsupportedModelError("The costs add up to 2^53 or more, where they are not exact. Write a .LG file.")
     n_functions, numbers, line_ends = _functions(graph, np.minimum(costs, upper_bound))
-    header = f"polymrf {graph.n_variables} {graph.n_labels.max(initial=0)} {n_functions + 1} {upper_bound:.0f}\n"
+    n_functions += 1 + len(lines)
+    header = f"polymrf {graph.n_variables} {graph.n_labels.max(initial=0)} {n_functions} {upper_bound:.0f}\n"
     with open(path, "wb") as file:
         file.write(header.encode())
         write_lines(file, graph.n_labels, np.array([graph.n_variables]))
         file.write(f"0 {min(floor, upper_bound):.0f} 0\n".encode())
         write_lines(file, numbers, line_ends)
+        file.write("".join(lines).encode())
+
+
+def _constraint_lines(model: Model) -> list[str]:
+    lines = []
+    for function in as_functions(model, lambda variable: range(model.n_labels[variable])):
+        if isinstance(function, Knapsack):
+            words = ["knapsackv", function.capacity, len(function.items), *chain.from_iterable(function.items)]
+        else:
+            words = ["alldiff", len(function.excepted), *function.excepted, 0]
+        lines.append(" ".join(map(str, [len(function.scope), *function.scope, -1, *words])) + "\n")
+    return lines
 
 
 def _functions(graph: FactorGraph, costs: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:

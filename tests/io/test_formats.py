@@ -38,7 +38,7 @@ def test_wcsp_whose_least_costs_reach_the_upper_bound_is_infeasible(load):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("2 0 2 0 -1", "2 0 2 -1 salldiff var 1", "line 6: .*'salldiff' is not supported"),
+        ("2 0 2 0 -1", "2 0 2 -1 sgcc var 1 0", "line 6: .*'sgcc' is not supported"),
         ("2 3 3\n", "2 -3 3\n", "line 2: .*interval domain"),
         ("0 -1", "0 -2", "line 6: .*earlier shared function"),
         ("2 0 2 0 -1", "2 1 2 0 -1", "line 6: this scope does not fit"),

@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 import polymrf as pm
-from tests.io.samples import BAYES, EDGE_LIST, MARKOV, OPENGM, SIGNED, WCSP, save_opengm
+from tests.io.samples import BAYES, CFN, EDGE_LIST, MARKOV, OPENGM, SIGNED, WCSP, save_opengm
 
 RUNS = int(os.environ.get("POLYMRF_FUZZ_RUNS", 500))
 NUMBERS = [*range(-3, 6), 0.5, 70, 16000, 16003, 16004, 1e10, 2**53, 2**63, 1e19, 1e300, -1e300, 1e308, 5e-324]
 NUMBERS += [np.inf, -np.inf, np.nan]
 WORDS = [str(number).encode() for number in NUMBERS] + [b"1e-999", b"9" * 400, b"1e" + b"9" * 30, b"", b"#", b'"', b"'"]
 WORDS += [b",", b";", b"\t", b"\n", b"\r", b"\0", b"\xff", "\u2028".encode(), b"-", b"1,5", b"-BEGIN-", b"weight"]
+CLIQUE = "2 0 1 -1 clique 1 1 1 1 0\n"
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -51,7 +52,7 @@ def check(read, path):
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    for module in "numbers", "edge_lists", "wcsp", "opengm":
+    for module in "numbers", "edge_lists", "tuples", "opengm", "cfn", "intensional", "wcnf", "opb", "matchings":
         for limit in "MOST_ENTRIES", "MOST_VARIABLES":
             monkeypatch.setattr(f"polymrf.io.{module}.{limit}", 10**5, raising=False)
 
@@ -63,6 +64,15 @@ def small_limits(monkeypatch):
         ("uai", MARKOV),
         ("lg", MARKOV),
         ("wcsp", WCSP),
+        ("wcsp", "m 3 2 4 9\n2 2 2\n2 0 1 -1 knapsackp 1 1 1 2 0\n2 1 2 -1 alldiff 1 0\n2 0 2 -1 < 0 1\n" + CLIQUE),
+        ("cfn", CFN),
+        ("cfn", "{ { m >1 } [ 2 [ a b ] ] { { [ 0 1 ] knapsackv { 1 [ [ 0 1 2 ] ] } } { [ 1 ] alldiff { [ 0 ] } } } }"),
+        ("wcnf", "p wcnf 3 3 9\n9 1 -2 0\n2 3 0\n1 -1 2 -3 0\n"),
+        ("wcnf", "h 1 -2 0\n2 3 0\n"),
+        ("opb", "min: +1 x1 -2 x2 ~x3 ;\n+1 x1 +2 x2 x3 -1 x3 +1 x4 >= 1 ;\n"),
+        ("opb", "soft: 5 ;\n[ 2 ] +1 x1 +2 x2 = 1 ;\n"),
+        ("dd", "p 2 2 3 1\na 0 0 0 -1\na 1 0 1 2\na 2 1 1 -3\ne 0 2 0.5\n"),
+        ("qaplib", "2\n0 1\n2 0\n1 3\n4 0\n"),
         ("csv", SIGNED),
         ("maxcut", EDGE_LIST),
         ("qubo", EDGE_LIST),
