@@ -17,6 +17,7 @@ from polymrf.certificates.version1 import merged_statement
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.evidence import Argument, Bound, CutDuals, LocalDuals, Proof, Step, whole_proof
 from polymrf.evidence.connected_rows import is_connected_row
+from polymrf.evidence.constraint_rows import is_constraint_row
 from polymrf.files import PathLike
 from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
@@ -76,7 +77,7 @@ def _proof(graph: FactorGraph, result: Any) -> Proof:
     if isinstance(evidence, Proof):
         return evidence
     require(not isinstance(evidence, LocalDuals) or evidence.fits(graph), "The multipliers are for other terms.")
-    if isinstance(evidence, CutDuals) and sum(map(is_connected_row, evidence.cut_reasons)) < len(evidence.cut_limits):
+    if isinstance(evidence, CutDuals) and sum(map(_is_checkable, evidence.cut_reasons)) < len(evidence.cut_limits):
         raise UnsupportedModelError("The bound rests on a user's separator, whose cuts a certificate cannot check.")
     proof = whole_proof(
         graph, Bound(result.bound, result.stage, Argument.CONSISTENCY if evidence is None else evidence)
@@ -84,6 +85,10 @@ def _proof(graph: FactorGraph, result: Any) -> Proof:
     if proof is None:
         raise UnsupportedModelError("The bound rests on a user's min-oracle, which a certificate cannot check.")
     return proof
+
+
+def _is_checkable(reason: Any) -> bool:
+    return is_connected_row(reason) or is_constraint_row(reason)
 
 
 def _is_short_by_rounding(model: Model, steps: list[Step], proved: float, bound: float) -> bool:

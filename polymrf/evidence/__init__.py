@@ -1,6 +1,7 @@
 """Lower bounds, each with what proves it."""
 
 import math
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -22,6 +23,13 @@ class OracleDuals(NamedTuple):
     prices: list[np.ndarray]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class DerivedDuals:
+    """Multipliers for a graph that was derived from this one, as by pricing its constraints, given as their steps."""
+
+    steps: Steps | None
+
+
 class Argument(Enum):
     """The grounds for a bound that has no multipliers."""
 
@@ -35,7 +43,7 @@ class Argument(Enum):
     COMPLETE_SEARCH = auto()
 
 
-Evidence = LocalDuals | CutDuals | OracleDuals | Argument
+Evidence = LocalDuals | CutDuals | OracleDuals | DerivedDuals | Argument
 
 
 class Bound(NamedTuple):
@@ -60,6 +68,8 @@ def steps_for(graph: FactorGraph, bound: Bound) -> Steps | None:
     elif isinstance(evidence, LocalDuals):
         steps = LocalSteps(evidence, graph.n_pairs), STOP
         steps = (step("ray"), steps, steps) if bound.value == math.inf else steps
+    elif isinstance(evidence, DerivedDuals):
+        steps = evidence.steps
     elif isinstance(evidence, CutDuals):
         steps = CONSISTENT, WRITE, CutSteps(evidence, graph.n_terms)
     return (step("whole", 1, False), steps) if steps is not None and graph.integral else steps

@@ -8,6 +8,7 @@ import numpy as np
 
 from polymrf.arrays import ranges
 from polymrf.evidence.connected_rows import connected_steps
+from polymrf.evidence.constraint_rows import cover_steps, row_steps
 from polymrf.evidence.cut_duals import CutDuals
 from polymrf.evidence.local_duals import LocalDuals
 from polymrf.evidence.steps import CONSISTENT, STOP, Deferred, Steps, step
@@ -15,6 +16,8 @@ from polymrf.evidence.steps import CONSISTENT, STOP, Deferred, Steps, step
 #: By the first item of a cut's reason: a function of such reasons and their multipliers that gives their rule's steps.
 ROW_STEPS: dict[str, Callable[[list[Any], np.ndarray], Steps]] = {
     "connected": connected_steps,
+    "rows": row_steps,
+    "cover": cover_steps,
     "pooled": lambda reasons, multipliers: step("charge", np.array([row for _, row in reasons]), -multipliers),
 }
 

@@ -65,39 +65,60 @@ class Linear(Scoped):
 
     @classmethod
     def checked(cls, n_labels: np.ndarray, variables: ArrayLike, weights: ArrayLike, lower: Any, upper: Any) -> Linear:
-        scope, start, given = _by_label(n_labels, variables, _numbers(weights, "weights", finite_array), "weights")
+        scope, _, given = _by_label(n_labels, variables, _numbers(weights, "weights", finite_array), "weights")
         low, high = (_limit(limit, name) for limit, name in ((lower, "lower"), (upper, "upper")))
         if low > high:
             raise InputError(f"lower is {lower}, which is above upper, {upper}.")
         whole, scale = _whole_multiples(given)
-        least = np.minimum.reduceat(whole, start[:-1])
-        whole, sizes = whole - least.repeat(n_labels[scope]), n_labels[scope]
-        most, divisor, floor = np.maximum.reduceat(whole, start[:-1]), int(np.gcd.reduce(whole)) or 1, int(least.sum())
-        total, matters = int(most.sum()) // divisor, most > 0
-        whole = (whole[matters.repeat(sizes)] // divisor).astype(object if total >> _ROW_BITS else np.int64)
+        plain = cls.normalised(
+            scope, n_labels[scope], whole, *(x if isinstance(x, float) else x * scale for x in (low, high))
+        )
+        divisor = int(np.gcd.reduce(plain.weights)) or 1
+        if divisor == 1:
+            return plain
+        weights, lower, upper = plain.weights // divisor, -(-plain.lower // divisor), plain.upper // divisor
+        return cls.normalised(plain.variables, plain.n_labels, weights, lower, upper)
+
+    @classmethod
+    def normalised(cls, variables: np.ndarray, sizes: np.ndarray, whole: np.ndarray, lower: Any, upper: Any) -> Linear:
+        """Take each variable's least weight out, and drop those left with none."""
+        first = starts_of(sizes)[:-1]
+        least = np.minimum.reduceat(whole, first)
+        whole, floor = whole - least.repeat(sizes), int(least.sum())
+        most = np.maximum.reduceat(whole, first)
+        total, matters = int(most.sum()), most > 0
+        whole = whole[matters.repeat(sizes)].astype(object if total >> _ROW_BITS else np.int64)
         # Limits out of reach become the nearest that say the same, which keeps them as small as the weights.
-        low, high = (x if x in (-math.inf, math.inf) else (x * scale - floor) / divisor for x in (low, high))
-        low, high = math.ceil(min(max(low, 0), total + 1)), math.floor(min(max(high, -1), total))
-        return cls(scope[matters], starts_of(sizes[matters]), whole, low, high)
+        low = math.ceil(min(max(lower, floor), floor + total + 1)) - floor
+        high = math.floor(min(max(upper, floor - 1), floor + total)) - floor
+        return cls(variables[matters], starts_of(sizes[matters]), whole, low, high)
 
     def holds(self, labels: np.ndarray) -> bool:
         return bool(self.lower <= self.weights[self.taken(labels)].sum() <= self.upper)
+
+    @property
+    def can_break(self) -> bool:
+        return self.lower > 0 or self.upper < self.most.sum()
 
     @cached_property
     def most(self) -> np.ndarray:
         """Each variable's largest weight."""
         return np.maximum.reduceat(self.weights, self.start[:-1])
 
-    def rows(self, label_start: np.ndarray) -> Rows:
-        """Return a row for the upper limit and one for the lower, which counts what each weight lacks of the largest.
+    @cached_property
+    def sides(self) -> list[tuple[np.ndarray, int]]:
+        """The upper limit and the lower, each as weights and their largest sum. The second counts what is lacking."""
+        lacking = self.most.repeat(self.n_labels) - self.weights
+        return [(self.weights, self.upper), (lacking, int(self.most.sum()) - self.lower)]
 
-        A limit that cannot be passed has an empty row. Weights of more than 52 bits lose their last ones, and so does
-        the limit, which leaves the row valid.
+    def rows(self, label_start: np.ndarray) -> Rows:
+        """Return a row for each of the `sides`, which is empty if its limit cannot be passed.
+
+        Weights of more than 52 bits lose their last ones, and so does the limit, which leaves the row valid.
         """
         total, columns = int(self.most.sum()), self.columns(label_start)
         shift, labels, weights, limits = max(total.bit_length() - _ROW_BITS, 0), [], [], []
-        for is_upper, limit in (True, self.upper), (False, total - self.lower):
-            side = self.weights if is_upper else self.most.repeat(self.n_labels) - self.weights
+        for side, limit in self.sides:
             side = (side >> shift).astype(np.int64) if limit < total else np.zeros(0, np.int64)
             used = side.nonzero()[0]
             labels.append(columns[used])
@@ -135,6 +156,10 @@ class Distinct(Scoped):
     def holds(self, labels: np.ndarray) -> bool:
         used = np.sort(self.values[self.taken(labels)])
         return not np.any((used[1:] == used[:-1]) & (used[1:] != EXEMPT))
+
+    @property
+    def can_break(self) -> bool:
+        return len(self.variables) > 1 and np.bincount(self.ranks + 1)[1:].max(initial=0) > 1
 
     @cached_property
     def ranks(self) -> np.ndarray:

@@ -51,6 +51,12 @@ def term_extremes(
     return Extremes(least, most, forbids)
 
 
+def own_extremes(unary: np.ndarray, label_start: np.ndarray) -> Extremes:
+    least, most, forbids = table_limits(Tables(unary, label_start))
+    _subtract_least(least, most)
+    return Extremes(least, most, forbids)
+
+
 def totals_of(extremes: Extremes, constant: float) -> Totals:
     return Totals(*_add_up(extremes.least, extremes.spread, constant))
 

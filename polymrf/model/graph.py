@@ -1,6 +1,6 @@
 """The merged, read-only form of a model, which every relaxation and solver reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.kernels.sums import all_whole, carried_add, carried_total
 from polymrf.model.consistency import propagate
-from polymrf.model.extremes import Extremes, Totals, term_extremes, totals_of
+from polymrf.model.extremes import Extremes, Totals, own_extremes, term_extremes, totals_of
 from polymrf.model.kinds import has_whole_pairs
 from polymrf.model.ledger import Ledger, ledger_of
 from polymrf.model.spacing import common_divisor, stored_costs, typical_step
@@ -169,6 +169,18 @@ class FactorGraph:
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "ledger"}  # its stamps are this process's
+
+    def with_unary(self, unary: np.ndarray) -> "FactorGraph":
+        """Return the graph with these own costs and no constant, sharing what is known of the other terms."""
+        graph, n = replace(self, unary=unary, constant=0.0, whole_summands=False), self.n_variables
+        vars(graph).update(
+            {name: vars(self)[name] for name in ("scopes", "incidence", "entry_start") & vars(self).keys()}
+        )
+        own = own_extremes(unary, self.label_start)
+        vars(graph)["extremes"] = Extremes(
+            *(np.append(mine, old[n:]) for mine, old in zip(own, self.extremes, strict=True))
+        )
+        return graph
 
     def excess_entries(self) -> np.ndarray:
         """Write out every term less its least cost. The floor must be finite."""

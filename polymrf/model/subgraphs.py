@@ -1,5 +1,6 @@
 """Building the smaller graphs that reductions lead to. Pairs that a reduction leaves alone keep their structure."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from polymrf.arrays import ranges, require_memory, starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.pairwise import TABLE
 from polymrf.kernels.sums import accurate_sum, carried_add, carried_total
-from polymrf.model.cost_tables import CostTables, table_starts
+from polymrf.model.cost_tables import CostTables, float_tables, table_starts
 from polymrf.model.graph import FactorGraph
 from polymrf.model.merging import merge_terms
 from polymrf.model.terms import Factors, GraphCosts, Pairs, Tables, cost_under
@@ -134,6 +135,17 @@ def assembled(
     least = graph.extremes.least.copy()
     least[len(n_labels) : len(n_labels) + graph.n_pairs][graph.pairs.kind != TABLE] = 0.0
     return graph, accurate_sum(np.append(least, constant))
+
+
+def with_tables(
+    graph: FactorGraph, arity: np.ndarray, scope: np.ndarray, costs: np.ndarray
+) -> tuple[FactorGraph, float]:
+    """Write out the graph's excess with these further nonnegative tables. Also return the offset."""
+    old = float_tables(graph)
+    scope, scope_start = np.append(old.scope, scope), starts_of(np.append(old.arity, arity))
+    start = table_starts(graph.n_labels, scope, scope_start)
+    target, offset = assembled(CostTables(graph.n_labels, scope, scope_start, np.append(old.cost, costs), start), 0.0)
+    return replace(target, whole_summands=graph.whole_summands), offset
 
 
 def structured_pairs(graph: FactorGraph, intact: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from polymrf.model.arguments import require_model
 from polymrf.model.label_sets import Cooccurrence, LabelCosts
 from polymrf.model.potentials import Patterns, RobustPotts
 from polymrf.relaxations.connected_rows import with_connectivity
+from polymrf.relaxations.constraint_rows import with_constraints
 from polymrf.relaxations.local import local_program
 from polymrf.relaxations.program import MarginalProgram
 
@@ -43,7 +44,7 @@ def compact_lp(model: Model, integer: bool = False) -> MarginalProgram:
                 _add_label_costs(program, potential)
             case RobustPotts():
                 _add_robust_potts(program, potential)
-    return with_connectivity(program, model)
+    return with_connectivity(with_constraints(program, model), model)
 
 
 def _add_patterns(program: MarginalProgram, potential: Patterns) -> None:

@@ -9,6 +9,7 @@ from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
 from polymrf.polyhedra.polytope import MOST_COLUMNS, Polytope
 from polymrf.relaxations.connected_rows import with_connectivity
+from polymrf.relaxations.constraint_rows import with_constraints
 from polymrf.relaxations.program import MarginalProgram, marginal_program
 
 MOST_LABELLINGS = 4096
@@ -19,7 +20,7 @@ def local_polytope(model: Model, integer: bool = False) -> MarginalProgram:
 
     Time and memory are linear in the number of table entries, structured costs included. Higher-order
     potentials appear as switch variables; `compact_lp` is smaller for those. Each connectivity requirement
-    appears as a flow, in further columns and rows.
+    appears as a flow, in further columns and rows, and each constraint as rows.
 
     Parameters
     ----------
@@ -37,7 +38,7 @@ def local_polytope(model: Model, integer: bool = False) -> MarginalProgram:
     (0.0, [0.5, 0.5])
     """
     require_model(model)
-    return with_connectivity(local_program(model.graph, integer).named_after(model), model)
+    return with_connectivity(with_constraints(local_program(model.graph, integer).named_after(model), model), model)
 
 
 def marginal_polytope(model: Model) -> Polytope:
@@ -65,7 +66,7 @@ def marginal_polytope(model: Model) -> Polytope:
         entries = np.ravel_multi_index(tuple(labellings[:, scope].T), tuple(graph.n_labels[scope]))
         points[np.arange(len(points)), graph.entry_start[term] + entries] = 1
     feasible = ~points[:, graph.entries() == np.inf].any(axis=1) & (graph.constant < np.inf)
-    feasible &= np.array([model.is_connected(labels) for labels in labellings])
+    feasible &= np.array([model.is_connected(labels) and model.meets_constraints(labels) for labels in labellings])
     return Polytope(points[feasible].tolist(), n_coordinates=points.shape[1], extreme=True)
 
 

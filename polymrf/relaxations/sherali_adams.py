@@ -16,6 +16,7 @@ from polymrf.graphs.chordal import bag_cliques, cliques, elimination_bags, subse
 from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
 from polymrf.relaxations.connected_rows import with_connectivity
+from polymrf.relaxations.constraint_rows import with_constraints
 from polymrf.relaxations.family import TableFamily, is_level, scopes_by_size, stacked, term_pairs
 from polymrf.relaxations.program import MarginalProgram, marginal_program, program_bytes
 
@@ -74,13 +75,14 @@ def sherali_adams(
     family = _family(model, k, clusters)
     _require_fit(family_size(graph, family), k)
     program = marginal_program(graph, family.variables, family.scope_start, family.links, integer)
-    return with_connectivity(program.named_after(model), model)
+    return with_connectivity(with_constraints(program.named_after(model), model, products=k > 1), model)
 
 
 def sherali_adams_size(model: Model, k: int, clusters: str | Iterable[ArrayLike] = "all") -> ProgramSize:
     """Count the rows, columns and nonzeros of `sherali_adams` without building it; for "all", in closed form.
 
-    The flow formulation of a connectivity requirement, which is linear in its size, is left out.
+    The flow formulation of a connectivity requirement, which is linear in its size, is left out, as are the
+    constraints' rows.
 
     Examples
     --------

@@ -42,6 +42,8 @@ class Method(NamedTuple):
     refuses: str | None = None
     #: The work of setting up, which cannot be interrupted. The schedule skips a method that it has no time for.
     work: Callable[[FactorGraph], float] = lambda graph: 0.0
+    #: Whether it knows of the run's constraints. If not, it is shown only graphs in which they are priced or tabulated.
+    constrained: bool = False
 
     def __call__(self, run: Run, *arguments: Any) -> Any:
         return _resolved(self.function)(run, *arguments)
@@ -50,6 +52,8 @@ class Method(NamedTuple):
         return None if self.refuses is None else _resolved(self.refuses)(run)
 
     def can_start(self, run: Run) -> bool:
+        if run.best.constraints and not self.constrained:
+            return False
         return not run.should_stop() and run.affords(self.work(run.graph)) and self.refusal(run) is None
 
 
@@ -81,10 +85,22 @@ METHODS = [
     Method("small degrees", Role.REDUCTION, ".exact.elimination:without_small_degrees", work=_writing_out),
     Method("substitution", Role.REDUCTION, ".presolve.substitution:substituted", work=_writing_out),
     Method("branch and cut", Role.LINEAR_SEARCH, ".lp.cycle_search:search_with_cycles", _SOFT),
-    Method("conflicts", Role.LINEAR_SEARCH, ".lp.conflict_search:search_with_conflicts", ".core.traits:wants_no_proof"),
-    Method("mip", Role.LINEAR_SEARCH, ".lp.mip:search_mip", ".core.traits:wants_proof"),
+    Method(
+        "conflicts",
+        Role.LINEAR_SEARCH,
+        ".lp.conflict_search:search_with_conflicts",
+        ".core.traits:wants_no_proof",
+        constrained=True,
+    ),
+    Method("mip", Role.LINEAR_SEARCH, ".lp.mip:search_mip", ".core.traits:wants_proof", constrained=True),
     Method("clusters", Role.TIGHTENING, ".dual.cluster_pursuit:pursue_clusters", _SMALL, _linking_regions),
-    Method("branch and bound", Role.SEARCH, ".exact.branch_and_bound:branch_and_bound", _SMALL),
+    Method(
+        "branch and bound",
+        Role.SEARCH,
+        ".exact.branch_and_bound:branch_and_bound",
+        ".core.traits:cannot_branch",
+        constrained=True,
+    ),
     Method("max-flow", Role.NAMED, ".flow.graph_cut:graph_cut", ".core.traits:not_large_binary"),
     Method("elimination", Role.NAMED, ".exact.elimination:eliminate_all", work=_writing_out),
     Method("trees", Role.NAMED, ".exact.elimination:without_trees", work=lambda graph: graph.entry_start[-1] / 2),

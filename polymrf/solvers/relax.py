@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.model import Model
-from polymrf.model.constraints import refuse_constraints
 from polymrf.relaxations.cuts import Separator, checked
 from polymrf.solvers import schedule
 from polymrf.solvers.core.call import Call
@@ -87,29 +86,37 @@ def solve_relaxation(call: Call, relaxation: str | int, method: str, separators:
     run, model, local, row = call.run, call.model, method_named(method, Role.RELAX), relaxation_named(relaxation)
     if (relaxation != "local" or separators) and method not in _CUTTING_METHODS:
         raise InputError(f"method={method!r} solves only the local relaxation, without separators. Use 'auto'.")
-    refuse_constraints(model, "relax")
     if run.best.finished:
         return
     if lacking := local.refusal(run):
         raise UnsupportedModelError(f"method={method!r} needs {lacking}. Use method='auto' for this model.")
     if lacking := row.refusal(run):
         raise UnsupportedModelError(f"The relaxation {relaxation!r} needs {lacking}.")
+    has_own_separators, search = bool(separators), schedule.prove
     if model.connectivity and method in _CUTTING_METHODS:
         from polymrf.relaxations.connected import connectivity_separators
 
         separators, call.ignores_connectivity = [*connectivity_separators(model), *separators], False
+    level = [int(relaxation)] if row is LEVELS else []
+    if model.constraints:
+        from polymrf.solvers.constrained.relaxing import cut_with_rows, price_rows
+        from polymrf.solvers.constrained.stages import solve_constrained as search
+
+        price_rows(run, method, is_final=not separators and relaxation in ("local", 1))
+        if method in _CUTTING_METHODS:  # users' separators count on the columns of the model's own terms
+            cut_with_rows(run, lambda *given: row(*given, *level), separators, level >= [2], not has_own_separators)
     # A pairwise model's second level, like any model's first, has the local polytope's value.
-    if separators or not (relaxation in ("local", 1) or (relaxation == 2 and not run.graph.n_factors)):
+    elif separators or not (relaxation in ("local", 1) or (relaxation == 2 and not run.graph.n_factors)):
         if method == "auto":
             schedule.pass_messages_first(run)
-        row(run, separators, *[int(relaxation)] if row is LEVELS else [])
+        row(run, separators, *level)
     else:
         local(run)
     if model.connectivity:
         from polymrf.solvers.connected.repair import offer_repairs
 
         offer_repairs(run, model)
-    schedule.finish(run)
+    schedule.finish(run, search)
 
 
 def _checked_separators(separators: Any) -> list[Separator]:

@@ -15,7 +15,7 @@ from polymrf.evidence import Argument, CutDuals
 from polymrf.evidence.steps import Steps, joined, step
 from polymrf.model import FactorGraph
 from polymrf.model.cost_tables import CostTables
-from polymrf.solvers.core.reduction import solve_reduced
+from polymrf.solvers.core.reduction import Stage, solve_reduced
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.traits import enumeration_work, mostly_forbids, suits_cuts
 from polymrf.solvers.core.units import integer_tables
@@ -81,7 +81,7 @@ def pass_messages_first(run: Run) -> None:
         method_named("trws")(run.turn(impatience=0.0 if obstacle(run, local_nonzeros(run.graph)) else _BEFORE_MORE))
 
 
-def finish(run: Run) -> None:
+def finish(run: Run, search: Stage) -> None:
     """Prove a labelling that a relaxation's bound nearly meets, in about as long again as that took."""
     if run.proved or not run.best.nearly_proved or run.stopped_by in ("interrupt", "callback", "max_iterations"):
         return
@@ -92,7 +92,7 @@ def finish(run: Run) -> None:
     best.model = None
     best.aim_for(best.goal._replace(searching=True))
     with Run(best, min(max(run.elapsed, _FINISHING_WORK / WORK_A_SECOND), run.remaining), run.threads) as searching:
-        prove(searching)
+        search(searching)
     if best.proved and best.labels is not None:
         run.offer_labels(best.labels)
         if run.excess <= best.excess:
@@ -118,8 +118,8 @@ def solve_graph(run: Run) -> None:
         _solve_regions(run)
     elif not (is_tiny and graph.n_factors):  # messages through factors are slow, and reductions remove most of those
         _bound(run)
-    _round_up(run)
-    if not run.best.nearly_proved and _can_write_out(run) and not run.affords(_USUAL_STEPS * _writing_work(graph)):
+    round_up(run)
+    if not run.best.nearly_proved and can_write_out(run) and not run.affords(_USUAL_STEPS * _writing_work(graph)):
         _each(Role.PRIMAL, run, _FAIR_SHARE * run.remaining)  # as the reductions may take it all
     prove(run)
 
@@ -144,7 +144,7 @@ def _solve_regions(run: Run) -> None:
             method_named("messages for regions")(
                 run.turn(_LARGE_SHARE * run.remaining, until=_is_nearly_proved), least_gain
             )
-        stages, has_other_ways = Stages(_narrow_region, solve_graph, prove), _can_write_out(run)
+        stages, has_other_ways = Stages(_narrow_region, solve_graph, prove), can_write_out(run)
         persists = least_gain == _GAINS_BEFORE_REGIONS[-1] and not has_other_ways
         if run.best.nearly_proved or (_call("regions", run, stages, persists) and has_other_ways):
             return
@@ -166,16 +166,13 @@ def prove(run: Run) -> None:
     if run.should_stop() or _fix_labels(run) or _peel_trees(run):
         return
     for stage in _eliminate_quickly, _reduce, _split, _narrow_gap, _shrink:
-        if run.should_stop() or (_can_write_out(run) and stage(run)):
+        if run.should_stop() or (can_write_out(run) and stage(run)):
             return
-    _round_up(run)
-    if not _can_write_out(run):
+    round_up(run)
+    if not can_write_out(run):
         _narrow_in_place(run)
-    # Nothing else is left to try, so the tables may now take more room.
-    if _can_write_out(run) or (
-        run.graph.entry_start[-1] <= _MOST_ENTRIES and run.affords(_USUAL_STEPS * _writing_work(run.graph))
-    ):
-        return search(run)
+    if can_search(run):
+        return search(run, search_combinatorially)
     while run.has_time_limit and not run.should_stop():
         _narrow_in_place(run)
 
@@ -183,7 +180,7 @@ def prove(run: Run) -> None:
 def _fix_labels(run: Run) -> bool:
     """Drop labels by their reduced costs with no table written out, if the gap is tiny or no other stage can run."""
     graph = run.graph
-    if run.gap > _NEARLY_CLOSED * run.excess and _can_write_out(run):
+    if run.gap > _NEARLY_CLOSED * run.excess and can_write_out(run):
         return False
     work = _FIXING_WORK_A_LABEL * len(graph.unary) * (1 + graph.n_pairs / max(graph.n_variables, 1)) + _QUICK_WORK
     if reduction := _call("reduced costs", run, _WORTHWHILE, work, _room(graph)):
@@ -265,20 +262,20 @@ def _narrow_in_place(run: Run) -> None:
     setting_up = max(method.work(run.graph) for method in methods_for(Role.PRIMAL))
     _each(Role.PRIMAL, run, _HALF * run.remaining if run.affords(4 * setting_up) else None)
     _each(Role.BOUND, run, until=_is_nearly_proved)
-    _round_up(run)
+    round_up(run)
     if not (run.should_stop() or _fix_labels(run) or run.affords(setting_up)):
         run.stop("time_limit")
 
 
-def search(run: Run) -> None:
+def search(run: Run, combinatorial: Stage) -> None:
     """Run both kinds of search, which share their findings, until either ends the matter."""
     if run.should_stop():
         return None
     if run.threads == 1:
-        return _take_turns(run)
+        return _take_turns(run, combinatorial)
     aside = run.turn(threads=1)
     with run.executor() as executor:
-        running = executor.submit(search_combinatorially, aside)
+        running = executor.submit(combinatorial, aside)
         running.add_done_callback(lambda done: run.stop("interrupt") if done.exception() else None)
         try:
             search_linearly(run)
@@ -287,17 +284,17 @@ def search(run: Run) -> None:
             aside.stop("interrupt")
 
 
-def _take_turns(run: Run) -> None:
+def _take_turns(run: Run, combinatorial: Stage) -> None:
     """Each turn starts afresh, so turns grow quickly. Neither search can then keep the other from ever finishing."""
     seconds, cut_short = _seconds(run, _FAIR_SHARE, _FIRST_TURN_WORK), True
-    search_combinatorially(run.turn(seconds))
+    combinatorial(run.turn(seconds))
     while cut_short and not run.should_stop() and _LAST_TURN * _TURN_GROWTH * seconds < run.remaining:
         seconds, cut_short = _TURN_GROWTH * seconds, False
-        for stage in search_linearly, search_combinatorially:
+        for stage in search_linearly, combinatorial:
             stage(turn := run.turn(seconds))
             cut_short |= turn.exhausted()
     search_linearly(run)
-    search_combinatorially(run.turn())
+    combinatorial(run.turn())
 
 
 def search_linearly(run: Run) -> None:
@@ -339,13 +336,13 @@ def search_combinatorially(run: Run) -> None:
 
 def _bound(run: Run) -> None:
     """Be patient where no other stage can raise the bound. The first round gives a labelling, so it always runs."""
-    share, impatience = (_SMALL_SHARE, _BEFORE_PRESOLVE) if _can_write_out(run) else (_LARGE_SHARE, _BEFORE_MORE)
+    share, impatience = (_SMALL_SHARE, _BEFORE_PRESOLVE) if can_write_out(run) else (_LARGE_SHARE, _BEFORE_MORE)
     for method in methods_for(Role.BOUND):
         if (run.labels is None and not run.proved and method.refusal(run) is None) or method.can_start(run):
             method(run.turn(share * run.remaining, impatience=impatience, until=_is_nearly_proved))
 
 
-def _round_up(run: Run) -> None:
+def round_up(run: Run) -> None:
     """Raise the bound to a multiple of the costs' common divisor if that makes a proof."""
     if run.best.counts_units and not run.proved and run.gap < run.graph.divisor:
         steps = joined(step("whole", run.graph.divisor, False), run.best.steps)
@@ -391,5 +388,13 @@ def _writing_work(graph: FactorGraph) -> float:
     return method_named("elimination").work(graph)
 
 
-def _can_write_out(run: Run) -> bool:
+def can_search(run: Run) -> bool:
+    """Nothing else is left to try, so the tables may take more room than for a reduction."""
+    graph = run.graph
+    return can_write_out(run) or (
+        graph.entry_start[-1] <= _MOST_ENTRIES and run.affords(_USUAL_STEPS * _writing_work(graph))
+    )
+
+
+def can_write_out(run: Run) -> bool:
     return run.graph.entry_start[-1] <= _room(run.graph) and run.affords(_writing_work(run.graph))

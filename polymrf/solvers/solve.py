@@ -8,7 +8,6 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from polymrf.model import Model
-from polymrf.model.constraints import refuse_constraints
 from polymrf.solvers.core.call import Call
 from polymrf.solvers.core.result import Result
 from polymrf.solvers.schedule import solve_graph
@@ -54,11 +53,14 @@ def solve(
 def solve_model(call: Call) -> None:
     """Do the work of `solve`, and leave the findings with the call's run."""
     model = call.model
-    refuse_constraints(model, "solve")
     if model.connectivity:
         from polymrf.solvers.connected import solve_connected
 
         call.ignores_connectivity = False
         solve_connected(call.run, model)
+    elif model.constraints:
+        from polymrf.solvers.constrained.stages import solve_constrained
+
+        solve_constrained(call.run)
     elif not call.run.should_stop():
         solve_graph(call.run)

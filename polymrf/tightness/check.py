@@ -114,7 +114,7 @@ def check_tightness(
             if found is not None and hides_coupling(model.graph):
                 found = judge_shape(model.graph, report.level, budget)
         else:
-            found = None if model.connectivity else judge_shape(model.graph, report.level, budget)
+            found = None if model.connectivity or model.constraints else judge_shape(model.graph, report.level, budget)
         if found is not None:
             return replace(report, tight=True, reason=found.reason, decomposition=found.witness, gap_at_most=0.0)
         if budget.exhausted():

@@ -12,6 +12,7 @@ from polymrf.graphs import balance, signed_graph
 from polymrf.model import Model
 from polymrf.model.arguments import require_model
 from polymrf.model.checks import variable_array
+from polymrf.model.constraints import refuse_constraints
 from polymrf.relaxations.family import is_level
 from polymrf.solvers.core.best import FEASIBLE_WITHIN, Best, Goal
 from polymrf.solvers.core.run import Run
@@ -50,6 +51,7 @@ def conditioned_curve(
     array([1., 1., 1.])
     """
     require_model(model)
+    refuse_constraints(model, "The conditioned curve")
     shares, number = finite_array(y, "y"), variable_array(variable, model.n_variables, "variable")
     if (outside := (shares < 0) | (shares > 1)).any():
         raise InputError(f"{first_entry('y', outside)} is {shares[outside][0]}, and must be between 0 and 1.")

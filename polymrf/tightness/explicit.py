@@ -43,7 +43,7 @@ def precise_optimum(model: Model, level: int, budget: Budget) -> tuple[float, np
 
     HiGHS's vertex is improved by iterative refinement in rationals, so huge costs do not blur the others.
     """
-    if model.connectivity or model.graph.entry_start[-1] > _MOST_IN_RATIONALS:
+    if model.connectivity or model.constraints or model.graph.entry_start[-1] > _MOST_IN_RATIONALS:
         return None
     if (program := _written_out(model, level)) is None:
         return None

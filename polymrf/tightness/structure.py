@@ -39,7 +39,7 @@ class Finding(NamedTuple):
 
 def is_plain_binary(model: Model) -> bool:
     """Whether a binary pairwise graph is the whole model."""
-    return not model.connectivity and is_binary_pairwise(model.graph)
+    return not (model.connectivity or model.constraints) and is_binary_pairwise(model.graph)
 
 
 def hides_coupling(graph: FactorGraph) -> bool:

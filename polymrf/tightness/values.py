@@ -53,7 +53,7 @@ def solve_level(
     start: Best | None = None,
 ) -> Call:
     """Solve a level to this precision, which loosens no proof, and return the finished call."""
-    is_local = method == "trws" or (level == 2 and not model.graph.n_factors)
+    is_local = method == "trws" or (level == 2 and not (model.graph.n_factors or model.constraints))
     method = method or ("roof" if is_local and is_plain_binary(model) else "auto")
     graph = with_labels_fixed(model.graph, fixed) if fixed else None
     labels = None if start is None or start.labels is None else start.labels[: model.n_variables]
@@ -168,7 +168,7 @@ class Comparison:
 
     def _pass_more_messages(self) -> None:
         """Let TRW-S close a tiny gap as far as its fixed point allows."""
-        if self.is_near and self._stage in _IN_FIXED_POINT and self._first_try("trws"):
+        if self.is_near and self._stage in _IN_FIXED_POINT and not self.model.constraints and self._first_try("trws"):
             given = self.model, self.level, self.budget, self.threads
             self._keep(solve_level(*given, method="trws", precision=ROUNDING_GAP, start=self.best))
 

@@ -51,7 +51,7 @@ def test_a_bound_rounds_up_to_the_common_divisor(bound, proved):
     run = searching(triangle(disagree=7, agree=1007))
     run.offer_labels(np.array([0, 1, 0]))
     run.offer_bound(bound, "trws", Argument.CONSISTENCY)
-    schedule._round_up(run)
+    schedule.round_up(run)
     assert run.proved == proved and run.best.bound.is_dual != proved
 
 
@@ -107,7 +107,7 @@ def test_public_models_reach_their_known_optima(name):
 def test_a_gap_below_one_is_no_proof_unless_costs_are_whole():
     run = searching(triangle(agree=0.25))
     run.offer_labels(np.array([0, 0, 0]))
-    schedule._round_up(run)
+    schedule.round_up(run)
     assert not run.proved and run.bound <= 0.25
 
 

@@ -85,13 +85,18 @@ def propagate(case: Terms, numbers: np.ndarray) -> Terms | float:
 
 
 def tabulate(case: Terms, numbers: np.ndarray, arity: np.ndarray, scope: np.ndarray, kept: np.ndarray) -> Terms:
-    """Add terms that forbid what each of these constraints does on a scope. Then keep only the marked constraints."""
+    """Add terms that forbid what each of these constraints does on a scope, or for -1 nothing. Keep the marked ones."""
     require(len(numbers) == len(arity) and len(kept) == len(case.conditions.constraints), "A length is wrong.")
     require(arity.min(initial=2) > 1, "A term needs two variables.")
     layout, (own, formulas, least, forbids) = case.layout.extended(arity, scope), case.excess
     sizes, start = layout.sizes[case.layout.n_tables :], starts_of(arity)
     case.meter.allocate(sizes.sum() + len(formulas.pool))
-    broken = [_broken(_constraint(case, number), scope[start[at] : start[at + 1]]) for at, number in enumerate(numbers)]
+    broken = [
+        np.zeros(sizes[at], bool)
+        if number == -1
+        else _broken(_constraint(case, number), scope[start[at] : start[at + 1]])
+        for at, number in enumerate(numbers)
+    ]
     pool = np.concatenate([formulas.pool, *(np.where(table.ravel(), np.inf, 0.0) for table in broken)])
     tables, pool_start = len(formulas.pool_start) - 1 + np.arange(len(arity)), len(formulas.pool) + starts_of(sizes)
     formulas = formulas._replace(pool=pool, pool_start=np.append(formulas.pool_start[:-1], pool_start))

@@ -7,6 +7,7 @@ from polymrf.evidence.connected_rows import KINDS
 from polymrf.evidence.steps import STOP, WRITE, step
 from polymrf.model import Model
 from polymrf.relaxations.connected import connectivity_separators
+from polymrf.relaxations.constraint_rows import constraint_separators
 from polymrf.relaxations.cycles import violated_cycles
 from polymrf.solvers.connected.repair import offer_repairs, repaired
 from polymrf.solvers.core.run import Run
@@ -39,5 +40,6 @@ def search_connected(run: Run, model: Model) -> None:
         run.offer_labels(last.point.marginals.argmax(axis=1))
         run.offer_labels(repaired(graph, model.connectivity, conditionally_rounded(graph, last.point.x)))
 
-    loop = CuttingPlanes(TableForm(graph), [*connectivity_separators(model), violated_cycles])
+    rows = constraint_separators(model.constraints, graph, covers=True)
+    loop = CuttingPlanes(TableForm(graph), [*rows, *connectivity_separators(model), violated_cycles])
     branch_and_cut(loop, run, np.arange(len(graph.unary)), heuristic)

@@ -21,7 +21,7 @@ from polymrf.rounding import (
     step_to_neglect,
     summing_error,
 )
-from polymrf.solvers.core.point import Entries, FractionalPoint
+from polymrf.solvers.core.point import Entries, FractionalPoint, Mixture
 
 FEASIBLE_WITHIN = 1e-9  # the residual that a point of a relaxation may have
 _INFEASIBLE_ABOVE = 1 + 1e-6  # times the sum of all spreads, which is rounded
@@ -56,7 +56,7 @@ class Best:
         #: From cluster pursuit: integer tables that hold every labelling better than the best, the steps that lead
         #: to them, and the way back.
         self.tightened: tuple[CostTables, Steps, Callable[[np.ndarray], np.ndarray]] | None = None
-        self.point: FractionalPoint | None = None
+        self.point: FractionalPoint | Mixture | None = None
         self.point_excess = math.inf
         self.persistent: np.ndarray | None = None
         #: The least excess and the labels of a labelling that was refused as disconnected.
@@ -112,7 +112,11 @@ class Best:
     def offer_point(self, x: np.ndarray, excess: float, entries: Entries | None = None) -> None:
         """Keep a feasible point of the relaxation, given as for `FractionalPoint.of`, if it is the best yet."""
         if excess < self.point_excess:
-            self.point, self.point_excess = FractionalPoint.of(self.graph, x, entries), excess
+            self.keep_point(FractionalPoint.of(self.graph, x, entries), excess)
+
+    def keep_point(self, point: FractionalPoint | Mixture, excess: float) -> None:
+        if excess < self.point_excess:
+            self.point, self.point_excess = point, excess
             self._judge()
 
     @property

@@ -68,7 +68,9 @@ class Call:
             run.warm_start, warm_start = warm_start.certificate, warm_start.labels
         # A flow that goes on soon has better labels, in less time than it takes to evaluate these.
         goes_on = isinstance(run.warm_start, FlowDuals) and run.warm_start.is_for(run.graph)
-        self._spare_labels = warm_start if goes_on and searching and not model.connectivity else None
+        self._spare_labels = (
+            warm_start if goes_on and searching and not (model.connectivity or model.constraints) else None
+        )
         if warm_start is not None and self._spare_labels is None:
             self._start_from(warm_start)
         if progress:

@@ -1,9 +1,12 @@
 """A fractional point of a relaxation."""
 
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from polymrf.arrays import starts_of
 from polymrf.errors import InputError
 from polymrf.model import FactorGraph
 from polymrf.model.terms import Factors
@@ -52,3 +55,37 @@ class FractionalPoint(NamedTuple):
         own, shape = slice(*entries.term.searchsorted([terms[0], terms[0] + 1])), self.n_labels[ordered]
         table = np.bincount(entries.entry[own], entries.mass[own], shape.prod()).reshape(shape)
         return table.transpose(scope.argsort().argsort())
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """A convex combination of points and labellings."""
+
+    n_labels: np.ndarray
+    shares: np.ndarray
+    parts: list[FractionalPoint | np.ndarray]
+
+    @cached_property
+    def marginals(self) -> np.ndarray:
+        total = np.zeros(self._start[-1])
+        for share, part in zip(self.shares, self.parts, strict=True):
+            if isinstance(part, FractionalPoint):
+                total += share * part.marginals
+            else:
+                total[self._start[:-1] + part] += share
+        return total
+
+    def table(self, scope: np.ndarray) -> np.ndarray | None:
+        total = np.zeros(self.n_labels[scope])
+        for share, part in zip(self.shares, self.parts, strict=True):
+            if not isinstance(part, FractionalPoint):
+                total[tuple(part[scope])] += share
+                continue
+            rows = [part.marginals[self._start[variable] : self._start[variable + 1]] for variable in scope]
+            is_product = sum(np.count_nonzero(row) > 1 for row in rows) <= 1
+            total += share * (reduce(np.multiply.outer, rows) if is_product else part.table(scope))
+        return total
+
+    @cached_property
+    def _start(self) -> np.ndarray:
+        return starts_of(self.n_labels)

@@ -1,6 +1,6 @@
 """Reductions from graph to graph, and running a stage on one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from polymrf.evidence import Argument, Bound
 from polymrf.evidence.steps import Steps, joined
 from polymrf.model import FactorGraph
+from polymrf.model.constraints import Constraint
 from polymrf.rounding import lowered
 from polymrf.solvers.core.run import Run
 
@@ -30,6 +31,7 @@ class Reduction(NamedTuple):
     steps: Steps | None
     multiple: float = 1.0
     relaxes: bool = False
+    constraints: Sequence[Constraint] = ()  # the target's
 
     def after(self, *steps: Steps) -> "Reduction":
         """Put first the steps that justify it."""
@@ -44,7 +46,7 @@ class Reduction(NamedTuple):
 
 def solve_reduced(run: Run, reduction: Reduction, then: Stage) -> Run:
     """Run a stage on the reduction's target, whose multipliers say nothing of the source. Return the target's run."""
-    part = run.subproblem(reduction.target)
+    part = run.subproblem(reduction.target, reduction.constraints)
     found = part.best  # the functions below must not hold `part`, or only garbage collection would free its graph
 
     def pass_labels() -> None:

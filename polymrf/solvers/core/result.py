@@ -14,7 +14,7 @@ from polymrf.arrays import padded_rows
 from polymrf.errors import InputError
 from polymrf.model.checks import variable_array
 from polymrf.model.names import Names
-from polymrf.solvers.core.point import FractionalPoint
+from polymrf.solvers.core.point import FractionalPoint, Mixture
 
 HISTORY_ROW = np.dtype([("iteration", np.int64), ("seconds", float), ("bound", float), ("energy", float)])
 INTEGRAL_WITHIN = 1e-6
@@ -62,7 +62,7 @@ class Result:
     persistent: np.ndarray | None
     _rows: list[tuple[int, float, float, float]]
     _n_labels: np.ndarray
-    _point: FractionalPoint | None  # None where the feasible point is `labels`
+    _point: FractionalPoint | Mixture | None  # None where the feasible point is `labels`
     _names: Names = field(default_factory=Names)  # the model's, which only ever gain entries
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +11,7 @@ from polymrf.budget import Budget
 from polymrf.evidence import Argument, Bound, Evidence
 from polymrf.evidence.steps import Steps
 from polymrf.model import FactorGraph
+from polymrf.model.constraints import Constraint
 from polymrf.solvers.core.best import Best
 
 
@@ -147,10 +148,11 @@ class Run(Budget):
         turn.max_iterations = self.max_iterations - self.iterations
         return turn
 
-    def subproblem(self, graph: FactorGraph) -> "Run":
+    def subproblem(self, graph: FactorGraph, constraints: Sequence[Constraint] = ()) -> "Run":
         """Return a child that searches another graph. Set its `on_labels` and `on_bound` to pass its findings up."""
         goal = self.best.goal._replace(searching=True, tolerance=self.best.goal.tolerance / 2)
         child = Run(Best(graph, goal), None, self.threads, self)
+        child.best.constraints = constraints
         if graph.n_variables == 0:
             child.offer_labels(np.zeros(0, np.int64))
         return child

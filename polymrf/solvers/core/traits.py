@@ -22,6 +22,10 @@ def too_large_to_search(run: Run) -> str | None:
     return None
 
 
+def cannot_branch(run: Run) -> str | None:
+    return too_large_to_search(run) or (wants_proof(run) if run.best.constraints else None)
+
+
 def wants_proof(run: Run) -> str | None:
     return "a run that logs no proof" if run.certifies else None
 

@@ -40,7 +40,7 @@ def relax_regions(run: Run, narrow: Stage, then: Stage) -> None:
             return
         undecided.offer_multipliers(run)
         point = part.best.point if part.best.point_excess < part.excess else None
-        doubtful = None if point is None else _offer_point(run, undecided, piece, point)
+        doubtful = _offer_point(run, undecided, piece, point) if isinstance(point, FractionalPoint) else None
         if run.stopped_by is None:
             run.record()
 

@@ -1,12 +1,15 @@
 """Branch and cut with clique and zero-half cuts, which logs the proof that HiGHS's search does not."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from polymrf.evidence.multipliers import CutSteps
 from polymrf.evidence.steps import Steps
 from polymrf.kernels import kernel
+from polymrf.model.constraints import Constraint
+from polymrf.relaxations.constraint_rows import constraint_separators
 from polymrf.rounding import lowered
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.traits import penalty_level
@@ -31,8 +34,8 @@ def search_with_conflicts(run: Run) -> None:
 
 
 class _Loop(CuttingPlanes):
-    def __init__(self, form: LabelForm) -> None:
-        super().__init__(form, [])
+    def __init__(self, form: LabelForm, constraints: Sequence[Constraint]) -> None:
+        super().__init__(form, constraint_separators(constraints, form.graph, covers=True))
         self.opening = form.pool
 
     def steps(self, last: Round) -> Steps:
@@ -46,7 +49,7 @@ def _search(run: Run, excess: np.ndarray, forbidden: np.ndarray) -> None:
         return
     size, by_label = len(graph.unary), form.nogoods.rows.tocsc()
     nogoods = by_label.indptr.astype(np.int64), by_label.indices.astype(np.int64)
-    is_harmless = np.diff(by_label.indptr) == 0
+    is_harmless = (np.diff(by_label.indptr) == 0) & (not run.best.constraints)
 
     def round_point(last: Round) -> None:
         assert last.values is not None
@@ -54,10 +57,13 @@ def _search(run: Run, excess: np.ndarray, forbidden: np.ndarray) -> None:
         # A label that conflicts with nothing can always be taken, so it waits for the others that are in use.
         order = np.lexsort((excess[:size], -x, is_harmless & (x < 1), x == 0))
         _take_greedily(order[~forbidden[order]], form.variable, *nogoods, form.nogoods.limits.copy(), taken)
-        run.offer_labels(improved(graph, np.maximum(taken - graph.label_start[:-1], 0), run))
+        labels = np.maximum(taken - graph.label_start[:-1], 0)
+        run.offer_labels(labels if run.best.constraints else improved(graph, labels, run))
 
     least = lowered(excess.min(initial=math.inf, where=forbidden), 1, graph.integral)
-    branch_and_cut(_Loop(form), run, np.arange(size), round_point, elsewhere=least, enough=least, learns=True)
+    branch_and_cut(
+        _Loop(form, run.best.constraints), run, np.arange(size), round_point, elsewhere=least, enough=least, learns=True
+    )
 
 
 @kernel(allocates=False)

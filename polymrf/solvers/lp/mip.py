@@ -4,9 +4,12 @@ import numpy as np
 
 from polymrf.evidence import Argument
 from polymrf.model import FactorGraph
+from polymrf.model.constraint_sets import row_set
 from polymrf.polyhedra import LinearProgram
 from polymrf.polyhedra.highs import Session
 from polymrf.relaxations.conflicts import nogoods
+from polymrf.relaxations.constraint_rows import add_coarse_rows, cover_cuts
+from polymrf.relaxations.cuts import Cuts
 from polymrf.rounding import negligible_gap
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.traits import penalty_level
@@ -32,11 +35,14 @@ def search_mip(run: Run) -> None:
     if not affords_writing(run):
         return
     excess = graph.excess_entries()
-    penalty = penalty_level(excess)
+    penalty, rows, covers = penalty_level(excess), row_set(run.best.constraints, graph.label_start), list[Cuts]()
     while not run.should_stop():
         known, hopeful = run.excess, run.bound < penalty < run.excess
         forbidden = excess >= penalty if hopeful else (excess > known) | (excess == np.inf)
         program = _program(graph, excess, forbidden)
+        add_coarse_rows(program, rows, len(graph.unary))
+        for cover in covers:
+            program.add_matrix(cover.A, cover.row_lower, cover.row_upper, np.arange(len(graph.unary)))
         if not affords(run, program.A.nnz, _WORK_TO_START):
             return
         top, size = program.c.max(initial=0.0) or 1.0, 0.0 if hopeful or known == np.inf else known
@@ -44,8 +50,10 @@ def search_mip(run: Run) -> None:
         program.c = program.c / unit
         start = None if run.labels is None or hopeful else _indicators(graph, run.labels)
         found = Session(program, threads=run.threads).solve(run, start)
+        n_covers = len(covers)
         if found.x is not None:
-            run.offer_labels(cheapest_labels(-found.x, graph.label_start))
+            run.offer_labels(labels := cheapest_labels(-found.x, graph.label_start))
+            covers += cover_cuts(run.best.constraints, graph.label_start, _indicators(graph, labels))
         bound = min(found.bound * unit, penalty if hopeful else np.inf)
         if bound <= run.excess * (1 + _OBJECTIVE_NOISE):  # or else a known labelling refutes HiGHS
             bound = max(min(bound, run.excess) - _HIDDEN * unit, 0.0)
@@ -54,6 +62,8 @@ def search_mip(run: Run) -> None:
             )
             run.offer_bound(bound, "mip", Argument.COMPLETE_SEARCH if is_complete else Argument.OPEN_SEARCH)
         run.record()
+        if len(covers) > n_covers:  # the labelling met only the coarse rows
+            continue
         if hopeful:
             penalty = np.inf
         elif run.excess >= known / 2:

@@ -1,0 +1,1 @@
+"""Solving and relaxing models with linear and all-different constraints."""

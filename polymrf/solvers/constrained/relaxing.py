@@ -1,0 +1,82 @@
+"""Relaxations of a model with constraints: a polytope with their rows, and those rows times each label."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from polymrf.evidence import Bound, DerivedDuals, steps_for
+from polymrf.evidence.steps import joined, listed_terms, step
+from polymrf.model.constraint_sets import row_set
+from polymrf.model.subgraphs import with_tables
+from polymrf.relaxations.constraint_rows import constraint_separators
+from polymrf.relaxations.cuts import Separator
+from polymrf.rounding import lowered
+from polymrf.solvers.constrained.multipliers import FEW_ROWS, best_trial
+from polymrf.solvers.constrained.repair import offer_repaired
+from polymrf.solvers.core.best import Best
+from polymrf.solvers.core.run import Run
+from polymrf.solvers.lp.cutting_planes import affords, local_nonzeros, obstacle
+from polymrf.solvers.methods import method_named
+from polymrf.solvers.primal.local_search import cheapest_labels
+
+_SMALL_LP = 3_000  # entries, below which HiGHS is the quickest
+_IMPATIENCE = 0.001  # of messages that only go before a tighter relaxation
+
+Cutting = Callable[[Run, Sequence[Separator]], object]
+
+
+def price_rows(run: Run, method: str, is_final: bool) -> None:
+    """Bound the local polytope with the rows by multipliers. "auto" leaves to HiGHS what that does sooner."""
+    graph = run.graph
+    rows = row_set(run.best.constraints, graph.label_start)
+    if method == "highs" or (method == "auto" and graph.entry_start[-1] <= _SMALL_LP):
+        return offer_repaired(run, rows, np.zeros(len(rows.limits)), cheapest_labels(graph.unary, graph.label_start))
+    persists = method != "auto" or len(rows.limits) <= FEW_ROWS or obstacle(run, local_nonzeros(graph)) is not None
+    if is_final and persists:
+        best_trial(run, rows, method_named(method).__call__, mixes=True)
+    else:
+        best_trial(run, rows, method_named("trws").__call__, persists=persists, impatience=_IMPATIENCE)
+
+
+def cut_with_rows(run: Run, cut: Cutting, separators: Sequence[Separator], products: bool, all_pairs: bool) -> None:
+    """Run a cutting-plane loop with the rows, and perhaps their `products`, over the graph's pairs or `all_pairs`."""
+    if run.should_stop():
+        return
+    part = _with_all_pairs(run) if products and all_pairs else run
+    if part is not None:
+        cut(part, [*constraint_separators(run.best.constraints, part.graph, products=products), *separators])
+    if part is not None and (point := part.best.point) is not None:
+        run.best.keep_point(point, part.best.point_excess)
+        if not run.best.nearly_proved:
+            rows, labels = (
+                row_set(run.best.constraints, run.graph.label_start),
+                cheapest_labels(-point.marginals, run.graph.label_start),
+            )
+            offer_repaired(run, rows, np.zeros(len(rows.limits)), labels, gently=False)
+
+
+def _with_all_pairs(run: Run) -> Run | None:
+    """Return a child whose graph also has a costless pair from each constrained variable to every other."""
+    graph, n = run.graph, run.graph.n_variables
+    is_constrained = np.zeros(n, bool)
+    is_constrained[np.concatenate([constraint.variables for constraint in run.best.constraints])] = True
+    if not affords(run, 4.0 * graph.n_labels[is_constrained].sum(dtype=float) * len(graph.unary)):
+        return None
+    one, other = np.flatnonzero(is_constrained)[:, None], np.arange(n)
+    keys = (np.minimum(one, other) * n + np.maximum(one, other))[one != other]
+    ends = np.column_stack(np.divmod(np.setdiff1d(keys, graph.pairs.ends @ [n, 1]), n))
+    if not len(ends):
+        return run
+    arity, kept = np.full(len(ends), 2), np.ones(len(run.best.constraints), bool)
+    target, _ = with_tables(graph, arity, ends.ravel(), np.zeros(graph.n_labels[ends].prod(axis=1).sum()))
+    opening = step("tabulate", np.full(len(ends), -1), arity, ends, kept), step("arrange", *listed_terms(target))
+    child = Run(found := Best(target, run.best.goal, run.best.model), None, run.threads, run)
+
+    def pass_bound(bound: Bound) -> None:
+        duals = DerivedDuals(joined(opening, steps_for(target, bound)))
+        run.offer_bound(lowered(bound.value, 1, graph.integral), bound.stage, duals)
+
+    if run.labels is not None:
+        child.offer_labels(run.labels)
+    child.on_labels, child.on_bound = lambda: found.labels is None or run.offer_labels(found.labels), pass_bound
+    return child

@@ -1,0 +1,172 @@
+"""The order of work on a model with constraints, and its thresholds."""
+
+from functools import partial
+
+import numpy as np
+
+from polymrf.budget import WORK_A_SECOND
+from polymrf.evidence import Argument
+from polymrf.evidence.steps import STOP, Steps, joined, step
+from polymrf.model.constraint_sets import row_set
+from polymrf.model.constraints import Distinct
+from polymrf.solvers import schedule
+from polymrf.solvers.constrained import frontier
+from polymrf.solvers.constrained.multipliers import FEW_ROWS, Trial, best_trial
+from polymrf.solvers.constrained.pricing import priced_run
+from polymrf.solvers.constrained.reductions import narrowed, table_entries, tabulated
+from polymrf.solvers.constrained.repair import offer_repaired
+from polymrf.solvers.core.best import Best
+from polymrf.solvers.core.reduction import solve_reduced
+from polymrf.solvers.core.run import Run
+from polymrf.solvers.exact.branch_and_bound import branch_and_bound
+from polymrf.solvers.exact.side_rows import Priced, side_rows
+from polymrf.solvers.methods import method_named
+from polymrf.solvers.presolve.diffusion import diffused, diffused_with_prices
+
+# A constraint becomes tables if they have so few entries, or if all together have so few that none need remain.
+_SMALL_TABLE, _SMALL_TOGETHER, _FEW_DISTINCT = 64, 20_000, 9
+_IMPATIENCE, _WORTHWHILE, _ANY = 0.01, 0.1, 1e-12
+_FRONTIER_WORK, _FRONTIER_WORK_AN_ENTRY, _PROBING_WORK, _PRICED_WORK = 2e6, 200, 1e8, 2e9
+_MODEST_REFUND = 16  # times the excess; rounding in a larger one could hide a better labelling
+
+
+def solve_constrained(run: Run) -> None:
+    """Find the best labelling that meets the run's constraints."""
+    if run.certifies and not _is_tiny(run):  # with the optimum known, the proof is short
+        scout = Run(Best(run.graph, run.best.goal._replace(certifying=False)), run.remaining / 3, run.threads, run)
+        scout.best.constraints = run.best.constraints
+        scout.on_labels = lambda: scout.labels is None or run.offer_labels(scout.labels)
+        _prove(scout)
+    _prove(run)
+
+
+def _prove(run: Run) -> None:
+    if run.should_stop():
+        return
+    if not run.best.constraints:
+        return schedule.solve_graph(run)
+    if _simplify(run) or run.proved:
+        return
+    rows = row_set(run.best.constraints, run.graph.label_start)
+    can_search = schedule.can_search(run)
+    persists = len(rows.limits) <= FEW_ROWS or not can_search
+    trial = best_trial(run.turn(run.remaining / 2), rows, _bound, persists=persists, impatience=_IMPATIENCE)
+    if trial.found.excess - trial.found.bound.value > run.gap / 2 or not can_search:
+        _solve_priced(run, trial, min(run.remaining / 3, _PRICED_WORK / WORK_A_SECOND) if can_search else None)
+    schedule.round_up(run)
+    if can_search and not run.should_stop() and not _shrink(run, trial):
+        schedule.search(run, partial(_branch, trial))
+
+
+def is_matching(run: Run) -> bool:
+    constraint, *others = run.best.constraints
+    is_most = 2 * len(constraint.variables) > run.graph.n_variables
+    return isinstance(constraint, Distinct) and is_most and not others and not run.graph.n_factors
+
+
+def _is_tiny(run: Run) -> bool:
+    return sum(map(table_entries, run.best.constraints)) <= _SMALL_TOGETHER and not is_matching(run)
+
+
+def _simplify(run: Run) -> bool:
+    """Propagate, and turn small constraints into tables. Return whether that led to another graph."""
+    graph, constraints = run.graph, run.best.constraints
+    entries = np.array(list(map(table_entries, constraints)))
+    is_few = [isinstance(each, Distinct) and len(each.variables) <= _FEW_DISTINCT for each in constraints]
+    chosen = (entries <= _SMALL_TABLE) | (np.array(is_few) & (entries <= _SMALL_TOGETHER) & (not is_matching(run)))
+    chosen = (chosen | _is_tiny(run)) & (schedule.can_write_out(run) | (entries == 0))
+    allowed = graph.unary < np.inf
+    reduction = narrowed(run, allowed, (), _ANY if entries[chosen].any() else _WORTHWHILE)
+    if reduction is None and not run.proved:
+        chosen &= (entries == 0) | (allowed.all() and graph.n_labels.min(initial=2) > 1)
+        reduction = tabulated(graph, constraints, chosen) if chosen.any() else None
+    if reduction is not None:
+        solve_reduced(run, reduction, _prove)
+    return reduction is not None
+
+
+def _bound(run: Run) -> None:
+    if not ((cut := method_named("max-flow")).can_start(run) and cut(run)):
+        method_named("trws")(run)
+
+
+def _solve_priced(run: Run, trial: Trial, seconds: float | None) -> None:
+    """Give the priced graph to the whole solver, as its relaxation accounts for much of the gap."""
+    if run.should_stop():
+        return
+    pricing = trial.pricing
+    child = priced_run(run, pricing, run.best.goal._replace(tolerance=run.best.goal.tolerance / 2), seconds)
+    child.warm_start = trial.found.local_duals
+    if trial.found.labels is not None:
+        child.offer_labels(trial.found.labels)
+    schedule.solve_graph(child)
+    if (labels := child.labels) is None or run.proved:
+        return
+    is_full = not pricing.rows.overuse_by(labels, run.graph.label_start)[pricing.multipliers > 0].any()
+    if not (is_full and all(each.holds(labels) for each in run.best.constraints)):
+        offer_repaired(run, pricing.rows, pricing.multipliers, labels)
+    elif child.proved and pricing.refund <= _MODEST_REFUND * run.excess and not run.best.goal.tolerance:
+        steps = joined(pricing.step, child.best.steps)
+        run.offer_bound(pricing.lift(child.bound), child.best.bound.stage, Argument.COMPLETE_SEARCH, steps)
+
+
+def _shrink(run: Run, trial: Trial) -> bool:
+    """Try the quick exact methods, and drop the labels that the priced costs rule out."""
+    found = _dear_labels(run, trial) if run.certifies else _try_quick_methods(run, trial)
+    reduction = None if found is None or run.should_stop() else narrowed(run, *found, _WORTHWHILE)
+    if reduction is not None:
+        solve_reduced(run, reduction, _prove)
+    return reduction is not None
+
+
+def _try_quick_methods(run: Run, trial: Trial) -> tuple[np.ndarray, Steps] | None:
+    if (start := _diffused(run, trial)) is None:
+        return None
+    known = run.excess
+    if frontier.takes(run):
+        work = _FRONTIER_WORK + _FRONTIER_WORK_AN_ENTRY * run.graph.entry_start[-1]
+        frontier.sweep_frontier(run, start, _charges(run, start), work)
+    allowed = start.tables.cost[: len(run.graph.unary)] < start.tables.top
+    if allowed.mean() > 0.5 and method_named("branch and bound").can_start(run):
+        branch_and_bound(run.turn(min(run.remaining / 6, _PROBING_WORK / WORK_A_SECOND)), start)
+    if run.excess < known and not run.should_stop() and (start := _diffused(run, trial)) is not None:
+        allowed = start.tables.cost[: len(run.graph.unary)] < start.tables.top
+    return allowed, ()
+
+
+def _charges(run: Run, start: Priced) -> np.ndarray:
+    side = side_rows(run.best.constraints, run.graph.label_start)
+    row = np.repeat(np.arange(len(side.rows) - 1), np.diff(side.groups[side.rows[:, 0], 1]))
+    charges = np.zeros(len(run.graph.unary), np.int64)
+    np.add.at(charges, side.entries[:, 0] - 1, start.prices[row] * (side.entries[:, 1] >> side.rows[row, 2]))
+    return charges
+
+
+def _diffused(run: Run, trial: Trial) -> Priced | None:
+    rows, start = (
+        trial.pricing.rows,
+        np.cumsum([0] + [len(c.rows(run.graph.label_start).limits) for c in run.best.constraints]),
+    )
+    multipliers = np.zeros(start[-1])
+    multipliers[start[rows.owner] + rows.place] = trial.pricing.multipliers
+    return diffused_with_prices(run, multipliers, trial.found.local_duals)
+
+
+def _dear_labels(run: Run, trial: Trial) -> tuple[np.ndarray, Steps] | None:
+    """Diffuse in the checker's terms: on the priced graph, against the most that a better labelling can cost there."""
+    if run.labels is None:
+        return None
+    pricing = trial.pricing
+    child = priced_run(run, pricing, run.best.goal)
+    child.best.local_duals, child.best.excess = trial.found.local_duals, pricing.window(run.excess)
+    child.on_bound = None
+    if (found := diffused(child)) is None:
+        return None
+    tables, steps = found
+    allowed = tables.cost[: len(run.graph.unary)] < tables.top
+    return allowed, (step("exclude", ~allowed), pricing.step, steps, STOP)
+
+
+def _branch(trial: Trial, run: Run) -> None:
+    if method_named("branch and bound").can_start(run) and (start := _diffused(run, trial)) is not None:
+        branch_and_bound(run, start)
