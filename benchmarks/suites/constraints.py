@@ -83,7 +83,7 @@ def toulbar2_labels(free, weights, upper, limit):
             command = [sys.executable, "-c", PEER_SCRIPT, str(path), str(vac), str(math.ceil(limit))]
             try:
                 done = subprocess.run(command, input=given, capture_output=True, text=True, timeout=limit + 3)
-                yield json.loads(done.stdout.splitlines()[-1])
+                yield json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else (limit, None)
             except subprocess.TimeoutExpired:
                 yield limit, None
 

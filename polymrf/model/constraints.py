@@ -184,7 +184,7 @@ def refuse_constraints(model: Any, what: str) -> None:
     if getattr(model, "constraints", ()):
         raise UnsupportedModelError(
             f"{what} cannot keep the model's linear and all-different constraints. To drop them, pass "
-            "model.without_constraints()."
+            "model.without_constraints(), or --drop-constraints to the command convert."
         )
 
 

@@ -207,7 +207,7 @@ class FactorGraph:
 
     def evaluate(self, labels: np.ndarray) -> tuple[float, float]:
         """Return the energy and the excess of valid int64 `labels`."""
-        return _evaluate(self.costs, self.constant, labels)
+        return evaluate(self.costs, self.constant, labels)
 
 
 @kernel(allocates=False)
@@ -225,7 +225,7 @@ def _count_entries(
 
 
 @kernel(allocates=False)
-def _evaluate(costs: GraphCosts, constant: float, labels: np.ndarray) -> tuple[float, float]:
+def evaluate(costs: GraphCosts, constant: float, labels: np.ndarray) -> tuple[float, float]:
     least, energy, energy_lost, excess, excess_lost = costs.least, constant, 0.0, 0.0, 0.0
     for term in range(len(least)):
         cost = cost_under(costs, term, labels)

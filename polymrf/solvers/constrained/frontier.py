@@ -212,7 +212,7 @@ def _sweep(
     for position in range(len(plan.order) - 1, -1, -1):
         if step >= 0:
             labels[plan.order[position]] = steps[step, 1]
-            step = np.int64(steps[step, 0])
+            step = int(steps[step, 0])
     return least, dropped, work
 
 

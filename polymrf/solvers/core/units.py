@@ -53,8 +53,10 @@ def ceiling_of(run: Run) -> float:
 def cutoff_of(run: Run, tables: CostTables) -> int:
     """Return the least bound, in units, that proves the run's labelling."""
     graph, labels = run.graph, run.labels
-    if labels is None or run.excess >= tables.top * tables.unit:
+    if run.excess >= tables.top * tables.unit:
         return tables.top
+    if labels is None:  # the run wants every labelling up to its excess
+        return int(run.excess / tables.unit) + 1
     cost = _units_paid(graph.costs, labels, tables.unit)
     if run.best.counts_units:
         return max(cost - integer_slack(graph, tables), 0)
