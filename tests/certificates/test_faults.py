@@ -85,7 +85,7 @@ FAULTS = {
     "consistent: a supported label removed": (
         "dead ends",
         "hard",
-        "presolve.dead_ends:_undominated",
+        "presolve.dead_ends:undominated",
         changing_arguments(lambda run, allowed: (run, without_first_label(allowed))),
     ),
     "local: a bound one too high": ("messages", "tight", *one_too_high("trws")),
@@ -104,7 +104,7 @@ FAULTS = {
     "dominate: a wrong dominator": (
         "dead ends",
         "plain",
-        "presolve.dead_ends:_undominated",
+        "presolve.dead_ends:undominated",
         changing_result(wrong_dominator),
     ),
     "exclude: a label wrongly removed": (

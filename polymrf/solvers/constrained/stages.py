@@ -19,7 +19,7 @@ from polymrf.solvers.core.best import Best
 from polymrf.solvers.core.reduction import solve_reduced
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.exact.branch_and_bound import branch_and_bound
-from polymrf.solvers.exact.side_rows import Priced, side_rows
+from polymrf.solvers.exact.side_rows import Priced
 from polymrf.solvers.methods import method_named
 from polymrf.solvers.presolve.diffusion import diffused, diffused_with_prices
 
@@ -125,7 +125,7 @@ def _try_quick_methods(run: Run, trial: Trial) -> tuple[np.ndarray, Steps] | Non
     known = run.excess
     if frontier.takes(run):
         work = _FRONTIER_WORK + _FRONTIER_WORK_AN_ENTRY * run.graph.entry_start[-1]
-        frontier.sweep_frontier(run, start, _charges(run, start), work)
+        frontier.sweep_frontier(run, start, start.charges, work)
     allowed = start.tables.cost[: len(run.graph.unary)] < start.tables.top
     if allowed.mean() > 0.5 and method_named("branch and bound").can_start(run):
         branch_and_bound(run.turn(min(run.remaining / 6, _PROBING_WORK / WORK_A_SECOND)), start)
@@ -134,22 +134,8 @@ def _try_quick_methods(run: Run, trial: Trial) -> tuple[np.ndarray, Steps] | Non
     return allowed, ()
 
 
-def _charges(run: Run, start: Priced) -> np.ndarray:
-    side = side_rows(run.best.constraints, run.graph.label_start)
-    row = np.repeat(np.arange(len(side.rows) - 1), np.diff(side.groups[side.rows[:, 0], 1]))
-    charges = np.zeros(len(run.graph.unary), np.int64)
-    np.add.at(charges, side.entries[:, 0] - 1, start.prices[row] * (side.entries[:, 1] >> side.rows[row, 2]))
-    return charges
-
-
 def _diffused(run: Run, trial: Trial) -> Priced | None:
-    rows, start = (
-        trial.pricing.rows,
-        np.cumsum([0] + [len(c.rows(run.graph.label_start).limits) for c in run.best.constraints]),
-    )
-    multipliers = np.zeros(start[-1])
-    multipliers[start[rows.owner] + rows.place] = trial.pricing.multipliers
-    return diffused_with_prices(run, multipliers, trial.found.local_duals)
+    return diffused_with_prices(run, trial.pricing.multipliers, trial.found.local_duals)
 
 
 def _dear_labels(run: Run, trial: Trial) -> tuple[np.ndarray, Steps] | None:

@@ -14,7 +14,8 @@ import numpy as np
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.arcs import as_int
-from polymrf.model.constraints import Constraint, Rows
+from polymrf.model.constraint_sets import row_set
+from polymrf.model.constraints import Constraint
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.units import integer_tables
@@ -59,6 +60,11 @@ class Priced(NamedTuple):
     tables: CostTables
     prices: np.ndarray
     refund: int
+    charges: np.ndarray  # what the prices add to each label's own cost
+
+    @classmethod
+    def free(cls, tables: CostTables) -> "Priced":
+        return cls(tables, np.zeros(0, np.int64), 0, np.zeros(0, np.int64))
 
     @property
     def refunded(self) -> CostTables:
@@ -66,11 +72,8 @@ class Priced(NamedTuple):
 
 
 def side_rows(constraints: Sequence[Constraint], label_start: np.ndarray) -> SideRows:
-    none = np.zeros(0, np.int64)
-    parts = [Rows(np.zeros(1, np.int64), none, none, none), *(each.rows(label_start) for each in constraints)]
-    sizes = np.concatenate([np.diff(part.start) for part in parts])
-    labels, weights, limits = (np.concatenate([part[field] for part in parts]) for field in (1, 2, 3))
-    row = np.repeat(np.arange(len(sizes)), sizes)
+    rows = row_set(constraints, label_start)
+    labels, weights, limits, row, sizes = rows.labels, rows.weights, rows.limits, rows.row, np.diff(rows.start)
     order = np.lexsort((labels, row))
     labels, weights = labels[order], weights[order]
     variable = np.searchsorted(label_start, labels, "right") - 1
@@ -91,7 +94,7 @@ def side_rows(constraints: Sequence[Constraint], label_start: np.ndarray) -> Sid
 
 
 def priced(run: Run, multipliers: np.ndarray, largest_sum: float = 0.0) -> Priced:
-    """Round the run's costs, and charge them with a multiplier for each row of each of its constraints."""
+    """Round the run's costs, and charge them with a multiplier for each row of its constraints' `row_set`."""
     side, tables = side_rows(run.best.constraints, run.graph.label_start), integer_tables(run, largest_sum)
     (groups, limits, shift, highest), (cells, weights) = side.rows.T, side.entries.T
     row = np.repeat(np.arange(len(groups) - 1), np.diff(side.groups[groups, _ENTRIES]))
@@ -101,8 +104,9 @@ def priced(run: Run, multipliers: np.ndarray, largest_sum: float = 0.0) -> Price
     prices = np.minimum((prices * (_MOST_CHARGED / charged)).astype(np.int64), highest[:-1])
     refund = int(prices @ limits)
     tables.cost[tables.cost == tables.top] += refund
-    np.add.at(tables.cost, cells - 1, prices[row] * weights)
-    return Priced(tables._replace(top=tables.top + refund), prices, refund)
+    np.add.at(charges := np.zeros(len(run.graph.unary), np.int64), cells - 1, prices[row] * weights)
+    tables.cost[: len(charges)] += charges
+    return Priced(tables._replace(top=tables.top + refund), prices, refund, charges)
 
 
 @kernel(allocates=False)

@@ -28,16 +28,17 @@ def without_dead_ends(run: Run, least_share: float) -> Reduction | None:
     if (allowed := graph.supported) is None:
         run.offer_infeasible()
         return None
-    allowed, removals = _undominated(run, allowed)
+    allowed, removals = undominated(run, allowed)
     if graph.divisor == 1 and not removes_share(graph, allowed, least_share):
         return None
     reduction = restricted(graph, allowed, "presolve", graph.divisor)
     return reduction and reduction.after(CONSISTENT, step("dominate", *removals.T) if len(removals) else ())
 
 
-def _undominated(run: Run, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def undominated(run: Run, allowed: np.ndarray, margin: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """Return the labels that are left, and a row for each one removed: its variable, itself and its rival.
 
+    A label goes only if its rival gains at least `margin`, so any positive one keeps ties.
     Try as the rival each variable's label in the run's labelling, and then the others in turn, one a sweep.
     """
     graph, tables = run.graph, float_tables(run.graph)
@@ -53,7 +54,8 @@ def _undominated(run: Run, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         progress.note(dropped)
         if progress.stalled(_WINDOW, _LEAST_SHARE * len(allowed)) or run.exhausted():
             break
-        dropped += _drop_dominated(tables, axes, start, (rivals + sweep) % graph.n_labels, standing, removals[dropped:])
+        tried = (rivals + sweep) % graph.n_labels
+        dropped += _drop_dominated(tables, axes, start, tried, float(margin), standing, removals[dropped:])
         if entries_left(graph, own < np.inf) < at_first / 2:  # further sweeps are cheaper on the smaller model
             break
     return own < np.inf, removals[:dropped].copy()
@@ -65,6 +67,7 @@ def _drop_dominated(
     axes: np.ndarray,
     start: np.ndarray,
     rivals: np.ndarray,
+    margin: float,
     standing: np.ndarray,
     removals: np.ndarray,
 ) -> int:
@@ -76,7 +79,7 @@ def _drop_dominated(
         for _ in range(width):
             rival = rival if costs[own + rival] < np.inf else (rival + 1) % width
         for label in range(width):
-            if label != rival and standing[own + label] and _is_dominated(costs, rows, width, label, rival):
+            if label != rival and standing[own + label] and _is_dominated(costs, rows, width, label, rival, margin):
                 standing[own + label] = False
                 if costs[own + label] < np.inf:
                     removals[dropped, 0], removals[dropped, 1], removals[dropped, 2] = variable, label, rival
@@ -89,8 +92,8 @@ def _drop_dominated(
 
 
 @kernel(allocates=False, inline=True)
-def _is_dominated(costs: np.ndarray, rows: np.ndarray, width: int, label: int, rival: int) -> bool:
-    gain = loss = 0.0  # of moving to the rival, at worst
+def _is_dominated(costs: np.ndarray, rows: np.ndarray, width: int, label: int, rival: int, margin: float) -> bool:
+    gain, loss = 0.0, margin  # of moving to the rival, at worst
     for row in rows:
         stride, worst = row[_STRIDE], np.inf
         for block in range(row[_BEGIN], row[_END], stride * width):

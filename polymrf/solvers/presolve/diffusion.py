@@ -25,7 +25,6 @@ from polymrf.solvers.exact.side_rows import Priced, priced
 from polymrf.solvers.presolve.restriction import removes_share, restricted
 
 _FORBIDDEN = 2**62
-_NO_PRICES = np.zeros(0, np.int64)
 _MOST_SWEEPS, _MOST_WORK = 40, 4e7
 _WINDOW, _LEAST_SHARE = 4, 0.01  # so many sweeps must remove this share of the gap or of the labels
 
@@ -40,7 +39,7 @@ def diffused(run: Run) -> tuple[CostTables, Steps] | None:
     return found and (found[0].tables, found[1])
 
 
-def diffused_with_prices(run: Run, multipliers: np.ndarray, duals: LocalDuals | None) -> Priced | None:
+def diffused_with_prices(run: Run, multipliers: np.ndarray | None, duals: LocalDuals | None) -> Priced | None:
     """Do the same with the constraints' rows priced, from `duals` for the priced costs. This logs no proof."""
     found = _diffused(run, multipliers, duals)
     return found and found[0]
@@ -48,18 +47,18 @@ def diffused_with_prices(run: Run, multipliers: np.ndarray, duals: LocalDuals | 
 
 def _diffused(run: Run, multipliers: np.ndarray | None, duals: LocalDuals | None) -> tuple[Priced, Steps] | None:
     allowed = run.graph.supported
-    tables, steps, prices, refund = (
-        (None, [CONSISTENT], _NO_PRICES, 0) if allowed is None else _moved(run, allowed, multipliers, duals)
-    )
+    tables, steps, start = (None, [CONSISTENT], None) if allowed is None else _moved(run, allowed, multipliers, duals)
     if tables is not None and tables.constant < tables.top:
         sweeps = Sweeps(tables, _links(tables))
         steps += [sweeps.step] if run.certifies else []
         tables = tables._replace(constant=_diffuse(sweeps, run))
-    if tables is None or tables.constant >= tables.top:
+    if tables is None or start is None or tables.constant >= tables.top:
         run.offer_bound(math.inf, "reduced costs", Argument.SEARCH, (steps, STOP))
         return None
-    run.offer_bound((tables.constant - refund) * tables.unit, "reduced costs", Argument.OPEN_SEARCH, (steps, STOP))
-    return Priced(tables, prices, refund), steps
+    run.offer_bound(
+        (tables.constant - start.refund) * tables.unit, "reduced costs", Argument.OPEN_SEARCH, (steps, STOP)
+    )
+    return start._replace(tables=tables), steps
 
 
 def without_dear_labels(graph: FactorGraph, tables: CostTables, steps: Steps, least_share: float) -> Reduction | None:
@@ -76,16 +75,18 @@ def _links(tables: CostTables) -> np.ndarray:
 
 def _moved(
     run: Run, allowed: np.ndarray, multipliers: np.ndarray | None, duals: LocalDuals | None
-) -> tuple[CostTables | None, list[Steps], np.ndarray, int]:
+) -> tuple[CostTables | None, list[Steps], Priced]:
     """Round the costs, apply the multipliers, and gather each table's least cost in the constant."""
     graph, ceiling = run.graph, ceiling_of(run)
     moved, start = _multipliers(graph, duals)
     meeting = np.bincount(graph.scopes[0]).max() + np.diff(graph.scopes[1]).max()  # that can meet in one cost
     largest_sum = meeting * (ceiling + np.abs(moved).max(initial=0.0)) if duals else 0.0
-    if multipliers is None:
-        tables, prices, refund = integer_tables(run, largest_sum), _NO_PRICES, 0
-    else:
-        tables, prices, refund = priced(run, multipliers, 4 * largest_sum)
+    charged = (
+        Priced.free(integer_tables(run, largest_sum))
+        if multipliers is None
+        else priced(run, multipliers, 4 * largest_sum)
+    )
+    tables, refund = charged.tables, charged.refund
     cost, wanted = tables.cost, math.ceil(min(run.excess * (1 + ROUNDING_GAP), ceiling) / tables.unit) + 1
     top = min(tables.top, wanted + refund)
     cost[cost >= top] = cost[: len(allowed)][~allowed] = _FORBIDDEN
@@ -96,11 +97,11 @@ def _moved(
         _move(tables, tables.stride, start, amounts)
     least = np.minimum.reduceat(cost, tables.cost_start[:-1])
     if least.max() == _FORBIDDEN:
-        return None, steps, prices, refund
+        return None, steps, charged
     if (constant := sum(least.tolist())) < 0:  # the multipliers are worse than none
         return _moved(run, allowed, multipliers, None)
     np.minimum(cost - np.repeat(least, tables.sizes), top, out=cost)
-    return tables._replace(constant=constant), steps, prices, refund
+    return tables._replace(constant=constant), steps, charged
 
 
 def _multipliers(graph: FactorGraph, duals: LocalDuals | None) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 import polymrf as pm
+from polymrf.model.constraint_sets import row_set
 from polymrf.solvers.exact.branch_and_bound import branch_and_bound
 from polymrf.solvers.exact.side_rows import priced
 from polymrf.solvers.presolve.diffusion import diffused_with_prices
@@ -37,8 +38,8 @@ def constrain(model, energy, seed):
 
 
 def any_multipliers(run):
-    rng, rows = np.random.default_rng(0), [each.rows(run.graph.label_start) for each in run.best.constraints]
-    return np.concatenate([rng.random(len(each.limits)) / each.weights.max(initial=1) for each in rows])
+    rows = row_set(run.best.constraints, run.graph.label_start)
+    return np.random.default_rng(0).random(len(rows.limits)) / np.maximum(rows.limits, 1)
 
 
 def from_prices(run):
