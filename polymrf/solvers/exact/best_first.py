@@ -15,7 +15,7 @@ from polymrf.machine import usable_memory
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.units import cutoff_of, integer_slack, offer_integer_bound, rounding_step
-from polymrf.solvers.exact.diving import ROOT, Diver
+from polymrf.solvers.exact.diving import ROOT, Diver, Node
 
 SLICE_WORK = 4e6  # between looks at the run
 _SHORTEST_DIVE, _LONGEST_DIVE = 20_000, 1_000_000
@@ -89,16 +89,20 @@ class Frontier:
         diver = self._divers[thread]
         while node := self._take():
             work = min(_SHORTEST_DIVE * (1 + self._dives // 4), _LONGEST_DIVE)
-            cutoff = self.cutoff
-            found, opened = diver.dive(node[2], cutoff, self.slack, work, self.labels)
+            opened = self._dive(diver, node[2], work)
             with self._lock:
                 self.spent += diver.work
-                if found is not None and diver.cutoff < self.cutoff:
-                    self.labels, self.cutoff = found, diver.cutoff
                 for bound, decisions in opened:
                     self._put(max(bound, node[0]), decisions)
             if timer.exhausted() or self.spent >= most_spent:
                 return
+
+    def _dive(self, diver: Diver, decisions: np.ndarray, work: int) -> list[Node]:
+        found, opened = diver.dive(decisions, self.cutoff, self.slack, work, self.labels)
+        with self._lock:
+            if found is not None and diver.cutoff < self.cutoff:
+                self.labels, self.cutoff = found, diver.cutoff
+        return opened
 
     def _put(self, bound: int, decisions: np.ndarray) -> None:
         self._stored += len(decisions)

@@ -1,0 +1,103 @@
+"""Listing by bucket elimination, in order and with no dead ends (Lawler 1972; Nilsson 1998).
+
+Read the steps from last to first. Given the labels so far, a step's bucket says exactly how much each label of its
+variable adds to the best completion. So a labelling is an earlier one up to some step, another label there, and then
+the best labels, and its excess is known before it is written out.
+"""
+
+import math
+
+import numpy as np
+
+from polymrf.budget import Budget
+from polymrf.kernels import kernel
+from polymrf.kernels.paths import heap_pop, heap_push
+from polymrf.model import FactorGraph
+from polymrf.solvers.exact.buckets import Buckets, entry_under
+from polymrf.solvers.exact.elimination import _eliminated, _least_excess, _narrow_order
+from polymrf.solvers.ranking.lists import Listing, Wanted, blur
+
+_MOST_STORED = 8e7  # entries
+_FIRST_ROWS, _FIRST_CANDIDATES, _WORK_BETWEEN_POLLS = 128, 2048, 3 * 10**6
+
+
+def list_by_elimination(
+    graph: FactorGraph, budget: Budget, wanted: Wanted, most_work: float, window: float = math.inf
+) -> Listing | None:
+    """List what is wanted and within `window` of the optimum, unless elimination takes more work or time."""
+    order = _narrow_order(graph, budget, most_work, _MOST_STORED)
+    if order is None or (done := _eliminated(graph, order, budget)) is None:
+        return None
+    (buckets, costs, _), least, n = done, _least_excess(*done), graph.n_variables
+    limit = min(wanted.ceiling, least + window + blur(graph, least + window))
+    if least == math.inf or least > limit:
+        return Listing.of_none(n, least, True)
+    spare, size, listed = len(graph.unary), 1, 0
+    keys, items = np.empty(_FIRST_CANDIDATES + 2 * spare), np.empty(_FIRST_CANDIDATES + 2 * spare, np.int64)
+    keys[0], items[0] = least, -1
+    rows, excess = np.empty((min(wanted.size, _FIRST_ROWS, 1 + 2**20 // (n + 1)), n), np.int64), np.empty(_FIRST_ROWS)
+    while True:
+        size, listed = _take_best(buckets, costs, keys, items, size, rows, excess, listed, limit, np.empty(spare))
+        if size == 0 or listed == wanted.size or budget.exhausted():
+            rest = min(float(keys[0]), limit) if size else limit
+            return Listing(rows[:listed], excess[:listed], rest, size == 0 or listed == wanted.size)
+        wanted.require_room(listed + size)
+        if size > (missing := wanted.size - listed):  # a sorted array is a heap
+            kept, size = keys[:size].argsort()[:missing], missing
+            keys[:size], items[:size] = keys[kept], items[kept]
+            limit = float(keys[size - 1])
+        if 2 * size + spare > len(keys):
+            keys, items = np.resize(keys, 2 * len(keys)), np.resize(items, 2 * len(keys))
+        if listed == len(rows):
+            length = min(2 * listed, wanted.size)
+            rows, excess = np.resize(rows, (length, n)), np.resize(excess, length)
+
+
+@kernel(allocates=False)
+def _take_best(
+    buckets: Buckets,
+    costs: np.ndarray,
+    keys: np.ndarray,
+    items: np.ndarray,
+    size: int,
+    rows: np.ndarray,
+    excess: np.ndarray,
+    listed: int,
+    limit: float,
+    sums: np.ndarray,
+) -> tuple[int, int]:
+    """Write out the heap's best candidates and queue their deviations, while there is room. Return both counts.
+
+    A candidate is a listed row, a step and a label in one number; or -1 for the optimum.
+    """
+    n_steps, base, work = len(buckets.variable), len(sums), 0
+    while size and listed < len(rows) and size + len(sums) <= len(keys) and work < _WORK_BETWEEN_POLLS:
+        labels, excess[listed], end = rows[listed], keys[0], n_steps
+        item, size = heap_pop(keys, items, size), size - 1
+        if item >= 0:
+            parent, end = rows[item // base // n_steps], item // base % n_steps
+            for variable in range(len(labels)):
+                labels[variable] = parent[variable]
+            labels[buckets.variable[end]] = item % base
+        for step in range(end - 1, -1, -1):
+            variable = buckets.variable[step]
+            width, labels[variable], best = buckets.n_labels[variable], 0, 0
+            for label in range(width):
+                sums[label] = 0.0
+            for member in range(buckets.first[step], buckets.first[step + 1]):
+                table, stride = buckets.members[member], 1
+                for link in range(buckets.scope_start[table], buckets.scope_start[table + 1]):
+                    stride = 1 if buckets.scope[link] == variable else stride * buckets.n_labels[buckets.scope[link]]
+                entry = entry_under(buckets, table, labels)
+                for label in range(width):
+                    sums[np.uint64(label)] += costs[np.uint64(entry + label * stride)]
+                work += width + 8
+            for label in range(width):
+                best = label if sums[label] < sums[best] else best
+            for label in range(width):
+                key = excess[listed] + (sums[label] - sums[best])
+                if key <= limit and key < np.inf and label != best:
+                    size = heap_push(keys, items, size, key, (listed * n_steps + step) * base + label)
+            labels[variable] = best
+        listed, work = listed + 1, work + n_steps
+    return size, listed

@@ -1,0 +1,79 @@
+"""Lists of labellings: what is asked for, what is found, and the product of independent ones."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from polymrf.arrays import ranges, require_memory
+from polymrf.model import FactorGraph
+from polymrf.rounding import EXACT_BELOW, sum_error
+
+ALL = 2**62  # a count
+_COPIES, _BYTES_BESIDE_A_ROW = 4, 32  # that sorting and decoding a list need
+
+
+class Wanted(NamedTuple):
+    """The `size` best of the labellings whose excess is at most `ceiling`. Each will have `width` variables."""
+
+    size: int
+    ceiling: float
+    width: int
+
+    def require_room(self, known: int) -> None:
+        """Refuse the list if there is no room for so many of its labellings."""
+        known = min(known, self.size)
+        needed = _COPIES * (8.0 * self.width + _BYTES_BESIDE_A_ROW) * known
+        require_memory(needed, f"A list of {known:,} labellings or more", "Ask for a smaller k or a narrower window.")
+
+
+class Listing(NamedTuple):
+    """Distinct labellings by increasing excess, and a bound on the excess of all others, both give or take `blur`.
+
+    If the list is `complete`, it holds all that was wanted.
+    """
+
+    labels: np.ndarray
+    excess: np.ndarray
+    rest: float
+    complete: bool
+
+    @classmethod
+    def of_none(cls, n_variables: int, rest: float = 0.0, complete: bool = False) -> "Listing":
+        return cls(np.zeros((0, n_variables), np.int64), np.zeros(0), rest, complete)
+
+    def shifted(self, offset: float) -> "Listing":
+        return self._replace(excess=self.excess + offset, rest=self.rest + offset)
+
+    def first(self, count: int) -> "Listing":
+        rest = min(self.rest, float(self.excess[count])) if len(self.excess) > count else self.rest
+        return Listing(self.labels[:count], self.excess[:count], rest, self.complete)
+
+
+def blur(graph: FactorGraph, excess: float) -> float:
+    """Return the most by which rounding, in floats or to a search's units, can move an excess of this size."""
+    is_exact = excess == math.inf or (excess < EXACT_BELOW / 2 and graph.integral)
+    return 0.0 if is_exact else float(sum_error(8 * (graph.n_terms + graph.n_variables + 1), excess))
+
+
+def product(parts: Sequence[Listing], wanted: Wanted) -> Listing:
+    """Take one labelling from each list, none of them empty, and lay those side by side."""
+    least = np.array([min(part.excess[0], part.rest) for part in parts])
+    rest = min(wanted.ceiling, *(part.rest + np.delete(least, at).sum() for at, part in enumerate(parts)))
+    rows, totals = np.zeros((1, 0), np.int64), np.zeros(1)
+    for at, part in enumerate(parts):
+        to_come = least[at + 1 :].sum()
+        # The i-th of one list with the j-th of the other is no better than i * j pairs.
+        sizes = np.minimum(
+            part.excess.searchsorted(wanted.ceiling - to_come - totals, "right"),
+            wanted.size // np.arange(1, len(totals) + 1),
+        )
+        wanted.require_room(int(sizes.sum()))
+        left, right = np.repeat(np.arange(len(totals)), sizes), ranges(np.zeros_like(sizes), sizes)
+        order = (sums := totals[left] + part.excess[right]).argsort(kind="stable")[: wanted.size]
+        rows, totals = np.column_stack([rows[left[order]], right[order]]), sums[order]
+        if len(totals) == wanted.size:
+            rest = min(rest, totals[-1] + to_come)
+    labels = np.hstack([part.labels[chosen] for part, chosen in zip(parts, rows.T, strict=True)])
+    return Listing(labels, totals, float(rest), all(part.complete for part in parts))

@@ -1,0 +1,195 @@
+"""The order of work in listing a graph's labellings, and its thresholds.
+
+No stage may drop a labelling whose excess is within the ceiling. So of the usual reductions only those remain that
+remove labels by a bound. Each leads to a smaller graph, which goes back to `listed`.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from polymrf.arrays import starts_of
+from polymrf.evidence import LocalDuals
+from polymrf.model import FactorGraph
+from polymrf.model.constraint_sets import propagated, restricted_constraints, row_set
+from polymrf.model.constraints import Constraint
+from polymrf.model.min_fill import elimination_order
+from polymrf.model.subgraphs import induced
+from polymrf.solvers.core.best import Best
+from polymrf.solvers.core.run import Run
+from polymrf.solvers.core.traits import too_large_to_search
+from polymrf.solvers.core.units import integer_tables
+from polymrf.solvers.dual.trws import trws
+from polymrf.solvers.exact.side_rows import Priced
+from polymrf.solvers.methods import method_named
+from polymrf.solvers.presolve.components import parts_of
+from polymrf.solvers.presolve.dead_ends import undominated
+from polymrf.solvers.presolve.diffusion import diffused_with_prices
+from polymrf.solvers.presolve.restriction import removes_share, restricted
+from polymrf.solvers.ranking.deviations import list_by_elimination
+from polymrf.solvers.ranking.findings import evaluated
+from polymrf.solvers.ranking.leaves import Leaves
+from polymrf.solvers.ranking.lists import Listing, Wanted, blur, product
+
+_QUICK_WORK, _QUICK_WORK_AN_ENTRY, _MODEST_WORK, _MOST_WORK = 3e5, 4, 3e7, 2e9  # of elimination
+_FIRST_DIVES, _SECOND_DIVES = 3e6, 5e7  # the work of the search before each of the last two
+_TINIEST = 1e-290
+_WORTHWHILE, _IMPATIENCE, _MOST_PARTS = 0.2, 0.01, 16
+MOST_ENTRIES = 6e7  # that are ever written out
+
+
+class Part(NamedTuple):
+    """A graph and a `centre`, a labelling within the ceiling. No labelling's excess is `spare` below the centre's."""
+
+    graph: FactorGraph
+    constraints: Sequence[Constraint]
+    centre: np.ndarray
+    spare: float
+    duals: LocalDuals | None = None
+
+    @property
+    def excess(self) -> float:
+        return self.graph.evaluate(self.centre)[1]
+
+
+class _Ceiling(Best):
+    """Stands in for the best labelling, so that stages keep all up to this excess."""
+
+    def __init__(self, part: Part, clock: Run, excess: float) -> None:
+        super().__init__(part.graph, clock.best.goal)
+        self.excess = max(excess, 0.5 if part.graph.integral else _TINIEST)  # which sets the unit, so it cannot be 0
+        self.constraints = part.constraints
+
+    def offer_labels(self, labels: np.ndarray, value: tuple[float, float] | None = None) -> bool:
+        return False
+
+
+def quick_work(graph: FactorGraph) -> float:
+    return _QUICK_WORK + _QUICK_WORK_AN_ENTRY * float(graph.entry_start[-1])
+
+
+def listed(clock: Run, part: Part, wanted: Wanted, shrinks: bool = True) -> Listing:
+    """List what is wanted, or as much as the clock allows."""
+    graph = part.graph
+    if graph.n_variables == 0:
+        return Listing(part.centre[None], np.zeros(1), math.inf, True)
+    if (found := _eliminate(clock, part, wanted, quick_work(graph))) is not None:
+        return found
+    if clock.exhausted():
+        return Listing.of_none(graph.n_variables)
+    if not (shrinks and wanted.ceiling < math.inf):
+        return _search(clock, part, wanted, None)
+    if not part.constraints and (found := _split(clock, part, wanted)) is not None:
+        return found
+    start = _diffused(clock, part, wanted)
+    tables = start.tables
+    allowed = tables.cost[: len(graph.unary)] < tables.top
+    if not (part.constraints or removes_share(graph, allowed, _WORTHWHILE)):
+        run, margin = clock.subproblem(graph), wanted.ceiling - part.excess + part.spare
+        run.best.labels = part.centre
+        allowed = undominated(run, allowed, margin + blur(graph, wanted.ceiling) + math.ulp(margin))[0]
+    if removes_share(graph, allowed, _WORTHWHILE):
+        return listed_among(clock, part, allowed, wanted)
+    return _search(clock, part, wanted, start)
+
+
+def listed_among(clock: Run, part: Part, allowed: np.ndarray, wanted: Wanted, shrinks: bool = True) -> Listing:
+    """List the labellings that take only these labels, as the centre does."""
+    graph, centre = part.graph, part.centre
+    propagated(part.constraints, graph.label_start, allowed)
+    reduction = restricted(graph, allowed, "ranking", most_entries=MOST_ENTRIES)
+    if reduction is None or reduction.target.entry_start[-1] > MOST_ENTRIES:
+        clock.stop("memory_limit")
+        return Listing.of_none(graph.n_variables)
+    left = [each for each in restricted_constraints(part.constraints, graph.label_start, allowed) if each.can_break]
+    smaller = Part(reduction.target, left, reduction.encode(centre), part.spare + blur(graph, part.excess))
+    ceiling = max(wanted.ceiling - reduction.offset, 0.0) + blur(graph, wanted.ceiling)
+    found = listed(clock, smaller, wanted._replace(ceiling=ceiling), shrinks)
+    counts = np.add.reduceat(allowed, graph.label_start[:-1], dtype=np.int64)
+    free, labels = np.flatnonzero(counts > 1), np.tile(centre, (len(found.labels), 1))
+    labels[:, free] = np.flatnonzero(allowed)[starts_of(counts)[free] + found.labels] - graph.label_start[free]
+    found = found.shifted(reduction.offset)
+    return found._replace(labels=labels, rest=min(found.rest, wanted.ceiling))
+
+
+def _run_below(clock: Run, part: Part, wanted: Wanted) -> Run:
+    return Run(_Ceiling(part, clock, wanted.ceiling), None, clock.threads, clock)
+
+
+def _eliminate(clock: Run, part: Part, wanted: Wanted, work: float) -> Listing | None:
+    return None if part.constraints else list_by_elimination(part.graph, clock, wanted, work)
+
+
+def _diffused(clock: Run, part: Part, wanted: Wanted) -> Priced:
+    """Return the reduced costs, after message passing with the constraints' rows priced."""
+    run, below = clock.subproblem(part.graph, part.constraints), _run_below(clock, part, wanted)
+    if part.constraints or part.duals is None:
+        run.offer_labels(part.centre)
+    if part.constraints:
+        from polymrf.solvers.constrained.multipliers import FEW_ROWS, best_trial
+
+        rows = row_set(part.constraints, part.graph.label_start)
+        trial = best_trial(run, rows, trws, persists=0 < len(rows.limits) <= FEW_ROWS, impatience=_IMPATIENCE)
+        start = diffused_with_prices(below, trial.pricing.multipliers, trial.found.local_duals)
+    else:
+        if part.duals is None and not run.should_stop():
+            trws(run.turn(impatience=_IMPATIENCE))
+        start = diffused_with_prices(below, None, part.duals or run.best.local_duals)
+    assert start is not None  # the centre is within the ceiling
+    return start
+
+
+def _split(clock: Run, part: Part, wanted: Wanted) -> Listing | None:
+    """List the wide components apart, each within its own gap, and the narrow ones together."""
+    graph = part.graph
+    if not (component := parts_of(graph, graph.n_variables)).any():
+        return None
+    narrow = elimination_order(graph, clock, graph.n_variables.bit_length() + 8, _QUICK_WORK, quick_work(graph))
+    wide = np.unique(np.delete(component, narrow.variable))
+    group = np.where(np.isin(component, wide), wide.searchsorted(component) % _MOST_PARTS, -1)
+    if len(groups := np.unique(group)) == 1:
+        return None
+    loss, found = blur(graph, wanted.ceiling), list[Listing]()
+    margin = wanted.ceiling - part.excess + part.spare + loss
+    for inside in group == groups[:, None]:
+        subgraph = induced(graph, inside)
+        assert subgraph is not None
+        own = Part(subgraph, (), part.centre[inside], part.spare + loss)
+        each = listed(clock, own, wanted._replace(ceiling=own.excess + margin))
+        found.append(each if len(each.labels) else Listing(own.centre[None], np.array([own.excess]), each.rest, False))
+        if len(each.labels) == wanted.size:  # these alone, with the centre elsewhere, fill the list
+            margin = min(margin, max(each.excess[-1] - own.excess, 0.0) + part.spare + 2 * loss)
+    whole = product(found, wanted._replace(ceiling=wanted.ceiling + loss))
+    return whole._replace(labels=whole.labels[:, group.argsort(stable=True).argsort()])
+
+
+def _search(clock: Run, part: Part, wanted: Wanted, start: Priced | None) -> Listing:
+    """Branch and eliminate by turns, with more work each time. Tighten the tables before the last search."""
+    graph, run = part.graph, _run_below(clock, part, wanted)
+    # Spread-out costs slow propagation down, which pays only if they carry most of the bound.
+    if start is None or 2 * start.refunded.constant * start.tables.unit < part.excess:
+        start = Priced.free(integer_tables(run))
+    leaves = Leaves(run, start.refunded, wanted, prices=start.prices)
+    for dives, work in (_FIRST_DIVES, _MODEST_WORK), (_SECOND_DIVES, _MOST_WORK), (math.inf, 0.0):
+        leaves.run_to(dives)
+        found = leaves.listing()
+        if clock.exhausted() or (found.complete and not leaves.too_coarse):
+            break
+        if len(found.labels) == wanted.size:
+            exact, before = evaluated(graph, found.labels), wanted.ceiling
+            part = part._replace(centre=exact.labels[0]) if exact.excess[0] < part.excess else part
+            wanted = wanted._replace(ceiling=min(before, float(exact.excess.max())))
+            if leaves.too_coarse or before == math.inf:
+                again = listed(clock, part, wanted)
+                return again if again.complete else found._replace(complete=False)
+        if work and (eliminated := _eliminate(clock, part, wanted, work)) is not None and eliminated.complete:
+            return eliminated
+        if dives == _SECOND_DIVES and not (part.constraints or too_large_to_search(run) or clock.exhausted()):
+            run = _run_below(clock, part, wanted)
+            method_named("clusters")(run.turn(clock.remaining / 3))
+            if run.best.tightened is not None and not clock.exhausted():
+                tables, _, decode = run.best.tightened
+                leaves = Leaves(run, tables, wanted, decode)
+    return found
