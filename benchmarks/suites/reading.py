@@ -42,8 +42,8 @@ print(time.perf_counter() - started)
 """
 
 
-def peer_seconds(path):
-    command = [sys.executable, "-c", PEER, path]
+def peer_seconds(path, script=PEER):
+    command = [sys.executable, "-c", script, path]
     return min(float(subprocess.check_output(command).split()[-1]) for _ in range(2))
 
 
