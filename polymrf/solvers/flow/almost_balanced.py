@@ -16,6 +16,7 @@ from polymrf.graphs.signed import signs_of
 from polymrf.graphs.splitting import SMALL
 from polymrf.kernels.buckets import bucket_order
 from polymrf.model import Model
+from polymrf.model.constraints import refuse_constraints
 from polymrf.rounding import lowered
 from polymrf.solvers.core.call import Call
 from polymrf.solvers.core.result import Result
@@ -52,6 +53,7 @@ def solve_almost_balanced(model: Model, time_limit: float | None = None, *, tole
     ('optimal', 1.0)
     """
     with Call(model, searching=True, tolerance=tolerance, time_limit=time_limit) as call:
+        refuse_constraints(model, "The solver for almost balanced models")
         run = call.run
         form = posiform(model.graph, "The solver for almost balanced models", "Use polymrf.solve.")
         found = pasting(signs_of(form), time_limit=run.remaining)
