@@ -172,7 +172,7 @@ def prove(run: Run) -> None:
     if not can_write_out(run):
         _narrow_in_place(run)
     if can_search(run):
-        return search(run, search_combinatorially)
+        return search(run)
     while run.has_time_limit and not run.should_stop():
         _narrow_in_place(run)
 
@@ -267,10 +267,11 @@ def _narrow_in_place(run: Run) -> None:
         run.stop("time_limit")
 
 
-def search(run: Run, combinatorial: Stage) -> None:
+def search(run: Run, combinatorial: Stage | None = None) -> None:
     """Run both kinds of search, which share their findings, until either ends the matter."""
     if run.should_stop():
         return None
+    combinatorial = combinatorial or search_combinatorially
     if run.threads == 1:
         return _take_turns(run, combinatorial)
     aside = run.turn(threads=1)

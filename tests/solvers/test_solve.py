@@ -162,7 +162,7 @@ def test_on_one_thread_neither_search_starves_the_other(monkeypatch):
     monkeypatch.setattr(schedule, "search_combinatorially", finish_given_time)
     monkeypatch.setattr(schedule, "_FIRST_TURN_WORK", 2e5)
     run = searching(triangle(), threads=1, time_limit=20)
-    schedule.search(run, schedule.search_combinatorially)
+    schedule.search(run)
     assert run.proved
 
 
