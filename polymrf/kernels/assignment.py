@@ -69,7 +69,7 @@ def assign(
             return False
         for to in seen[:n_seen]:
             if place[to] == _SCANNED:
-                price[to] += shortest - distance[to]
+                price[to] += max(shortest - distance[to], 0)  # rounding could make it negative
             place[to] = _UNSEEN
         while True:
             left = column[chosen[last_row]] if last_row != first else -1
