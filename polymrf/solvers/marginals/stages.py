@@ -1,0 +1,166 @@
+"""The order in which brackets are narrowed, and every threshold that chooses among the ways."""
+
+import math
+
+import numpy as np
+
+from polymrf.budget import WORK_A_SECOND, Budget
+from polymrf.errors import TooLargeError
+from polymrf.model import FactorGraph, Model
+from polymrf.model.automata import deterministic_form
+from polymrf.rounding import EXACT_BELOW, sum_error
+from polymrf.solvers.core.best import Best
+from polymrf.solvers.core.run import Run
+from polymrf.solvers.exact.elimination import eliminate_all, exact_min_marginals
+from polymrf.solvers.flow.min_marginals import cut_min_marginals
+from polymrf.solvers.marginals.brackets import Brackets
+from polymrf.solvers.marginals.chains import Sweeper, chains_of, message_work
+from polymrf.solvers.marginals.clamping import Wanted, clamp_each, least_seconds, solve_optimum
+from polymrf.solvers.marginals.clock import Clock
+from polymrf.solvers.marginals.lower_bounds import dual_lower_bounds
+from polymrf.solvers.marginals.upper_bounds import try_moves
+from polymrf.solvers.schedule import relax_local
+
+# Without a time limit, a call has these seconds to search, and as long as so many messages a term take for the rest.
+_SEARCH_SECONDS, _DEFAULT_MESSAGES = 10.0, 2000
+# Clamping is worth while if the time can close this share of the brackets: without a time limit, and with one.
+_LEAST_SHARE, _LEAST_SHARE_ON_REQUEST = 1 / 3, 1 / 100
+_QUICK_WORK, _MOST_WORK, _ELIMINATION_PASSES = 1e6, 1e9, 4
+_ORDERING_WORK, _BRACKETING_MESSAGES = 50, 12  # for each term
+_MOST_IN_AUTOMATA, _STEP_WORK, _AUTOMATA_WORK = 20_000, 1e4, 1e8  # variables; work by their square, and at most
+_FEW_ENTRIES, _PRECISION = 1000, 1e-6  # that need no flow; of the relaxation
+_GRACE = 0.25  # seconds for reading brackets off the multipliers, once the call should have ended
+
+
+def clock_for(root: Run, time_limit: float | None) -> Clock:
+    if time_limit is not None:
+        return Clock(root, time_limit, math.inf)
+    return Clock(root, _SEARCH_SECONDS + _DEFAULT_MESSAGES * message_work(root.graph) / WORK_A_SECOND, _SEARCH_SECONDS)
+
+
+def bracket_directly(brackets: Brackets, clock: Clock) -> None:
+    """Close the brackets by elimination or by flows, or else narrow them by the local relaxation."""
+    graph, best = brackets.graph, brackets.best
+    if graph.supported is None:
+        clock.run(best).offer_infeasible()
+    elif not graph.n_variables:
+        best.offer_labels(np.zeros(0, np.int64))
+    else:
+        brackets.lower[~graph.supported] = np.inf
+        is_cut = _is_binary(brackets) and graph.entry_start[-1] > _FEW_ENTRIES and _cut(brackets, clock)
+        if not (is_cut or _eliminate(brackets, clock)):
+            _relax(brackets, clock)
+    brackets.take_best()
+    clock.record()
+
+
+def search(brackets: Brackets, clock: Clock, wanted: Wanted, any_will_do: bool = False) -> None:
+    """Solve the model, and then each wanted label, unless that is hopeless."""
+    clock, least_share = clock.for_search(), _LEAST_SHARE_ON_REQUEST if clock.root.has_time_limit else _LEAST_SHARE
+    is_hopeless = least_share * np.count_nonzero(wanted()[0]) * least_seconds(brackets.graph) > clock.remaining
+    if not is_hopeless or clock.root.has_time_limit:
+        find_optimum(brackets, clock, 1.0 if is_hopeless else 1 / 2)
+    if not is_hopeless:
+        clamp_each(brackets, clock, wanted, least_share, any_will_do)
+        brackets.offer_bound("min-marginals", False)
+        brackets.take_best()
+
+
+def find_optimum(brackets: Brackets, clock: Clock, share: float) -> None:
+    """Spend at most this share of the time for searching."""
+    best, before, graph = brackets.best, brackets.best.excess, brackets.graph
+    if best.proved or (searching := clock.for_search()).exhausted():
+        return
+    solve_optimum(brackets, clock, max(share * searching.remaining - _bracketing_seconds(graph), 0.0))
+    if best.labels is not None and best.excess < before:
+        try_moves(brackets, _sweeper(best, clock), chains_of(graph), best.labels, best.excess)
+
+
+def _is_binary(brackets: Brackets) -> bool:
+    return brackets.required is None and brackets.graph.beyond_binary_pairwise() is None
+
+
+def _cut(brackets: Brackets, clock: Clock) -> bool:
+    run = clock.run(brackets.best, max(clock.remaining - 2 * _bracketing_seconds(brackets.graph), clock.remaining / 2))
+    if (found := cut_min_marginals(run)) is not None:
+        brackets.take(*found)
+    return found is not None and brackets.is_closed()
+
+
+def _eliminate(brackets: Brackets, clock: Clock) -> bool:
+    graph, best = brackets.graph, brackets.best
+    work = min(_MOST_WORK, max(clock.remaining * WORK_A_SECOND / _ELIMINATION_PASSES, _QUICK_WORK))
+    if not clock.affords(_ORDERING_WORK * graph.n_terms) or _least_elimination_work(graph) > work:
+        return False
+    if (form := graph if brackets.required is None else _with_automata(brackets.required, clock)) is None:
+        return False
+    if form.floor == math.inf:
+        clock.run(best).offer_infeasible()
+        return True
+    if (found := exact_min_marginals(form, clock, work)) is None:
+        return False
+    # The automata only forbid, which can raise a term's least cost.
+    if form is not graph and (offset := math.fsum(np.append(form.extremes.least, -graph.extremes.least))):
+        is_exact = graph.integral and offset + form.totals.spread < EXACT_BELOW
+        error = 0.0 if is_exact else sum_error(4, 1.0)
+        found = (found[0] + offset) * (1 - error), (found[1] + offset) * (1 + error)
+    brackets.take(*found, True)
+    eliminate_all(run := clock.run(Best(form, best.goal)), work)
+    if run.labels is not None:
+        best.offer_labels(run.labels[: graph.n_variables])
+    brackets.offer_bound("elimination", run.proved)
+    return True
+
+
+def _with_automata(model: Model, clock: Clock) -> FactorGraph | None:
+    """Return a graph whose tables hold the requirements, on further variables, unless it is too large."""
+    if model.n_variables > _MOST_IN_AUTOMATA or not clock.affords(
+        min(_STEP_WORK * model.n_variables**2, _AUTOMATA_WORK)
+    ):
+        return None
+    try:
+        form = deterministic_form(model, potentials=False, connectivity=True)
+    except TooLargeError:
+        return None
+    form.cutoff = math.inf
+    return form.graph
+
+
+def _least_elimination_work(graph: FactorGraph) -> float:
+    """Each pair joins some variable to its bag, and it is the least work if all bags are of one size."""
+    if graph.n_labels.min() < 2:
+        return 0.0
+    size = min(graph.n_pairs / graph.n_variables, 64) + 1
+    return graph.n_variables * float(graph.n_labels.min()) ** size
+
+
+def _relax(brackets: Brackets, clock: Clock) -> None:
+    """Requirements are left out, which keeps lower bounds valid."""
+    graph, best = brackets.graph, brackets.best
+    seconds = max(clock.remaining - _bracketing_seconds(graph), clock.remaining / 2)
+    if len(graph.unary) * least_seconds(graph) * _LEAST_SHARE < clock.remaining or brackets.required is not None:
+        seconds = min(seconds, clock.remaining / 3)  # as a search may follow
+    run = clock.run(best if brackets.required is None else Best(graph, best.goal), seconds)
+    goal = best.goal
+    run.best.aim_for(goal._replace(searching=False, precision=_PRECISION))
+    if not run.should_stop():
+        relax_local(run)
+    run.best.aim_for(goal)
+    if run.best is not best:
+        best.offer_bound(run.best.bound)
+        if run.labels is not None:
+            best.offer_labels(run.labels)
+    if best.bound.value < math.inf:
+        sweep, chains = _sweeper(best, clock), chains_of(graph)
+        dual_lower_bounds(sweep, chains, run.best.local_duals, brackets.lower)
+        if best.labels is not None:
+            try_moves(brackets, sweep, chains, best.labels, best.excess)
+
+
+def _sweeper(best: Best, clock: Clock) -> Sweeper:
+    is_late = clock.exhausted() or clock.remaining < _GRACE
+    return Sweeper(clock.run(best), Budget(_GRACE) if is_late else clock)
+
+
+def _bracketing_seconds(graph: FactorGraph) -> float:
+    return _BRACKETING_MESSAGES * message_work(graph) / WORK_A_SECOND
