@@ -9,10 +9,8 @@ their product as in a search. This is a decision diagram with bounding (Bergman,
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from polymrf.arrays import ranges
+from polymrf.arrays import ranges, starts_of
 from polymrf.budget import WORK_A_SECOND
 from polymrf.evidence.steps import STOP
 from polymrf.kernels import kernel
@@ -24,9 +22,11 @@ from polymrf.solvers.core.units import cutoff_of, offer_integer_bound
 from polymrf.solvers.exact.side_rows import Priced
 
 _MOST_CONSTRAINTS, _WIDEST = 4, 400
-_FIRST_WINDOWS, _WIDENING = 32, 1.6  # the first is this many times narrower than the gap
+_FIRST_WINDOWS = 32  # the first is this many times narrower than the gap
+_FAST, _SLOW, _CHEAP_SWEEP = 2.0, 1.25, 300_000  # a window widens slowly once a sweep takes so many steps
 _MOST_STATES, _MOST_STEPS = 400_000, 20_000_000  # at one variable, and at all together
-_NONE = 2**62
+_NONE, _STEPS_A_UNIT = 2**62, 8  # of work
+_NEAR, _PLACED, _OF_A_NEW_NEIGHBOUR = 1, 2, 0.5
 # A state's row holds these, and then its key: each constraint's sum, and the labels in the frontier's slots.
 _COST, _CHARGED, _STEP, _KEY = range(4)
 
@@ -49,22 +49,26 @@ def takes(run: Run) -> bool:
     return has_small_sums and len(constraints) <= _MOST_CONSTRAINTS and not run.certifies
 
 
-def sweep_frontier(run: Run, priced: Priced, charges: np.ndarray, work: float) -> None:
+def sweep_frontier(run: Run, priced: Priced, work: float) -> None:
     """Widen the window until the gap closes, or a sweep would take too many states or too much work."""
     tables, base = priced.tables, priced.tables.constant - priced.refund
-    reach, strides, window, bound = _reach(tables, tables.stride), tables.stride, 0, 0
+    reach, bound = _reach(tables, strides := tables.stride), int(run.bound / tables.unit) - base
+    spent = 0 if bound < (cutoff_of(run, priced.refunded) - base) // _FIRST_WINDOWS else _CHEAP_SWEEP
     while not run.should_stop() and work > 0:
         gap = cutoff_of(run, priced.refunded) - base
-        window = min(max(int(_WIDENING * window), bound + bound // 4, gap // _FIRST_WINDOWS) + 1, gap)
-        window = gap if _WIDENING * window > gap else window
-        if (planned := _planned(run, tables, reach < window, charges)) is None:
+        widening = _FAST if spent < _CHEAP_SWEEP else _SLOW
+        window = max(int(widening * bound), gap // _FIRST_WINDOWS) + 1
+        window = gap if widening * window > gap and (spent < _CHEAP_SWEEP or window > gap) else window
+        if (planned := _planned(run, tables, reach < window, priced.charges)) is None:
             return
         plan, labels, state = planned
-        allowance = int(min(work, WORK_A_SECOND * run.remaining))
-        least, dropped, left = _sweep(tables, strides, plan, state, window, allowance, labels)
+        allowance = int(_STEPS_A_UNIT * min(work, WORK_A_SECOND * run.remaining))
+        _pull_forward(early := tables._replace(cost=tables.cost.copy()), strides, plan, labels)
+        least, dropped, left = _sweep(early, strides, plan, state, window, allowance, labels)
         if left < 0:
             return
-        work -= allowance - left
+        spent = allowance - left
+        work -= spent / _STEPS_A_UNIT
         if least < _NONE:
             run.offer_labels(labels)
         # Labels were dropped at the window, and states at `dropped` or beyond.
@@ -86,9 +90,9 @@ def _planned(
     free, links = np.flatnonzero(counts != 1), np.flatnonzero((counts != 1)[tables.scope])
     position, term = np.full(n, -1), tables.term
     position[free] = np.arange(len(free))
-    shape = len(tables.arity), len(free)
-    touches = sparse.csr_array((np.ones(len(links), bool), (term[links], position[tables.scope[links]])), shape)
-    order = free[reverse_cuthill_mckee((touches.T @ touches).tocsr(), symmetric_mode=True)] if len(free) else free
+    order = free[_narrow_order(term[links], position[tables.scope[links]], np.log2(counts[free].clip(1)))]
+    if len(order) < len(free):
+        return None
     position[order] = np.arange(len(order))
     last, needed = np.maximum.reduceat(position[tables.scope], tables.scope_start[:-1]), position.copy()
     np.maximum.at(needed, tables.scope[links], last[term[links]])
@@ -114,6 +118,54 @@ def _planned(
     state[_CHARGED], state[_STEP], state[_KEY : _KEY + len(constraints)] = paid[0], -1, paid[1:]
     due, due_start = bucket_order(last + 1, len(order) + 1)
     return _Plan(order, slot, due, due_start, order[leaving], leaving_start, allowed, weights, limits), labels, state
+
+
+def _narrow_order(terms: np.ndarray, variables: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """Order the variables, given each link's rising term and its variable, so that the frontier stays small."""
+    first = terms.searchsorted(terms)
+    sizes = terms.searchsorted(terms, "right") - first
+    keys = variables.repeat(sizes) * len(bits) + variables[ranges(first, sizes)]
+    one, other = np.divmod(np.unique(keys), max(len(bits), 1))
+    degree = np.bincount(one[one != other], minlength=len(bits))
+    return _grow(starts_of(degree), other[one != other], bits, degree.argsort())
+
+
+@kernel
+def _grow(start: np.ndarray, neighbours: np.ndarray, bits: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """Always take the neighbour that adds least to the frontier, counting a little for those that it brings near.
+
+    Return nothing if that takes too long, as the frontier is then far too wide.
+    """
+    waiting = start[1:] - start[:-1]  # each variable's neighbours that are still to come
+    order, stage = np.empty_like(waiting), np.zeros_like(waiting)
+    done = seen = next_seed = steps = 0  # the near variables follow the placed ones in `order`
+    while done < len(order):
+        while seen == done:
+            if not stage[seeds[next_seed]]:
+                order[seen], stage[seeds[next_seed]], seen = seeds[next_seed], _NEAR, seen + 1
+            next_seed += 1
+        best, least, steps = done, np.inf, steps + seen - done
+        if steps > _MOST_STEPS:
+            return order[:0]
+        for place in range(done, seen):
+            variable = order[place]
+            growth = bits[variable] * (waiting[variable] > 0)
+            for other in neighbours[start[variable] : start[variable + 1]]:
+                if stage[other] == _PLACED:
+                    growth -= bits[other] / waiting[other]
+                elif stage[other] != _NEAR:
+                    growth += _OF_A_NEW_NEIGHBOUR * bits[other]
+            if growth < least:
+                best, least = place, growth
+        variable = order[best]
+        for place in range(best, done, -1):
+            order[place] = order[place - 1]
+        order[done], stage[variable], done = variable, _PLACED, done + 1
+        for other in neighbours[start[variable] : start[variable + 1]]:
+            waiting[other] -= 1
+            if not stage[other]:
+                order[seen], stage[other], seen = other, _NEAR, seen + 1
+    return order
 
 
 @kernel
@@ -151,6 +203,41 @@ def _assign_slots(order: np.ndarray, leaving: np.ndarray, start: np.ndarray, wid
 
 
 @kernel
+def _pull_forward(tables: CostTables, strides: np.ndarray, plan: _Plan, labels: np.ndarray) -> None:
+    """Move the allowed labels' costs through the pairs to earlier variables, so that dear states are dropped sooner."""
+    cost, share = tables.cost, np.empty(tables.n_labels.max(), np.int64)
+    for position in range(len(plan.order) - 1, -1, -1):
+        variable, terms = plan.order[position], plan.due[plan.due_start[position + 1] : plan.due_start[position + 2]]
+        own, n_labels, takers = tables.cost_start[variable], tables.n_labels[variable], 0
+        for has_choice in False, True:
+            for term in terms:
+                if tables.scope_start[term + 1] - tables.scope_start[term] != 2:
+                    continue
+                is_second = tables.scope[tables.scope_start[term] + 1] == variable
+                link, other_link = tables.scope_start[term] + is_second, tables.scope_start[term] + 1 - is_second
+                other, first, stride = tables.scope[other_link], tables.cost_start[term], strides[link]
+                if not has_choice and plan.slot[other] >= 0:
+                    takers += 1
+                elif not has_choice:
+                    for label in range(n_labels):
+                        entry = first + labels[other] * strides[other_link] + label * stride
+                        cost[own + label], cost[entry] = min(cost[own + label] + cost[entry], tables.top), 0
+                elif plan.slot[other] >= 0:
+                    for label in range(n_labels):
+                        share[label] = cost[own + label] // takers
+                        cost[own + label] -= share[label]
+                    takers -= 1
+                    for theirs in range(tables.cost_start[other], tables.cost_start[other + 1]):
+                        row, least = first + (theirs - tables.cost_start[other]) * strides[other_link], tables.top
+                        for label in range(n_labels * plan.allowed[theirs]):
+                            cost[row + label * stride] += share[label]
+                            least = min(least, cost[row + label * stride]) if plan.allowed[own + label] else least
+                        for label in range(n_labels * plan.allowed[theirs]):
+                            cost[row + label * stride] -= least
+                        cost[theirs] = min(cost[theirs] + least, tables.top)
+
+
+@kernel
 def _sweep(
     tables: CostTables, strides: np.ndarray, plan: _Plan, first: np.ndarray, window: int, work: int, labels: np.ndarray
 ) -> tuple[int, int, int]:
@@ -181,7 +268,7 @@ def _sweep(
                     costs[label] = min(costs[label] + tables.cost[np.uint64(entry + label * stride)], _NONE)
             for label in range(n_labels):
                 if costs[label] >= window or not plan.allowed[own + label]:
-                    dropped = min(dropped, costs[label]) if costs[label] >= window else dropped
+                    dropped = min(dropped, costs[label]) if plan.allowed[own + label] else dropped
                     continue
                 new, fits = fresh[found], True
                 for column in range(width):

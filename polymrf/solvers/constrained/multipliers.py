@@ -4,7 +4,6 @@ Each point x of the relaxation caps the Lagrangian bound at ``excess(x) + y @ (W
 point under all caps. That LP's duals mix the points into one that meets the rows (Dantzig and Wolfe 1960).
 """
 
-import math
 from typing import NamedTuple
 
 import highspy
@@ -20,7 +19,7 @@ from polymrf.solvers.core.reduction import Stage
 from polymrf.solvers.core.run import Run
 
 _GROWTH, _SHRINKING = 4.0, 0.7  # of the box, after a step to its side that gained, and after one that did not
-_LARGEST_STEP = 1e12  # times the first; the LP cannot tell larger multipliers apart
+_LEAST_STEP, _LARGEST_STEP = 1e-3, 1e12  # the LP cannot tell larger multipliers apart
 _FINEST = 1e-9
 FEW_ROWS = 12  # beyond which an explicit LP finds the multipliers sooner
 
@@ -93,7 +92,7 @@ class _Master:
         self.weight = np.maximum(np.bincount(rows.row, rows.weights, count) / sizes, 1.0)
         self.points: list[FractionalPoint | np.ndarray] = []
         self.caps: list[np.ndarray] = []  # each point's excess, and its overuse of each row
-        self.centre, self.value, self.radius = np.zeros(count), -math.inf, 0.5
+        self.centre, self.radius = np.zeros(count), 0.5
         self.is_held, self.shares = False, np.zeros(0)
         self.columns = np.arange(count + 1, dtype=np.int32)
         self.highs = highspy.Highs()
@@ -110,11 +109,12 @@ class _Master:
         cap, tried = np.append(excess / self.cost, overuse / self.weight), tried * self.weight / self.cost
         self.points.append(point)
         self.caps.append(cap)
-        value = float((np.array(self.caps) @ np.append(1.0, tried)).min())
+        # A method may miss the least labelling, so a later cap can lower the centre's value too.
+        caps = np.array(self.caps)
+        old, value = ((caps[:, 0] + caps[:, 1:] @ where).min() for where in (self.centre, tried))
         if self.is_held:
-            self.radius *= _GROWTH if value > self.value else _SHRINKING
-        if value > self.value:
-            self.centre, self.value = tried, value
+            self.radius = _GROWTH * self.radius if value > old else max(_SHRINKING * self.radius, _LEAST_STEP)
+        self.centre = tried if value > old else self.centre
         self.highs.addRow(-np.inf, cap[0], len(cap), self.columns, np.append(1.0, -cap[1:]))
         lower, upper = np.maximum(self.centre - self.radius, 0.0), self.centre + self.radius
         self.highs.changeColsBounds(len(lower), self.columns[1:], lower, upper)
@@ -126,9 +126,8 @@ class _Master:
         top, moved = solution.col_value[0], np.maximum(solution.col_value[1:], 0.0)
         self.shares, slope = np.abs(solution.row_dual), -np.array(solution.col_dual[1:])
         self.is_held = bool(((slope > _FINEST) | ((slope < -_FINEST) & (lower > 0))).any())
-        is_flat = (top - self.value <= self.precision / 2 * abs(top) and not self.is_held) or np.array_equal(
-            moved, tried
-        )
+        enough = 0.0 if self.is_held else self.precision / 2 * abs(top)
+        is_flat = top - max(old, value) <= enough or np.allclose(moved, tried, 1e-13, 0)
         return None if is_flat or self.radius > _LARGEST_STEP else moved * self.cost / self.weight
 
     def mixture(self) -> tuple[Mixture, float] | None:

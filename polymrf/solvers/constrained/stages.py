@@ -1,6 +1,7 @@
 """The order of work on a model with constraints, and its thresholds."""
 
-from functools import partial
+import math
+from functools import cache, partial
 
 import numpy as np
 
@@ -26,7 +27,13 @@ from polymrf.solvers.presolve.diffusion import diffused, diffused_with_prices
 # A constraint becomes tables if they have so few entries, or if all together have so few that none need remain.
 _SMALL_TABLE, _SMALL_TOGETHER, _FEW_DISTINCT = 64, 20_000, 9
 _IMPATIENCE, _WORTHWHILE, _ANY = 0.01, 0.1, 1e-12
-_FRONTIER_WORK, _FRONTIER_WORK_AN_ENTRY, _PROBING_WORK, _PRICED_WORK = 2e6, 200, 1e8, 2e9
+_ITERATIONS_A_TRIAL, _PRICED_WORK, _MOST_FRONTIER_WORK = 8, 2e8, 3e8
+_LARGE_SHARE, _MOST = 0.9, 0.7
+_ATTEMPTS = (
+    (1e6, _MOST),
+    (8e6, 0.5),
+    (5e7, _WORTHWHILE),
+)  # the work of each, and the share that must then go to start again
 _MODEST_REFUND = 16  # times the excess; rounding in a larger one could hide a better labelling
 
 
@@ -50,12 +57,20 @@ def _prove(run: Run) -> None:
     rows = row_set(run.best.constraints, run.graph.label_start)
     can_search = schedule.can_search(run)
     persists = len(rows.limits) <= FEW_ROWS or not can_search
-    trial = best_trial(run.turn(run.remaining / 2), rows, _bound, persists=persists, impatience=_IMPATIENCE)
-    if trial.found.excess - trial.found.bound.value > run.gap / 2 or not can_search:
-        _solve_priced(run, trial, min(run.remaining / 3, _PRICED_WORK / WORK_A_SECOND) if can_search else None)
+    trial = best_trial(
+        run.turn(run.remaining / 2),
+        rows,
+        _bound_roughly if can_search else _bound,
+        persists=persists,
+        impatience=_IMPATIENCE,
+    )
     schedule.round_up(run)
-    if can_search and not run.should_stop() and not _shrink(run, trial):
-        schedule.search(run, partial(_branch, trial))
+    if can_search and not run.should_stop() and _shrink(run, trial):
+        return
+    if trial.found.excess - trial.found.bound.value > run.gap / 2 or not can_search:
+        _solve_priced(run, trial, min(run.remaining / 5, _PRICED_WORK / WORK_A_SECOND) if can_search else math.inf)
+    if can_search:
+        schedule.search(run, partial(_search_combinatorially, trial))
 
 
 def is_matching(run: Run) -> bool:
@@ -90,48 +105,64 @@ def _bound(run: Run) -> None:
         method_named("trws")(run)
 
 
-def _solve_priced(run: Run, trial: Trial, seconds: float | None) -> None:
-    """Give the priced graph to the whole solver, as its relaxation accounts for much of the gap."""
+def _bound_roughly(run: Run) -> None:
+    """The next trial goes on from these messages, and a search needs only rough multipliers."""
+    run.max_iterations = _ITERATIONS_A_TRIAL
+    _bound(run)
+
+
+def _solve_priced(run: Run, trial: Trial, seconds: float) -> None:
+    """Give the priced graph to the whole solver, as its relaxation accounts for much of the gap.
+
+    Go on beyond those seconds only while its labelling is an answer: one that pays for no slack in the rows.
+    """
     if run.should_stop():
         return
-    pricing = trial.pricing
-    child = priced_run(run, pricing, run.best.goal._replace(tolerance=run.best.goal.tolerance / 2), seconds)
+    pricing, goal = trial.pricing, run.best.goal
+    child = priced_run(run, pricing, goal._replace(tolerance=goal.tolerance / 2), _LARGE_SHARE * run.remaining)
     child.warm_start = trial.found.local_duals
     if trial.found.labels is not None:
         child.offer_labels(trial.found.labels)
-    schedule.solve_graph(child)
-    if (labels := child.labels) is None or run.proved:
+
+    @cache
+    def is_answer(excess: float) -> bool:
+        if (labels := child.labels) is None or not all(each.holds(labels) for each in run.best.constraints):
+            return False
+        return not pricing.rows.overuse_by(labels, run.graph.label_start)[pricing.multipliers > 0].any()
+
+    schedule.solve_graph(child.turn(until=lambda turn: turn.elapsed > seconds and not is_answer(child.excess)))
+    if child.labels is None or run.proved:
         return
-    is_full = not pricing.rows.overuse_by(labels, run.graph.label_start)[pricing.multipliers > 0].any()
-    if not (is_full and all(each.holds(labels) for each in run.best.constraints)):
-        offer_repaired(run, pricing.rows, pricing.multipliers, labels)
-    elif child.proved and pricing.refund <= _MODEST_REFUND * run.excess and not run.best.goal.tolerance:
+    if not is_answer(child.excess):
+        offer_repaired(run, pricing.rows, pricing.multipliers, child.labels)
+    elif child.proved and pricing.refund <= _MODEST_REFUND * run.excess and not goal.tolerance:
         steps = joined(pricing.step, child.best.steps)
         run.offer_bound(pricing.lift(child.bound), child.best.bound.stage, Argument.COMPLETE_SEARCH, steps)
 
 
 def _shrink(run: Run, trial: Trial) -> bool:
-    """Try the quick exact methods, and drop the labels that the priced costs rule out."""
-    found = _dear_labels(run, trial) if run.certifies else _try_quick_methods(run, trial)
-    reduction = None if found is None or run.should_stop() else narrowed(run, *found, _WORTHWHILE)
-    if reduction is not None:
+    """Alternate ever longer exact attempts with dropping the labels that the priced costs rule out."""
+    if run.certifies:
+        return (found := _dear_labels(run, trial)) is not None and _go_on_without(run, *found, _WORTHWHILE)
+    start, known = _diffused(run, trial), run.excess
+    for work, share in _ATTEMPTS:
+        if start is None or run.should_stop():
+            break
+        if frontier.takes(run):
+            frontier.sweep_frontier(run, start, work)
+        if share < _MOST and method_named("branch and bound").can_start(run):
+            branch_and_bound(run.turn(min(run.remaining / 6, work / WORK_A_SECOND)), start)
+        if run.excess < known and not run.should_stop():
+            start, known = _diffused(run, trial), run.excess
+        if start and _go_on_without(run, start.tables.cost[: len(run.graph.unary)] < start.tables.top, (), share):
+            return True
+    return False
+
+
+def _go_on_without(run: Run, allowed: np.ndarray, steps: Steps, least_share: float) -> bool:
+    if reduction := None if run.should_stop() else narrowed(run, allowed, steps, least_share):
         solve_reduced(run, reduction, _prove)
-    return reduction is not None
-
-
-def _try_quick_methods(run: Run, trial: Trial) -> tuple[np.ndarray, Steps] | None:
-    if (start := _diffused(run, trial)) is None:
-        return None
-    known = run.excess
-    if frontier.takes(run):
-        work = _FRONTIER_WORK + _FRONTIER_WORK_AN_ENTRY * run.graph.entry_start[-1]
-        frontier.sweep_frontier(run, start, start.charges, work)
-    allowed = start.tables.cost[: len(run.graph.unary)] < start.tables.top
-    if allowed.mean() > 0.5 and method_named("branch and bound").can_start(run):
-        branch_and_bound(run.turn(min(run.remaining / 6, _PROBING_WORK / WORK_A_SECOND)), start)
-    if run.excess < known and not run.should_stop() and (start := _diffused(run, trial)) is not None:
-        allowed = start.tables.cost[: len(run.graph.unary)] < start.tables.top
-    return allowed, ()
+    return bool(reduction)
 
 
 def _diffused(run: Run, trial: Trial) -> Priced | None:
@@ -153,6 +184,8 @@ def _dear_labels(run: Run, trial: Trial) -> tuple[np.ndarray, Steps] | None:
     return allowed, (step("exclude", ~allowed), pricing.step, steps, STOP)
 
 
-def _branch(trial: Trial, run: Run) -> None:
+def _search_combinatorially(trial: Trial, run: Run) -> None:
     if method_named("branch and bound").can_start(run) and (start := _diffused(run, trial)) is not None:
+        if frontier.takes(run):
+            frontier.sweep_frontier(run.turn(run.remaining / 3), start, _MOST_FRONTIER_WORK)
         branch_and_bound(run, start)
