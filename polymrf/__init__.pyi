@@ -44,4 +44,5 @@ from .solvers.marginals import possible_labels as possible_labels
 from .solvers.ranking import k_best as k_best
 from .solvers.relax import relax as relax
 from .solvers.solve import solve as solve
+from .solvers.sums import log_partition as log_partition
 from .tightness import check_tightness as check_tightness

@@ -16,6 +16,7 @@ from polymrf.cli.export import export
 from polymrf.cli.reduce import reduce
 from polymrf.cli.report import BadInput
 from polymrf.cli.solving import relax, solve
+from polymrf.cli.summing import sum_command
 from polymrf.cli.verify import verify
 from polymrf.errors import EXPLAINED
 
@@ -66,7 +67,7 @@ def _exit_dropping_output(code: int) -> NoReturn:
 
 @click.group(
     cls=_Commands,
-    commands=[solve, relax, export, check, reduce, verify, convert],
+    commands=[solve, relax, sum_command, export, check, reduce, verify, convert],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="polymrf")

@@ -6,8 +6,10 @@ label and the state before. Merging the states that have the same future gives a
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -35,6 +37,7 @@ class _Automaton(NamedTuple):
     start: Any
     move: Callable[[int, Any, int], Any]
     cost: Callable[[Any], float] = lambda _: 0.0
+    effort: int = 1  # of a move, beside the simplest
 
 
 def deterministic_form(
@@ -59,9 +62,8 @@ def deterministic_form(
     """
     form, parts = model.without_constraints(), list[Any](model.constraints)
     if potentials and model._potentials:
-        parts += [potential for potential, _ in model._potentials]
-        form.cutoff, form._potentials, form._merged = model.cutoff, [], None
-        form._release_graph()
+        form.cutoff = model.cutoff
+        parts += form._take_potentials()
     if connectivity:
         parts, form.connectivity = [*parts, *model.connectivity], ()
     if parts:
@@ -110,7 +112,7 @@ class _Tables:
         self.moves_left -= _MOVES_A_LAYER * len(automaton.scope)
         states, layers, move = {automaton.start: 0}, [], automaton.move
         for place, variable in enumerate(automaton.scope.tolist()):
-            self.moves_left -= len(states) * int(self.n_labels[variable])
+            self.moves_left -= len(states) * int(self.n_labels[variable]) * automaton.effort
             self._check_limits()
             allowed = (self.unary[self.label_start[variable] : self.label_start[variable + 1]] < math.inf).tolist()
             reached = ([move(place, state, a) if ok else None for a, ok in enumerate(allowed)] for state in states)
@@ -214,12 +216,13 @@ def _robust_segment(scope: np.ndarray, top: float, bottoms: list[float], slopes:
         return min(top, float(Fraction(bottoms[label]) + (count and count * Fraction(slopes[label]))))
 
     labels = range(len(slopes))
-    caps = [next((count for count in range(len(scope)) if price(k, count) == top), len(scope)) for k in labels]
+    caps = [bisect_left(range(len(scope)), top, key=partial(price, k)) for k in labels]
     return _Automaton(
         scope,
         (0,) * len(caps),
         lambda _, counts, label: tuple([min(counts[k] + (k != label), caps[k]) for k in labels]),
         lambda counts: min(price(k, counts[k]) for k in labels),
+        1 + len(caps) // 2,
     )
 
 
@@ -232,16 +235,21 @@ def _used_groups(potential: LabelCosts) -> Iterator[_Automaton]:
 
 def _used_labels(potential: Cooccurrence) -> Iterator[_Automaton]:
     """A state is two bit sets: the potential's own states that still fit, and the required labels in use."""
-    allowing, needs = [_bits(column) for column in potential.allowed.T], [_bits(row) for row in potential.required]
-    watched, by_cost = _bits(potential.required.any(axis=0)), potential.costs.argsort().tolist()
-    if len(needs) ** 2 > MOST_ENTRIES and len(potential.scope) > 3:
-        raise TooLargeError(f"A co-occurrence cost on {len(needs):,} sets of labels is too large to write as tables.")
+    by_cost, watched = potential.costs.argsort(), _bits(potential.required.any(axis=0))
+    allowing, requiring = (
+        [_bits(column) for column in mask[by_cost].T] for mask in (potential.allowed, potential.required)
+    )
 
     def cost(state: tuple[int, int]) -> float:
-        fitting = (own for own in by_cost if state[0] >> own & 1 and not needs[own] & ~state[1])
-        return next((float(potential.costs[own]) for own in fitting), math.inf)
+        fitting, used = state
+        for label, states in enumerate(requiring):
+            fitting &= -1 if used >> label & 1 else ~states
+        return float(potential.costs[by_cost[(fitting & -fitting).bit_length() - 1]]) if fitting else math.inf
 
-    yield _Automaton(potential.scope, (-1, 0), lambda _, s, a: (s[0] & allowing[a], s[1] | watched & 1 << a), cost)
+    def move(_: int, state: tuple[int, int], label: int) -> tuple[int, int]:
+        return state[0] & allowing[label], state[1] | watched & 1 << label
+
+    yield _Automaton(potential.scope, (-1, 0), move, cost, 1 + len(by_cost) // 2**10)
 
 
 def _bits(mask: Any) -> int:
@@ -271,6 +279,7 @@ def _frontiers(requirement: Connectivity) -> Iterator[_Automaton]:
         (False, ()),
         move,
         lambda state: 0.0 if state[0] or requirement.allow_empty else math.inf,
+        effort=8,
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.kernels.paths import heap_pop, heap_push
+from polymrf.model.cost_tables import CostTables
 from polymrf.model.graph import FactorGraph
 
 _MOST_FILL = 2_000_000
@@ -23,10 +24,11 @@ class Order(NamedTuple):
 
 
 def elimination_order(
-    graph: FactorGraph, budget: Budget, most_neighbours: int, largest_step: float, most_work: float
+    graph: FactorGraph | CostTables, budget: Budget, most_neighbours: int, largest_step: float, most_work: float
 ) -> Order:
     """Go on until every variable left has too many neighbours or too large a step, or work or time is used up."""
-    n, (variables, start) = graph.n_variables, graph.scopes
+    variables, start = graph.scopes if isinstance(graph, FactorGraph) else (graph.scope, graph.scope_start)
+    n = len(graph.n_labels)
     arity = start[n + 1 :] - start[n:-1]
     room = int(arity @ (arity - 1)) // 2 + min(n * most_neighbours, _MOST_FILL) + most_neighbours**2 + 1
     order, bags, starts = np.empty(n, np.int64), np.empty(room, np.int64), np.zeros((2, n + 1), np.int64)

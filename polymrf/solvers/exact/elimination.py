@@ -30,12 +30,12 @@ _PAIRWISE_LIMITS, _HIGHER_ORDER_LIMITS = (2, 2**16, 1e8), (6, 2**7, 1e8)
 def eliminate_all(run: Run, most_work: float = 2e9) -> None:
     """Solve exactly, if a greedy order visits at most `most_work` entries; else do nothing."""
     graph = run.graph
-    order = _narrow_order(graph, run, most_work, _MOST_STORED)
-    if order is not None and (done := _eliminated(graph, order, run)) is not None:
+    order = narrow_order(graph, run, most_work, _MOST_STORED)
+    if order is not None and (done := eliminated(graph, order, run)) is not None:
         (buckets, costs, _), labels = done, np.empty(graph.n_variables, np.int64)
         decode(buckets, costs, labels)
         run.offer_labels(labels)
-        least = lowered(_least_excess(*done), len(buckets.scope_start) + len(labels), graph.integral)
+        least = lowered(least_excess(*done), len(buckets.scope_start) + len(labels), graph.integral)
         run.offer_bound(least, "elimination", Argument.COMPLETE_SEARCH, (_step(order, (), ()), STOP))
         run.record()
 
@@ -47,13 +47,13 @@ def exact_min_marginals(
 
     Return None if a greedy order visits over `most_work` entries, or the budget runs out. The floor must be finite.
     """
-    order = _narrow_order(graph, budget, most_work, _MOST_STORED / 2)
-    if order is None or (done := _eliminated(graph, order, budget)) is None:
+    order = narrow_order(graph, budget, most_work, _MOST_STORED / 2)
+    if order is None or (done := eliminated(graph, order, budget)) is None:
         return None
     (buckets, costs, _), beliefs = done, np.empty(len(done[1]))
     if not backward(buckets, costs, beliefs, np.zeros(graph.n_variables), budget):
         return None
-    values = _least_excess(*done) + beliefs[: len(graph.unary)]
+    values = least_excess(*done) + beliefs[: len(graph.unary)]
     # Each value is the optimum, plus a difference at each step of two sums that are no larger than the value.
     is_exact = (values == np.inf) | (graph.integral & (values < EXACT_BELOW))
     error = sum_error(3 * (len(buckets.scope_start) + graph.n_variables), np.where(is_exact, 0.0, values))
@@ -66,7 +66,7 @@ def without_small_degrees(run: Run, least_share: float) -> Reduction | None:
     order = elimination_order(graph, run, *(_HIGHER_ORDER_LIMITS if graph.n_factors else _PAIRWISE_LIMITS))
     if len(order.variable) < least_share * graph.n_variables or run.exhausted():
         return None
-    if (done := _eliminated(graph, order, run)) is None:
+    if (done := eliminated(graph, order, run)) is None:
         return None
     (buckets, costs, taken), kept = done, np.delete(np.arange(graph.n_variables), order.variable)
     tables, left = CostTables(graph.n_labels, buckets.scope, buckets.scope_start, costs, buckets.place), buckets.left
@@ -102,12 +102,12 @@ def _step(order: Order, *terms_left: ArrayLike) -> Step:
     return Step("eliminate", (order.variable, np.diff(order.bag_start), order.bags, *terms_left))
 
 
-def _narrow_order(graph: FactorGraph, budget: Budget, most_work: float, most_stored: float) -> Order | None:
+def narrow_order(graph: FactorGraph, budget: Budget, most_work: float, most_stored: float) -> Order | None:
     order = elimination_order(graph, budget, _MOST_NEIGHBOURS, min(most_work, _LARGEST_STEP), most_work)
     return order if len(order.variable) == graph.n_variables and order.table_start[-1] <= most_stored else None
 
 
-def _eliminated(graph: FactorGraph, order: Order, budget: Budget) -> tuple[Buckets, np.ndarray, float] | None:
+def eliminated(graph: FactorGraph, order: Order, budget: Budget) -> tuple[Buckets, np.ndarray, float] | None:
     """Return the terms and each step's table, their costs, and a constant that was taken from them."""
     tables, taken = float_tables(graph), np.empty(len(order.variable))
     buckets = buckets_for(tables, order, np.zeros(len(taken)))
@@ -115,5 +115,5 @@ def _eliminated(graph: FactorGraph, order: Order, budget: Budget) -> tuple[Bucke
     return (buckets, costs, accurate_sum(taken)) if forward(buckets, costs, taken, budget) else None
 
 
-def _least_excess(buckets: Buckets, costs: np.ndarray, taken: float) -> float:
+def least_excess(buckets: Buckets, costs: np.ndarray, taken: float) -> float:
     return taken + accurate_sum(costs[buckets.place[buckets.left]])

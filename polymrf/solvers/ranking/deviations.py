@@ -14,7 +14,7 @@ from polymrf.kernels import kernel
 from polymrf.kernels.paths import heap_pop, heap_push
 from polymrf.model import FactorGraph
 from polymrf.solvers.exact.buckets import Buckets, entry_under
-from polymrf.solvers.exact.elimination import _eliminated, _least_excess, _narrow_order
+from polymrf.solvers.exact.elimination import eliminated, least_excess, narrow_order
 from polymrf.solvers.ranking.lists import Listing, Wanted, blur
 
 _MOST_STORED = 8e7  # entries
@@ -25,10 +25,10 @@ def list_by_elimination(
     graph: FactorGraph, budget: Budget, wanted: Wanted, most_work: float, window: float = math.inf
 ) -> Listing | None:
     """List what is wanted and within `window` of the optimum, unless elimination takes more work or time."""
-    order = _narrow_order(graph, budget, most_work, _MOST_STORED)
-    if order is None or (done := _eliminated(graph, order, budget)) is None:
+    order = narrow_order(graph, budget, most_work, _MOST_STORED)
+    if order is None or (done := eliminated(graph, order, budget)) is None:
         return None
-    (buckets, costs, _), least, n = done, _least_excess(*done), graph.n_variables
+    (buckets, costs, _), least, n = done, least_excess(*done), graph.n_variables
     limit = min(wanted.ceiling, least + window + blur(graph, least + window))
     if least == math.inf or least > limit:
         return Listing.of_none(n, least, True)
