@@ -90,7 +90,7 @@ def send(
     lowest, coldness = (least_of(source), 1 / weight) if weight > 0 else (0.0, 1.0)
     for label in range(count):
         chances[label] = weight_of((source[label] - lowest) * coldness)
-    is_table = kind == TABLE or kind == SCALED_TABLE
+    is_table = kind in (TABLE, SCALED_TABLE)
     rows, columns = (count, len(out)) if is_second else (len(out), count)
     radius = _prepare_gains(
         costs, term, weight, rows if is_table else 1, columns if is_table else max(rows, columns), scratch
