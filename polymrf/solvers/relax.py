@@ -104,7 +104,9 @@ def solve_relaxation(call: Call, relaxation: str | int, method: str, separators:
 
         price_rows(run, method, is_final=not separators and relaxation in ("local", 1))
         if method in _CUTTING_METHODS:  # users' separators count on the columns of the model's own terms
-            cut_with_rows(run, lambda *given: row(*given, *level), separators, level >= [2], not has_own_separators)
+            cut_with_rows(
+                run, method, lambda *given: row(*given, *level), separators, level >= [2], not has_own_separators
+            )
     # A pairwise model's second level, like any model's first, has the local polytope's value.
     elif separators or not (relaxation in ("local", 1) or (relaxation == 2 and not run.graph.n_factors)):
         if method == "auto":

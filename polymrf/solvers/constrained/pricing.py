@@ -44,11 +44,14 @@ class Priced(NamedTuple):
         return excess + self.refund - self.offset + sum_error(2 * self.roundings, excess + abs(self.refund))
 
 
-def priced(graph: FactorGraph, rows: RowSet, multipliers: np.ndarray) -> Priced:
-    if not multipliers.any():
+def priced(graph: FactorGraph, rows: RowSet, multipliers: np.ndarray, forbidden: np.ndarray | None = None) -> Priced:
+    """Price the rows, for the labellings that take none of the `forbidden` labels."""
+    if forbidden is None and not multipliers.any():
         return Priced(graph, rows, multipliers, 0.0, 0.0, 0)
     n, charges = graph.n_variables, multipliers[rows.row] * rows.weights
     own = graph.unary - graph.extremes.least[:n].repeat(graph.n_labels)
+    if forbidden is not None:
+        own[forbidden] = np.inf
     target = graph.with_unary(own + np.bincount(rows.labels, charges, len(own)))
     # A cost less its least, a product, the sum of a label's charges, and the four of a reduction.
     roundings = int(np.bincount(rows.labels).max(initial=0)) + 6
@@ -56,7 +59,7 @@ def priced(graph: FactorGraph, rows: RowSet, multipliers: np.ndarray) -> Priced:
     return Priced(target, rows, multipliers, offset, refund, roundings)
 
 
-def priced_run(run: Run, pricing: Priced, goal: Goal, seconds: float | None = None) -> Run:
+def priced_run(run: Run, pricing: Priced, goal: Goal, seconds: float | None = None, passes_bounds: bool = True) -> Run:
     """Return a child on the priced graph, whose bounds and feasible labellings are passed up as they are found."""
     child = Run(found := Best(pricing.graph, goal), seconds, run.threads, run)
 
@@ -76,6 +79,8 @@ def priced_run(run: Run, pricing: Priced, goal: Goal, seconds: float | None = No
             None if bound.is_dual else steps,
         )
 
-    child.on_labels, child.on_bound = pass_labels, pass_bound
-    pass_bound(found.bound)
+    child.on_labels = pass_labels
+    if passes_bounds:
+        child.on_bound = pass_bound
+        pass_bound(found.bound)
     return child

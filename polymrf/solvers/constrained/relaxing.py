@@ -13,9 +13,10 @@ from polymrf.relaxations.cuts import Separator
 from polymrf.rounding import lowered
 from polymrf.solvers.constrained.multipliers import FEW_ROWS, best_trial
 from polymrf.solvers.constrained.repair import offer_repaired
-from polymrf.solvers.core.best import Best
+from polymrf.solvers.constrained.stages import is_matching
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.lp.cutting_planes import affords, local_nonzeros, obstacle
+from polymrf.solvers.matching import matching_bound, matching_labels
 from polymrf.solvers.methods import method_named
 from polymrf.solvers.primal.local_search import cheapest_labels
 
@@ -29,6 +30,8 @@ def price_rows(run: Run, method: str, is_final: bool) -> None:
     """Bound the local polytope with the rows by multipliers. "auto" leaves to HiGHS what that does sooner."""
     graph = run.graph
     rows = row_set(run.best.constraints, graph.label_start)
+    if is_matching(run):
+        matching_labels(run.scout(run.best.goal._replace(searching=True), run.remaining / 3))
     if method == "highs" or (method == "auto" and graph.entry_start[-1] <= _SMALL_LP):
         return offer_repaired(run, rows, np.zeros(len(rows.limits)), cheapest_labels(graph.unary, graph.label_start))
     persists = method != "auto" or len(rows.limits) <= FEW_ROWS or obstacle(run, local_nonzeros(graph)) is not None
@@ -38,8 +41,12 @@ def price_rows(run: Run, method: str, is_final: bool) -> None:
         best_trial(run, rows, method_named("trws").__call__, persists=persists, impatience=_IMPATIENCE)
 
 
-def cut_with_rows(run: Run, cut: Cutting, separators: Sequence[Separator], products: bool, all_pairs: bool) -> None:
+def cut_with_rows(
+    run: Run, method: str, cut: Cutting, separators: Sequence[Separator], products: bool, all_pairs: bool
+) -> None:
     """Run a cutting-plane loop with the rows, and perhaps their `products`, over the graph's pairs or `all_pairs`."""
+    if products and method == "auto" and is_matching(run):
+        _ascend_on_products(run)
     if run.should_stop():
         return
     part = _with_all_pairs(run) if products and all_pairs else run
@@ -53,6 +60,13 @@ def cut_with_rows(run: Run, cut: Cutting, separators: Sequence[Separator], produ
                 cheapest_labels(-point.marginals, run.graph.label_start),
             )
             offer_repaired(run, rows, np.zeros(len(rows.limits)), labels, gently=False)
+
+
+def _ascend_on_products(run: Run) -> None:
+    """Dual ascent comes near the bound of a matching's products long before their LP is solved."""
+    child = run.scout(run.best.goal._replace(certifying=True))
+    child.on_bound = lambda bound: run.offer_bound(bound.value, bound.stage, DerivedDuals(bound.logged))
+    matching_bound(child)
 
 
 def _with_all_pairs(run: Run) -> Run | None:
@@ -70,13 +84,11 @@ def _with_all_pairs(run: Run) -> Run | None:
     arity, kept = np.full(len(ends), 2), np.ones(len(run.best.constraints), bool)
     target, _ = with_tables(graph, arity, ends.ravel(), np.zeros(graph.n_labels[ends].prod(axis=1).sum()))
     opening = step("tabulate", np.full(len(ends), -1), arity, ends, kept), step("arrange", *listed_terms(target))
-    child = Run(found := Best(target, run.best.goal, run.best.model), None, run.threads, run)
+    child = run.scout(run.best.goal, graph=target)
 
     def pass_bound(bound: Bound) -> None:
         duals = DerivedDuals(joined(opening, steps_for(target, bound)))
         run.offer_bound(lowered(bound.value, 1, graph.integral), bound.stage, duals)
 
-    if run.labels is not None:
-        child.offer_labels(run.labels)
-    child.on_labels, child.on_bound = lambda: found.labels is None or run.offer_labels(found.labels), pass_bound
+    child.on_bound = pass_bound
     return child

@@ -22,12 +22,8 @@ def offer_repaired(run: Run, rows: RowSet, multipliers: np.ndarray, labels: np.n
     graph, labels, row = run.graph, labels.astype(np.int64), rows.row
     order, start = bucket_order(rows.labels, len(graph.unary))
     by_label = start, row[order], rows.weights[order].astype(float)
-    overuse, cost, count = rows.overuse_by(labels, graph.label_start), typical_difference(graph), len(multipliers)
-    margin = (
-        (_FIRST_MARGIN if gently else 1.0)
-        * cost
-        / np.maximum(np.bincount(row, rows.weights, count) / np.diff(rows.start).clip(1), 1)
-    )
+    overuse, cost = rows.overuse_by(labels, graph.label_start), typical_difference(graph)
+    margin = (_FIRST_MARGIN if gently else 1.0) * cost / typical_weights(rows)
     for _ in range(_MOST_PASSES):
         prices = np.stack([np.maximum(multipliers - margin, 0.0), multipliers + margin])
         changed = _descend(graph.costs, *graph.incidence, *by_label, prices, _FORBIDDEN * cost, overuse, labels)
@@ -37,6 +33,10 @@ def offer_repaired(run: Run, rows: RowSet, multipliers: np.ndarray, labels: np.n
         # Once out of time, end in a few more passes.
         margin = margin * (_GROWTH**4 if run.exhausted() else _GROWTH)
     run.offer_labels(labels)
+
+
+def typical_weights(rows: RowSet) -> np.ndarray:
+    return np.maximum(np.bincount(rows.row, rows.weights, len(rows.limits)) / np.diff(rows.start).clip(1), 1.0)
 
 
 def typical_difference(graph: FactorGraph) -> float:

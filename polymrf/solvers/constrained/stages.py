@@ -12,15 +12,16 @@ from polymrf.model.constraint_sets import row_set
 from polymrf.model.constraints import Distinct
 from polymrf.solvers import schedule
 from polymrf.solvers.constrained import frontier
+from polymrf.solvers.constrained.branching import LagrangianTree
 from polymrf.solvers.constrained.multipliers import FEW_ROWS, Trial, best_trial
 from polymrf.solvers.constrained.pricing import priced_run
 from polymrf.solvers.constrained.reductions import narrowed, table_entries, tabulated
 from polymrf.solvers.constrained.repair import offer_repaired
-from polymrf.solvers.core.best import Best
 from polymrf.solvers.core.reduction import solve_reduced
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.exact.branch_and_bound import branch_and_bound
 from polymrf.solvers.exact.side_rows import Priced
+from polymrf.solvers.matching import matching_labels, solve_matching
 from polymrf.solvers.methods import method_named
 from polymrf.solvers.presolve.diffusion import diffused, diffused_with_prices
 
@@ -29,6 +30,7 @@ _SMALL_TABLE, _SMALL_TOGETHER, _FEW_DISTINCT = 64, 20_000, 9
 _IMPATIENCE, _WORTHWHILE, _ANY = 0.01, 0.1, 1e-12
 _ITERATIONS_A_TRIAL, _PRICED_WORK, _MOST_FRONTIER_WORK = 8, 2e8, 3e8
 _LARGE_SHARE, _MOST = 0.9, 0.7
+_SMALL_TREE, _TREE_TURNS = 40, 3  # open nodes; and its time, beside another attempt's
 _ATTEMPTS = (
     (1e6, _MOST),
     (8e6, 0.5),
@@ -39,11 +41,8 @@ _MODEST_REFUND = 16  # times the excess; rounding in a larger one could hide a b
 
 def solve_constrained(run: Run) -> None:
     """Find the best labelling that meets the run's constraints."""
-    if run.certifies and not _is_tiny(run):  # with the optimum known, the proof is short
-        scout = Run(Best(run.graph, run.best.goal._replace(certifying=False)), run.remaining / 3, run.threads, run)
-        scout.best.constraints = run.best.constraints
-        scout.on_labels = lambda: scout.labels is None or run.offer_labels(scout.labels)
-        _prove(scout)
+    if run.certifies and not (_is_tiny(run) or is_matching(run)):  # with the optimum known, the proof is short
+        _prove(run.scout(run.best.goal._replace(certifying=False), run.remaining / 3))
     _prove(run)
 
 
@@ -52,8 +51,12 @@ def _prove(run: Run) -> None:
         return
     if not run.best.constraints:
         return schedule.solve_graph(run)
+    if is_matching(run) and len(run.best.constraints) == 1:
+        return solve_matching(run)
     if _simplify(run) or run.proved:
         return
+    if is_matching(run):
+        matching_labels(run.turn(run.remaining / 6))
     rows = row_set(run.best.constraints, run.graph.label_start)
     can_search = schedule.can_search(run)
     persists = len(rows.limits) <= FEW_ROWS or not can_search
@@ -65,18 +68,19 @@ def _prove(run: Run) -> None:
         impatience=_IMPATIENCE,
     )
     schedule.round_up(run)
-    if can_search and not run.should_stop() and _shrink(run, trial):
+    tree = LagrangianTree(trial)
+    if can_search and not run.should_stop() and _shrink(run, trial, tree):
         return
     if trial.found.excess - trial.found.bound.value > run.gap / 2 or not can_search:
         _solve_priced(run, trial, min(run.remaining / 5, _PRICED_WORK / WORK_A_SECOND) if can_search else math.inf)
     if can_search:
-        schedule.search(run, partial(_search_combinatorially, trial))
+        schedule.search(run, partial(_search_combinatorially, trial, tree))
 
 
 def is_matching(run: Run) -> bool:
-    constraint, *others = run.best.constraints
-    is_most = 2 * len(constraint.variables) > run.graph.n_variables
-    return isinstance(constraint, Distinct) and is_most and not others and not run.graph.n_factors
+    """Whether the graph is pairwise, and its one all-different constraint is on most of the variables."""
+    sizes = [len(each.variables) for each in run.best.constraints if isinstance(each, Distinct)]
+    return len(sizes) == 1 and 2 * sizes[0] > run.graph.n_variables and not run.graph.n_factors
 
 
 def _is_tiny(run: Run) -> bool:
@@ -140,7 +144,7 @@ def _solve_priced(run: Run, trial: Trial, seconds: float) -> None:
         run.offer_bound(pricing.lift(child.bound), child.best.bound.stage, Argument.COMPLETE_SEARCH, steps)
 
 
-def _shrink(run: Run, trial: Trial) -> bool:
+def _shrink(run: Run, trial: Trial, tree: LagrangianTree) -> bool:
     """Alternate ever longer exact attempts with dropping the labels that the priced costs rule out."""
     if run.certifies:
         return (found := _dear_labels(run, trial)) is not None and _go_on_without(run, *found, _WORTHWHILE)
@@ -148,10 +152,16 @@ def _shrink(run: Run, trial: Trial) -> bool:
     for work, share in _ATTEMPTS:
         if start is None or run.should_stop():
             break
-        if frontier.takes(run):
+        # The tree is the quicker while it is small, and starting again would lose it.
+        is_first, has_tree = share == _MOST, 0 < len(tree.waiting) < _SMALL_TREE
+        if frontier.takes(run) and (is_first or not has_tree):
             frontier.sweep_frontier(run, start, work)
-        if share < _MOST and method_named("branch and bound").can_start(run):
-            branch_and_bound(run.turn(min(run.remaining / 6, work / WORK_A_SECOND)), start)
+        seconds = min(run.remaining / 6, work / WORK_A_SECOND)
+        if has_tree:
+            tree.grow(run.turn(_TREE_TURNS * seconds))
+        elif not is_first and method_named("branch and bound").can_start(run):
+            branch_and_bound(run.turn(seconds), start)
+        share = _MOST if has_tree else share
         if run.excess < known and not run.should_stop():
             start, known = _diffused(run, trial), run.excess
         if start and _go_on_without(run, start.tables.cost[: len(run.graph.unary)] < start.tables.top, (), share):
@@ -174,9 +184,8 @@ def _dear_labels(run: Run, trial: Trial) -> tuple[np.ndarray, Steps] | None:
     if run.labels is None:
         return None
     pricing = trial.pricing
-    child = priced_run(run, pricing, run.best.goal)
+    child = priced_run(run, pricing, run.best.goal, passes_bounds=False)
     child.best.local_duals, child.best.excess = trial.found.local_duals, pricing.window(run.excess)
-    child.on_bound = None
     if (found := diffused(child)) is None:
         return None
     tables, steps = found
@@ -184,7 +193,8 @@ def _dear_labels(run: Run, trial: Trial) -> tuple[np.ndarray, Steps] | None:
     return allowed, (step("exclude", ~allowed), pricing.step, steps, STOP)
 
 
-def _search_combinatorially(trial: Trial, run: Run) -> None:
+def _search_combinatorially(trial: Trial, tree: LagrangianTree, run: Run) -> None:
+    tree.grow(run.turn(run.remaining / 2, until=lambda _: len(tree.waiting) > 100 * _SMALL_TREE))
     if method_named("branch and bound").can_start(run) and (start := _diffused(run, trial)) is not None:
         if frontier.takes(run):
             frontier.sweep_frontier(run.turn(run.remaining / 3), start, _MOST_FRONTIER_WORK)

@@ -12,7 +12,7 @@ from polymrf.evidence import Argument, Bound, Evidence
 from polymrf.evidence.steps import Steps
 from polymrf.model import FactorGraph
 from polymrf.model.constraints import Constraint
-from polymrf.solvers.core.best import Best
+from polymrf.solvers.core.best import Best, Goal
 
 
 class Run(Budget):
@@ -155,6 +155,15 @@ class Run(Budget):
         child.best.constraints = constraints
         if graph.n_variables == 0:
             child.offer_labels(np.zeros(0, np.int64))
+        return child
+
+    def scout(self, goal: Goal, seconds: float | None = None, graph: FactorGraph | None = None) -> "Run":
+        """Return a child with its own goal and bounds, on a graph with the same energies. It passes up labellings."""
+        child = Run(found := Best(graph or self.graph, goal, self.best.model), seconds, self.threads, self)
+        found.constraints = self.best.constraints
+        if self.labels is not None:
+            child.offer_labels(self.labels)
+        child.on_labels = lambda: found.labels is None or self.offer_labels(found.labels)
         return child
 
     def offer_infeasible(self, stage: str = "arc consistency") -> None:
