@@ -30,6 +30,8 @@ def price_rows(run: Run, method: str, is_final: bool) -> None:
     """Bound the local polytope with the rows by multipliers. "auto" leaves to HiGHS what that does sooner."""
     graph = run.graph
     rows = row_set(run.best.constraints, graph.label_start)
+    if len(hopeless := rows.owner[rows.limits < 0]):
+        return run.offer_bound(np.inf, "propagation", DerivedDuals(step("propagate", hopeless)))
     if is_matching(run):
         matching_labels(run.scout(run.best.goal._replace(searching=True), run.remaining / 3))
     if method == "highs" or (method == "auto" and graph.entry_start[-1] <= _SMALL_LP):

@@ -166,8 +166,12 @@ class _Search:
             return last.values is not None and bool(_distances(last.values[self.columns]).any())
 
         last = self.loop.cut(self.run, use, patience, is_fractional)
-        is_done = self.run.best.closes(reached) or self.run.should_stop()
-        return reached, None if is_done or last.values is None else last.values[self.columns]
+        if self.run.best.closes(reached) or self.run.should_stop():
+            return reached, None
+        # If HiGHS gave up, any open column will do, as the children's LPs are smaller.
+        program = self.loop.form.program
+        values = (program.lower + np.minimum(program.upper, 1.0)) / 2 if last.values is None else last.values
+        return reached, values[self.columns]
 
     def _offer(self, current: float) -> None:
         self.run.offer_bound(

@@ -48,3 +48,40 @@ def constrained(seed, n=7, most=3):
         low, high = (limit if np.isinf(limit) else Fraction(str(limit)) * scale for limit in (low, high))
         energies[(sums < low) | (sums > high)] = np.inf
     return model, every, energies
+
+
+def strip(seed, length=None):
+    """Return a model past the shortcuts for tiny ones, and its optimum by dynamic programming over columns and sums.
+
+    Even seeds give binary images with a flat region, which one multiplier flips whole. Odd ones are frustrated.
+    """
+    rng, model, is_image = np.random.default_rng(seed), pm.Model(), seed % 2 == 0
+    height, labels, length = (4, 2, length or 70) if is_image else (2, 4, length or 40)
+    x, size = model.add_variables((length, height), labels), 8 if seed % 3 == 0 else 1
+    unary = rng.normal(size=(length, height, labels))
+    tables = rng.normal(size=(2, length, height, labels, labels))
+    if is_image:
+        unary = 0.1 * unary + np.sin(np.arange(length) / 6)[:, None, None].clip(-0.5, 0.5) * [1, 0]
+        tables = np.abs(tables[..., :1, :1]) * (1 - np.eye(2))
+    unary, tables = (np.rint(8 * costs) if size > 1 else costs for costs in (unary, tables))
+    model.add_unary(x, unary)
+    for table, ends in (tables[0, :, 1:], [x[:, :-1], x[:, 1:]]), (tables[1, 1:], [x[:-1], x[1:]]):
+        model.add_pairwise(np.stack(ends, axis=-1).reshape(-1, 2), table.reshape(-1, labels, labels))
+    weights = np.broadcast_to(np.arange(labels) > 0, unary.shape) * (
+        rng.integers(1, 4, unary.shape) if seed % 4 > 1 else 1
+    )
+    upper = int(weights.max(axis=-1).sum() * rng.uniform(0.1, 0.45))
+    lower = upper - rng.choice([0, upper])
+    model.add_constraint(x, weights, lower, upper)
+
+    states, rows = np.array(list(itertools.product(range(labels), repeat=height))), np.arange(height)
+    best = np.where(np.arange(upper + 1) == 0, 0.0, np.inf)[None]
+    for column in range(length):
+        across = tables[1, column][rows, states[:, None], states].sum(axis=-1) if column else np.zeros((1, len(states)))
+        own = unary[column][rows, states].sum(axis=1) + tables[0, column][rows[1:], states[:, :-1], states[:, 1:]].sum(
+            axis=1
+        )
+        before = (best[:, None] + across[..., None]).min(axis=0) + own[:, None]
+        used = np.arange(upper + 1) - weights[column][rows, states].sum(axis=1)[:, None]
+        best = np.where(used >= 0, np.take_along_axis(before, used.clip(0), axis=1), np.inf)
+    return model, best[:, lower:].min()
