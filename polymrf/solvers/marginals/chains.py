@@ -4,6 +4,7 @@ On an image the chains are the rows and the columns. A *layer* is a set of chain
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,8 @@ from polymrf.kernels.buckets import bucket_order
 from polymrf.kernels.threads import run_together
 from polymrf.model import FactorGraph
 from polymrf.model.kinds import by_pair
-from polymrf.model.terms import GraphCosts
 from polymrf.solvers.core.run import Run
-from polymrf.solvers.dual.prices import Moved, convolve, labels_of
+from polymrf.solvers.marginals.messages import Shifts, pass_along, scratch_for
 
 _LAST_LAYER = 62  # takes all chains that are left over, and so is no true layer
 _BATCH_WORK, _PAIR_WORK = 1e6, 16
@@ -46,17 +46,6 @@ class Chains(NamedTuple):
         return Chains(self.pairs[ranges(self.start[chains], sizes)], starts_of(sizes), np.array([0, len(chains)]))
 
 
-class Shifts(NamedTuple):
-    """What each pair has moved to its first variable, and ``rest[rest_start[i]:]`` to the second for place i."""
-
-    moved: Moved
-    rest: np.ndarray
-    rest_start: np.ndarray
-
-
-NO_SHIFTS = Shifts(Moved(np.zeros(0, np.int32), np.zeros(0, np.int64), 1.0), np.zeros(0), np.zeros(0, np.int64))
-
-
 def chains_of(graph: FactorGraph) -> Chains:
     ends, n, m = graph.pairs.ends, graph.n_variables, graph.n_pairs
     following, is_first = np.full(m, -1), np.ones(m, bool)
@@ -80,17 +69,26 @@ def message_work(graph: FactorGraph) -> float:
 
 
 class Sweeper:
-    """Calls a kernel on batches of chains, on threads, until a budget runs out."""
+    """Calls a kernel on batches of pairs or of chains, until a budget runs out."""
 
     def __init__(self, run: Run, budget: Budget) -> None:
         self.run, self.budget, self._work = run, budget, message_work(run.graph)
+        self._size = max(int(run.graph.n_pairs * _BATCH_WORK / max(self._work, 1)), 1)
 
-    def __call__(self, chains: Chains, layers: range, job: Callable[[int, int], object]) -> bool:
-        """Call ``job(low, high)`` for all these layers' chains, and say whether that was done in time."""
+    def by_pairs(self, job: Callable[[int, int], object]) -> bool:
+        """Call ``job(low, high)`` for all the pairs in order, and say whether that was done in time."""
+        count = self.run.graph.n_pairs
+        for low in range(0, count, self._size):
+            if self._work >= _BATCH_WORK and self.budget.exhausted():
+                return False
+            job(low, min(low + self._size, count))
+        return True
+
+    def _by_chains(self, chains: Chains, layers: range, job: Callable[[int, int], object]) -> bool:
+        """The same for these layers' chains, on threads."""
         if self._work < _BATCH_WORK:
             job(chains.layer_start[layers.start], chains.layer_start[layers.stop])
             return True
-        size, waiting = max(int(self.run.graph.n_pairs * _BATCH_WORK / self._work), 1), list[tuple[int, int]]()
 
         def work(_: int) -> None:
             while not self.budget.exhausted() and (batch := next(batches, None)):
@@ -99,9 +97,11 @@ class Sweeper:
         with self.run.executor() as executor:
             for layer in layers:
                 low, high = chains.layer_start[layer : layer + 2]
-                cuts = np.unique(chains.start.searchsorted(np.arange(chains.start[low], chains.start[high], size)))
-                waiting = list(zip(cuts, [*cuts[1:], high], strict=False))
-                batches, is_true_layer = iter(waiting), layer + 1 < chains.n_layers or layer < _LAST_LAYER - 1
+                cuts = np.unique(
+                    chains.start.searchsorted(np.arange(chains.start[low], chains.start[high], self._size))
+                )
+                batches = iter(list(pairwise([*cuts, high])))
+                is_true_layer = layer + 1 < chains.n_layers or layer < _LAST_LAYER - 1
                 run_together(work, self.run.threads if is_true_layer else 1, executor)
                 if next(batches, None):
                     return False
@@ -109,10 +109,12 @@ class Sweeper:
 
     def pass_messages(self, chains: Chains, layers: range, shifts: Shifts, own: np.ndarray, out: np.ndarray) -> bool:
         """Add to `out` the least that the rest of each chain costs given each label, if variables cost `own`."""
-        graph, widest = self.run.graph, self.run.graph.n_labels.max()
-        return self(
-            chains, layers, lambda *batch: _pass(graph.costs, chains, *batch, shifts, own, out, *np.empty((2, widest)))
-        )
+        costs, widest = self.run.graph.costs, self.run.graph.n_labels.max()
+
+        def job(low: int, high: int) -> None:
+            pass_along(costs, chains.pairs, chains.start[low : high + 1], shifts, own, out, *scratch_for(widest))
+
+        return self._by_chains(chains, layers, job)
 
 
 def chain_roundings(graph: FactorGraph, chains: Chains) -> int:
@@ -187,47 +189,3 @@ def _number(ends: np.ndarray, chains: Chains, low: int, high: int, number: np.nd
     for chain in range(low, high):
         for pair in chains.pairs[chains.start[chain] : chains.start[chain + 1]]:
             number[ends[pair, 0]] = number[ends[pair, 1]] = chain
-
-
-@kernel(allocates=False)
-def _pass(
-    costs: GraphCosts,
-    chains: Chains,
-    low: int,
-    high: int,
-    shifts: Shifts,
-    own: np.ndarray,
-    out: np.ndarray,
-    source: np.ndarray,
-    message: np.ndarray,
-) -> None:
-    moved, is_shifted = shifts.moved, len(shifts.rest) > 0
-    for turn in range(2 * low, 2 * high):
-        backwards, first, end = turn & 1 == 1, chains.start[turn >> 1], chains.start[(turn >> 1) + 1]
-        message[:] = 0.0
-        for step in range(end - first):
-            place = end - 1 - step if backwards else first + step
-            pair = chains.pairs[place]
-            sent = labels_of(costs, costs.pairs.ends[pair, int(backwards)], own)
-            received = labels_of(costs, costs.pairs.ends[pair, 1 - backwards], out)
-            for label in range(np.uint64(len(sent))):
-                source[label] = sent[label] + message[label]
-            if is_shifted:
-                _unshift(shifts, moved, place, pair, backwards, source[: len(sent)])
-            convolve(costs, pair, backwards, source, message)
-            if is_shifted:
-                _unshift(shifts, moved, place, pair, not backwards, message[: len(received)])
-            for label in range(np.uint64(len(received))):
-                received[label] += message[label]
-
-
-@kernel(allocates=False, inline=True)
-def _unshift(shifts: Shifts, moved: Moved, place: int, pair: int, is_second: bool, costs: np.ndarray) -> None:
-    if is_second:
-        rest = shifts.rest[shifts.rest_start[place] :]
-        for label in range(np.uint64(len(costs))):
-            costs[label] -= rest[label]
-    else:
-        values = moved.values[moved.start[pair] :]
-        for label in range(np.uint64(len(costs))):
-            costs[label] -= values[label] * moved.unit

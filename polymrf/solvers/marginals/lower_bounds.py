@@ -18,20 +18,14 @@ import numpy as np
 from polymrf.arrays import ranges, require_memory, starts_of
 from polymrf.evidence import LocalDuals
 from polymrf.kernels import kernel
-from polymrf.kernels.arcs import as_int
+from polymrf.kernels.hints import unchecked
 from polymrf.kernels.sums import accurate_sum
 from polymrf.model import FactorGraph
 from polymrf.model.terms import GraphCosts
 from polymrf.rounding import sum_error
-from polymrf.solvers.dual.prices import Moved, convolve, labels_of, lowest, own_excess
-from polymrf.solvers.marginals.chains import (
-    Chains,
-    Shifts,
-    Sweeper,
-    chain_roundings,
-    degrees,
-    step_roundings,
-)
+from polymrf.solvers.dual.prices import Moved, labels_of, lowest, own_excess
+from polymrf.solvers.marginals.chains import Chains, Sweeper, chain_roundings, degrees, step_roundings
+from polymrf.solvers.marginals.messages import Shifts, move_multipliers, scratch_for
 
 _MOST_CROSSED = 4  # layers; of more, only the first two cross
 
@@ -39,22 +33,21 @@ _MOST_CROSSED = 4  # layers; of more, only the first two cross
 def dual_lower_bounds(sweep: Sweeper, chains: Chains, duals: LocalDuals | None, out: np.ndarray) -> None:
     """Raise `out` to bounds on the least excess with each label. Arc consistency must leave every variable one."""
     graph = sweep.run.graph
+    assert graph.supported is not None
     n, size, duals = graph.n_variables, len(graph.unary), _finite(graph, duals)
     crossed = 0 if chains.n_layers < 2 else chains.n_layers if chains.n_layers <= _MOST_CROSSED else 2
-    rest_start = starts_of(graph.n_labels[graph.pairs.ends[chains.pairs, 1]])
+    rest_start = starts_of(graph.n_labels[graph.pairs.ends[:, 1]])
     require_memory(8 * (rest_start[-1] + (crossed + 4) * size), "Bracketing the min-marginals")
     shifts = Shifts(
-        Moved(duals.values, duals.start[: 2 * graph.n_pairs : 2].copy(), float(duals.unit)),
+        Moved(np.ascontiguousarray(duals.values), duals.start[: 2 * graph.n_pairs : 2].copy(), float(duals.unit)),
         np.empty(rest_start[-1]),
         rest_start,
     )
-    prices, sizes, widest = np.empty(size), np.zeros(n), graph.n_labels.max()
+    prices, sizes, barred = np.empty(size), np.zeros(n), np.zeros(n, bool)
+    barred[graph.label_start.searchsorted(np.flatnonzero(~graph.supported), "right") - 1] = True
     _start_prices(graph.costs, graph.supported, prices)
-    if not sweep(
-        chains,
-        range(chains.n_layers),
-        lambda *batch: _move(graph.costs, chains, *batch, shifts, prices, sizes, *np.empty((2, widest))),
-    ):
+    arrays = shifts, barred, prices, sizes, *scratch_for(graph.n_labels.max())
+    if not sweep.by_pairs(lambda low, high: move_multipliers(graph.costs, low, high, *arrays)):
         return
     factors = _Factors(graph, duals) if graph.n_factors else None
     bound = 0.0 if factors is None else factors.move(prices, sizes)
@@ -69,7 +62,7 @@ def dual_lower_bounds(sweep: Sweeper, chains: Chains, duals: LocalDuals | None, 
         own = np.zeros((crossed, size))
         for layer in range(crossed):
             sweep.pass_messages(chains, range(layer, layer + 1), shifts, shares, own[layer])
-        _cross(graph.costs, _crossings(graph, chains, crossed), shares, own, *np.empty((2, crossed)))
+        _cross(graph.costs, _crossings(graph, chains, crossed), shares, own, np.empty((crossed, graph.n_labels.max())))
         for layer in range(crossed):
             sweep.pass_messages(chains, range(layer, layer + 1), shifts, own[layer], prices)
     if math.isfinite(bound := bound + accurate_sum(least) - error):
@@ -141,45 +134,6 @@ def _start_prices(costs: GraphCosts, allowed: np.ndarray, prices: np.ndarray) ->
 
 
 @kernel(allocates=False)
-def _move(
-    costs: GraphCosts,
-    chains: Chains,
-    low: int,
-    high: int,
-    shifts: Shifts,
-    prices: np.ndarray,
-    sizes: np.ndarray,
-    source: np.ndarray,
-    message: np.ndarray,
-) -> None:
-    """Move these chains' multipliers to the prices, and fill in the rest. `sizes` gets the largest of each."""
-    moved = shifts.moved
-    for place in range(chains.start[low], chains.start[high]):
-        pair, rest = chains.pairs[place], shifts.rest[shifts.rest_start[place] :]
-        u, v, values = costs.pairs.ends[pair, 0], costs.pairs.ends[pair, 1], moved.values[moved.start[pair] :]
-        first, second = labels_of(costs, u, prices), labels_of(costs, v, prices)
-        for label in range(np.uint64(len(first))):
-            message[label] = values[label] * moved.unit if first[label] < np.inf else 0.0
-            source[label] = -message[label] if first[label] < np.inf else np.inf
-            first[label] += message[label]
-        sizes[u] += _largest(message[: len(first)])
-        convolve(costs, pair, False, source, message)
-        for label in range(np.uint64(len(second))):
-            rest[label] = message[label] if second[label] < np.inf else 0.0
-            second[label] += rest[label]
-        sizes[v] += _largest(rest[: len(second)])
-
-
-@kernel(allocates=False, inline=True)
-def _largest(values: np.ndarray) -> float:
-    """Return the largest size. Its bits have the same order, and their maximum is vectorised."""
-    bits = 0
-    for label in range(np.uint64(len(values))):
-        bits = max(bits, as_int(np.float64(abs(values[label])).view(np.int64)))
-    return np.int64(bits).view(np.float64)
-
-
-@kernel(allocates=False)
 def _share(costs: GraphCosts, count: np.ndarray, prices: np.ndarray, least: np.ndarray, shares: np.ndarray) -> None:
     for variable in range(len(least)):
         own, share, part = labels_of(costs, variable, prices), labels_of(costs, variable, shares), 1 / count[variable]
@@ -190,21 +144,21 @@ def _share(costs: GraphCosts, count: np.ndarray, prices: np.ndarray, least: np.n
 
 
 @kernel(allocates=False)
-def _cross(
-    costs: GraphCosts, weights: np.ndarray, shares: np.ndarray, own: np.ndarray, weight: np.ndarray, given: np.ndarray
-) -> None:
+def _cross(costs: GraphCosts, weights: np.ndarray, shares: np.ndarray, own: np.ndarray, given: np.ndarray) -> None:
     """Replace each layer's messages by the costs that its variables have in the second round."""
     for variable in range(len(costs.n_labels)):
+        first, count = costs.label_start[variable], np.uint64(costs.n_labels[variable])
+        share = unchecked(shares, first)
         for layer in range(len(own)):
-            weight[layer] = weights[layer, variable]
-        for label in range(np.uint64(costs.label_start[variable]), np.uint64(costs.label_start[variable + 1])):
-            for layer in range(np.uint64(len(own))):
-                given[layer] = weight[layer] * (shares[label] + own[layer, label]) if weight[layer] else 0.0
-            for layer in range(np.uint64(len(own))):
-                total = shares[label]
-                for other in range(np.uint64(len(own))):
-                    total += given[other] if other != layer else 0.0
-                own[layer, label] = total
+            weight, costs_in, offer = weights[layer, variable], unchecked(own[layer], first), unchecked(given[layer], 0)
+            for label in range(count):
+                offer[label] = weight * (share[label] + costs_in[label]) if weight else 0.0
+                costs_in[label] = share[label]
+        for layer in range(len(own)):
+            for other in range(len(own)):
+                costs_in, offer = unchecked(own[layer], first), unchecked(given[other], 0)
+                for label in range(count * np.uint64(other != layer)):
+                    costs_in[label] += offer[label]
 
 
 @kernel(allocates=False)

@@ -8,6 +8,7 @@ from polymrf.budget import WORK_A_SECOND, Budget
 from polymrf.errors import TooLargeError
 from polymrf.model import FactorGraph, Model
 from polymrf.model.automata import deterministic_form
+from polymrf.model.subgraphs import piece_of
 from polymrf.rounding import EXACT_BELOW, sum_error
 from polymrf.solvers.core.best import Best
 from polymrf.solvers.core.run import Run
@@ -27,6 +28,7 @@ _SEARCH_SECONDS, _DEFAULT_MESSAGES = 10.0, 2000
 _LEAST_SHARE, _LEAST_SHARE_ON_REQUEST = 1 / 3, 1 / 100
 _QUICK_WORK, _MOST_WORK, _ELIMINATION_PASSES = 1e6, 1e9, 4
 _ORDERING_WORK, _BRACKETING_MESSAGES = 50, 12  # for each term
+_WORTH_A_SAMPLE, _SAMPLED = 5000, 16  # variables, of which one in so many
 _MOST_IN_AUTOMATA, _STEP_WORK, _AUTOMATA_WORK = 20_000, 1e4, 1e8  # variables; work by their square, and at most
 _FEW_ENTRIES, _PRECISION = 1000, 1e-6  # that need no flow; of the relaxation
 _GRACE = 0.25  # seconds for reading brackets off the multipliers, once the call should have ended
@@ -90,7 +92,7 @@ def _cut(brackets: Brackets, clock: Clock) -> bool:
 def _eliminate(brackets: Brackets, clock: Clock) -> bool:
     graph, best = brackets.graph, brackets.best
     work = min(_MOST_WORK, max(clock.remaining * WORK_A_SECOND / _ELIMINATION_PASSES, _QUICK_WORK))
-    if not clock.affords(_ORDERING_WORK * graph.n_terms) or _least_elimination_work(graph) > work:
+    if not clock.affords(_ORDERING_WORK * graph.n_terms) or _starts_wide(graph, clock, work):
         return False
     if (form := graph if brackets.required is None else _with_automata(brackets.required, clock)) is None:
         return False
@@ -126,12 +128,12 @@ def _with_automata(model: Model, clock: Clock) -> FactorGraph | None:
     return form.graph
 
 
-def _least_elimination_work(graph: FactorGraph) -> float:
-    """Each pair joins some variable to its bag, and it is the least work if all bags are of one size."""
-    if graph.n_labels.min() < 2:
-        return 0.0
-    size = min(graph.n_pairs / graph.n_variables, 64) + 1
-    return graph.n_variables * float(graph.n_labels.min()) ** size
+def _starts_wide(graph: FactorGraph, clock: Clock, work: float) -> bool:
+    """Try the first few variables of a large graph, as finding an order for all can take as long as a relaxation."""
+    if graph.n_variables < _WORTH_A_SAMPLE or graph.n_factors:
+        return False
+    sample = piece_of(graph, np.arange(graph.n_variables) < graph.n_variables // _SAMPLED).graph
+    return exact_min_marginals(sample, clock, 2 * work / _SAMPLED) is None
 
 
 def _relax(brackets: Brackets, clock: Clock) -> None:

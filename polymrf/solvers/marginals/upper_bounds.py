@@ -19,7 +19,8 @@ from polymrf.model.terms import GraphCosts, cost_under
 from polymrf.rounding import EXACT_BELOW, sum_error
 from polymrf.solvers.dual.prices import labels_of
 from polymrf.solvers.marginals.brackets import Brackets
-from polymrf.solvers.marginals.chains import NO_SHIFTS, Chains, Sweeper, chain_roundings
+from polymrf.solvers.marginals.chains import Chains, Sweeper, chain_roundings
+from polymrf.solvers.marginals.messages import NO_SHIFTS
 
 _MOST_LAYERS = 4
 
@@ -28,13 +29,13 @@ def try_moves(brackets: Brackets, sweep: Sweeper, chains: Chains, labels: np.nda
     """Lower the upper bounds by moves from a labelling that meets the requirements."""
     graph, model = brackets.graph, brackets.required
     own, totals = np.empty((2, len(graph.unary)))
-    error, every_layer = sum_error(chain_roundings(graph, chains), 1.0), range(chains.n_layers)
+    error = sum_error(chain_roundings(graph, chains), 1.0)
     layers = [_induced(graph, chains, layer) for layer in range(0 if model else min(chains.n_layers, _MOST_LAYERS))]
     for moving in layers or [chains.subset(np.zeros(0, np.int64))]:
         is_held = np.ones(graph.n_pairs, bool)
         is_held[moving.pairs] = False
         _add_own(graph.costs, labels.copy(), own)
-        if not sweep(chains, every_layer, partial(_add_held, graph.costs, chains, is_held, labels, own)):
+        if not sweep.by_pairs(partial(_add_held, graph.costs, is_held, labels, own)):
             return
         totals[:] = own
         if not sweep.pass_messages(moving, range(1), NO_SHIFTS, own, totals):
@@ -119,12 +120,10 @@ def _add_own(costs: GraphCosts, labels: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel(allocates=False)
-def _add_held(
-    costs: GraphCosts, chains: Chains, is_held: np.ndarray, labels: np.ndarray, out: np.ndarray, low: int, high: int
-) -> None:
+def _add_held(costs: GraphCosts, is_held: np.ndarray, labels: np.ndarray, out: np.ndarray, low: int, high: int) -> None:
     """Add to each end of the marked pairs their excess if the other end is held."""
     pairs, pool = costs.pairs, costs.tables.values
-    for pair in chains.pairs[chains.start[low] : chains.start[high]]:
+    for pair in range(low, high):
         if is_held[pair]:
             kind, weight, cap, start = (
                 pairs.kind[pair],
