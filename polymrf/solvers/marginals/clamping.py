@@ -18,8 +18,8 @@ from polymrf.solvers.core.best import Best
 from polymrf.solvers.core.call import Call
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.marginals.brackets import Brackets
-from polymrf.solvers.marginals.chains import message_work
 from polymrf.solvers.marginals.clock import Clock
+from polymrf.solvers.marginals.sweeps import message_work
 from polymrf.solvers.schedule import solve_graph
 from polymrf.solvers.solve import solve_model
 

@@ -21,11 +21,13 @@ from polymrf.kernels import kernel
 from polymrf.kernels.hints import unchecked
 from polymrf.kernels.sums import accurate_sum
 from polymrf.model import FactorGraph
+from polymrf.model.connectivity import pieces
 from polymrf.model.terms import GraphCosts
 from polymrf.rounding import sum_error
 from polymrf.solvers.dual.prices import Moved, labels_of, lowest, own_excess
-from polymrf.solvers.marginals.chains import Chains, Sweeper, chain_roundings, degrees, step_roundings
+from polymrf.solvers.marginals.chains import Chains
 from polymrf.solvers.marginals.messages import Shifts, move_multipliers, scratch_for
+from polymrf.solvers.marginals.sweeps import Sweeper, chain_roundings, degrees, step_roundings
 
 _MOST_CROSSED = 4  # layers; of more, only the first two cross
 
@@ -81,8 +83,8 @@ def _finite(graph: FactorGraph, duals: LocalDuals | None) -> LocalDuals:
 
 def _passed_through(graph: FactorGraph, chains: Chains) -> np.ndarray:
     """Count the chains that have two pairs at each variable."""
-    inner = np.delete(chains.pairs, chains.start[:-1])
-    return np.bincount(graph.pairs.ends[inner, 0], minlength=graph.n_variables)
+    inner = np.delete(chains.arcs, chains.start[:-1])
+    return np.bincount(graph.pairs.ends.ravel()[inner], minlength=graph.n_variables)
 
 
 def _crossings(graph: FactorGraph, chains: Chains, count: int) -> np.ndarray:
@@ -90,11 +92,22 @@ def _crossings(graph: FactorGraph, chains: Chains, count: int) -> np.ndarray:
     numbers = np.array([chains.numbers(graph, layer) for layer in range(count)])
     share = (numbers >= 0) / (count - 1)
     for first, second in combinations(numbers, 2):
-        keys = np.where((first >= 0) & (second >= 0), first * len(chains.start) + second, -1)
-        ordered = np.sort(keys)
-        if len(repeats := ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] >= 0)]):
-            share[:, np.isin(keys, repeats)] = 0.0
+        share[:, _meet_again(first, second)] = 0.0
+    for layer in range(count if count == 3 else 0):  # in a volume, a chain meets the plane of the other two just once
+        others = np.delete(
+            chains.arcs[: chains.start[chains.layer_start[3]]],
+            slice(*chains.start[chains.layer_start[layer : layer + 2]]),
+        )
+        planes = pieces(graph.pairs.ends.take(others >> 1, axis=0), np.ones(graph.n_variables, bool))
+        share[layer, (numbers[layer] >= 0) & ~_meet_again(numbers[layer], planes)] = 1.0
     return share
+
+
+def _meet_again(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Mark the variables that have the same two numbers as another, neither of them -1."""
+    keys = np.where((first >= 0) & (second >= 0), first * (second.max() + 1) + second, -1)
+    ordered = np.sort(keys)
+    return np.isin(keys, ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] >= 0)])
 
 
 class _Factors:

@@ -17,7 +17,7 @@ from polymrf.solvers.dual.prices import Moved, convolve
 
 _WIDTH, _WIDEST_BAND = 4, 12  # the latter is a radius, and a number of whole vectors
 _LANES = (0,) * _WIDTH
-_GROUP = 16  # chains
+_GROUP = 128  # chains
 
 
 class Shifts(NamedTuple):
@@ -39,7 +39,7 @@ def scratch_for(n_labels: int) -> tuple[np.ndarray, np.ndarray]:
 @kernel(allocates=False)
 def pass_along(
     costs: GraphCosts,
-    pairs: np.ndarray,
+    arcs: np.ndarray,
     start: np.ndarray,
     shifts: Shifts,
     own: np.ndarray,
@@ -47,19 +47,19 @@ def pass_along(
     source: np.ndarray,
     messages: np.ndarray,
 ) -> None:
-    """Add to `out` the messages in both directions of the chains ``pairs[start[c]:start[c + 1]]``."""
+    """Add to `out` the messages in both directions of the chains ``arcs[start[c]:start[c + 1]]``."""
     (values, moved_start, unit), rest, ends = shifts.moved, shifts.rest, costs.pairs.ends
-    group = _group_size(ends, pairs, start)
+    group = _group_size(ends, arcs, start)
     for turn in range(2 * -(-(len(start) - 1) // group)):
-        side, bounds = turn & 1, start[(turn >> 1) * group :][: group + 1]
+        backwards, bounds = turn & 1, start[(turn >> 1) * group :][: group + 1]
         messages[:group] = 0.0
         for step in range(_longest(bounds)):
             for chain in range(np.uint64(len(bounds) - 1)):
                 first, end, message = bounds[chain], bounds[chain + np.uint64(1)], messages[chain]
                 if first + step >= end:
                     continue
-                place = end - 1 - step if side else first + step
-                pair = np.uint64(peek(pairs, place))
+                place = end - 1 - step if backwards else first + step
+                pair, side = np.uint64(peek(arcs, place) >> 1), (peek(arcs, place) & 1) ^ backwards
                 sent, n_sent = _span(costs, ends[pair, side])
                 received, n_received = _span(costs, ends[pair, 1 - side])
                 _add(source, _WIDEST_BAND, own, sent, message, 0, 1.0, n_sent)
@@ -76,9 +76,9 @@ def pass_along(
 
 
 @kernel(allocates=False, inline=True)
-def _group_size(ends: np.ndarray, pairs: np.ndarray, start: np.ndarray) -> int:
-    """Columns go several at a time, which reads memory in runs. A row does so by itself."""
-    is_row = start[0] == start[-1] or ends[pairs[start[0]], 1] - ends[pairs[start[0]], 0] == 1
+def _group_size(ends: np.ndarray, arcs: np.ndarray, start: np.ndarray) -> int:
+    """Columns go many at a time, which reads memory in runs. A row does so by itself."""
+    is_row = start[0] == start[-1] or ends[arcs[start[0]] >> 1, 1] - ends[arcs[start[0]] >> 1, 0] == 1
     return 1 if is_row else _GROUP
 
 

@@ -15,10 +15,11 @@ from polymrf.solvers.core.run import Run
 from polymrf.solvers.exact.elimination import eliminate_all, exact_min_marginals
 from polymrf.solvers.flow.min_marginals import cut_min_marginals
 from polymrf.solvers.marginals.brackets import Brackets
-from polymrf.solvers.marginals.chains import Sweeper, chains_of, message_work
+from polymrf.solvers.marginals.chains import chains_of
 from polymrf.solvers.marginals.clamping import Wanted, clamp_each, least_seconds, solve_optimum
 from polymrf.solvers.marginals.clock import Clock
 from polymrf.solvers.marginals.lower_bounds import dual_lower_bounds
+from polymrf.solvers.marginals.sweeps import Sweeper, message_work
 from polymrf.solvers.marginals.upper_bounds import try_moves
 from polymrf.solvers.schedule import relax_local
 

@@ -19,8 +19,9 @@ from polymrf.model.terms import GraphCosts, cost_under
 from polymrf.rounding import EXACT_BELOW, sum_error
 from polymrf.solvers.dual.prices import labels_of
 from polymrf.solvers.marginals.brackets import Brackets
-from polymrf.solvers.marginals.chains import Chains, Sweeper, chain_roundings
+from polymrf.solvers.marginals.chains import Chains
 from polymrf.solvers.marginals.messages import NO_SHIFTS
+from polymrf.solvers.marginals.sweeps import Sweeper, chain_roundings
 
 _MOST_LAYERS = 4
 
@@ -33,7 +34,7 @@ def try_moves(brackets: Brackets, sweep: Sweeper, chains: Chains, labels: np.nda
     layers = [_induced(graph, chains, layer) for layer in range(0 if model else min(chains.n_layers, _MOST_LAYERS))]
     for moving in layers or [chains.subset(np.zeros(0, np.int64))]:
         is_held = np.ones(graph.n_pairs, bool)
-        is_held[moving.pairs] = False
+        is_held[moving.arcs >> 1] = False
         _add_own(graph.costs, labels.copy(), own)
         if not sweep.by_pairs(partial(_add_held, graph.costs, is_held, labels, own)):
             return

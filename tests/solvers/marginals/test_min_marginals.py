@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import polymrf as pm
-from polymrf.solvers.marginals import chains, stages
+from polymrf.solvers.marginals import chains, stages, sweeps
 from tests.random_models import random_case
 from tests.random_requirements import all_energies, required_model
 from tests.solvers.marginals.truth import check_brackets, min_marginals_of, strip
@@ -58,7 +58,8 @@ def test_clamping_agrees_with_enumeration(wide):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_brackets_hold_on_grids(seed, no_search, monkeypatch):
-    monkeypatch.setattr(chains, "_BATCH_WORK", 50)  # so that threads share the chains
+    monkeypatch.setattr(sweeps, "_BATCH_WORK", 50)  # so that threads share the chains
+    monkeypatch.setattr(chains, "_LINKINGS", [] if seed % 5 == 4 else [(1 + seed % 2, 0)])
     kinds = {"diagonal": seed % 3 == 0, "whole": seed % 2, "attractive": seed % 4 < 3, "forbidden": 0.1 * (seed > 7)}
     model, truth = strip(seed, **kinds)
     check_brackets(pm.min_marginals(model), truth, 0 if kinds["whole"] else 1e-12)
@@ -70,8 +71,10 @@ def test_clamping_closes_a_grid(seed, wide):
     check_brackets(pm.min_marginals(model, math.inf), truth, closed=True)
 
 
-def test_chains_that_cross_twice_count_once(no_search):
+@pytest.mark.parametrize("linkings", [[], [(1, 0)], [(2, 0)]])
+def test_chains_that_cross_twice_count_once(linkings, no_search, monkeypatch):
     """Steps of 1 and 3 along one row make a helix, whose chains meet again and again."""
+    monkeypatch.setattr(chains, "_LINKINGS", linkings)
     for seed in range(20):
         rng, model = np.random.default_rng(seed), pm.Model()
         model.add_unary(model.add_variables(10), rng.random((10, 2)) + np.array([0, 0.5]))
