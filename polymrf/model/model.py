@@ -577,11 +577,6 @@ class Model:
         self._cache.release_terms()
         return taken
 
-    _merged: None
-
-    def _release_graph(self) -> None:
-        self._cache.release_terms()
-
     def _table_blocks(self) -> list[tuple[Factors, Tables]]:
         return [shared_block(self._shared), *self._blocks] if self._shared else self._blocks
 

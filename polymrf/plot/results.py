@@ -1,8 +1,8 @@
-"""Drawing what `solve` and `relax` return."""
+"""Drawing what `solve`, `relax` and `min_marginals` return."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,14 @@ from polymrf.errors import InputError
 from polymrf.plot.axes import axes_or_new
 from polymrf.solvers.core.result import Result
 
+if TYPE_CHECKING:
+    from polymrf.solvers.marginals import MinMarginals
+
 _MOST_MARKED = 40
 _MOST_TICKS, _MOST_TIME_TICKS = 10, 5
 _MOST_COLOURS = 256
 _FRACTIONAL = "#d62728"
+_SHOWN_IN_FULL = 95  # percent of the margins, so that a few huge ones do not darken the rest
 
 
 def draw_history(result: Result, ax: Any = None, *, against: str = "seconds", label: str | None = None) -> Any:
@@ -110,6 +114,48 @@ def draw_fractional(result: Result, grid: ArrayLike, ax: Any = None) -> Any:
     likeliest = np.ma.array(_on_grid(result.marginals.argmax(axis=1), grid), mask=marked)
     ax.imshow(likeliest, cmap=greys, vmin=0, vmax=max(result.marginals.shape[1] - 1, 1), interpolation="nearest")
     ax.set(xticks=[], yticks=[], title=f"{marked.sum():,} of {marked.size:,} fractional (red)")
+    return ax
+
+
+def draw_confidence(table: MinMarginals, grid: ArrayLike, ax: Any = None, *, proved: bool = True) -> Any:
+    """Draw how much more each variable's next best label costs, and return the matplotlib axes.
+
+    `table` comes from `polymrf.min_marginals`, and `grid` is as in `draw_labelling`. Red marks a margin of 0.
+
+    Parameters
+    ----------
+    proved : bool
+        Show `table.confidence`, which the true margin is at least. Otherwise show the margin over the best other
+        labelling found, which it is at most, and which says more where the model's gap is wide.
+
+    Examples
+    --------
+    >>> from polymrf.plot import draw_confidence
+    >>> import polymrf as pm
+    >>> from matplotlib.figure import Figure
+    >>> model = pm.Model()
+    >>> x = model.add_variables((1, 2))
+    >>> model.add_unary(x, [[[0, 3], [2, 0]]])
+    >>> draw_confidence(pm.min_marginals(model), x, Figure().add_subplot()).images[0].get_array().tolist()
+    [[3.0, 2.0]]
+    """
+    from polymrf.solvers.marginals import MinMarginals
+
+    if not isinstance(table, MinMarginals):
+        raise InputError(f"table must come from polymrf.min_marginals, not be a {type(table).__name__}.")
+    if table.labels is None:
+        raise InputError("The table has no feasible labelling whose confidence could be drawn.")
+    margin, ax = _on_grid(table.confidence if proved else table.margins(table.upper), grid), axes_or_new(ax)
+    from matplotlib import colormaps
+
+    shown = margin[(margin > 0) & (margin < np.inf)]
+    most = float(np.percentile(shown, _SHOWN_IN_FULL)) if len(shown) else 1.0
+    image = np.ma.array(np.where(margin < np.inf, margin, 2 * most), mask=margin == 0)
+    colours = colormaps["viridis"].with_extremes(bad=_FRACTIONAL)
+    drawn = ax.imshow(image, cmap=colours, vmin=0, vmax=most, interpolation="nearest")
+    side = "" if table.exact else ", at least" if proved else ", at most"
+    ax.figure.colorbar(drawn, ax=ax, label=f"extra cost of another label{side}", extend="max", shrink=0.8)
+    ax.set(xticks=[], yticks=[], title=f"{np.sum(margin == 0):,} of {margin.size:,} with no margin (red)")
     return ax
 
 

@@ -37,6 +37,21 @@ def test_history_ends_at_the_answer(ax):
     assert energy.get_xydata()[-1].tolist() == [result.seconds, 1]
 
 
+def test_confidence_marks_ties_and_shows_forced_labels_as_the_surest(ax):
+    model = pm.Model()
+    x = model.add_variables((2, 2))
+    model.add_unary(x, [[[0, 0], [0, 2]], [[2, 0], [0, np.inf]]])
+    table = pm.min_marginals(model)
+    for proved in True, False:
+        image = plot.draw_confidence(table, x, ax, proved=proved).images[-1]
+        assert image.get_array().tolist() == [[None, 2], [2, 4]] and image.get_clim() == (0, 2)
+    assert ax.get_title().startswith("1 of 4")
+    model.cutoff = 0
+    for wrong in pm.solve(model), pm.min_marginals(model):
+        with pytest.raises(pm.InputError):
+            plot.draw_confidence(wrong, x, ax)
+
+
 def test_history_says_when_nothing_is_feasible(ax):
     plot.draw_history(pm.solve(triangle(agree=np.inf)), ax, against="iteration")
     assert legend(ax)[0] == "energy (none finite)" and ax.get_title() == "infeasible"

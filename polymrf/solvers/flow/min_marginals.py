@@ -26,9 +26,10 @@ _WORTH_A_THREAD = 2**13  # nodes
 _MERE_ROUNDING = 1e-9  # of the sum of all spreads. Only infinite pairwise costs make the loss nearly so large
 
 
-def cut_min_marginals(run: Run) -> tuple[np.ndarray, np.ndarray, bool] | None:
-    """Offer a least cut. Return bounds on the least excess with each label, and whether only rounding parts them.
+def cut_min_marginals(run: Run, window: float = math.inf) -> tuple[np.ndarray, np.ndarray, bool] | None:
+    """Offer a least cut. Return bounds on the least excess with each label, and whether all are as near as is wanted.
 
+    They are wanted to within rounding, but only up to a `window` above the optimum, which can save most of the flow.
     The graph must be binary and pairwise. Return None if it is not submodular, or if no cut is found in time.
     """
     graph, form = run.graph, posiform(run.graph, "Max-flow")
@@ -45,17 +46,18 @@ def cut_min_marginals(run: Run) -> tuple[np.ndarray, np.ndarray, bool] | None:
 
     # NaN marks the nodes that are yet to be clamped. A free node can take either side, and a forbidden label neither.
     extra = np.where((sides == FREE) | (cut.surplus.max(axis=1) == np.inf), 0.0, np.nan)
+    force = min(np.ceil((1.01 * window + 4 * cut.loss + _MERE_ROUNDING * run.excess) / cut.unit) + 1, _CLAMP)
     threads = max(min(run.threads, len(extra) // _WORTH_A_THREAD), 1)
     shares = np.array_split(np.flatnonzero(np.isnan(extra)), 4 * threads)[::-1]
     with run.executor() as executor:
         run_together(
-            lambda _: _clamp_shares(run, form.edges, excess, residual, labels, shares, extra), threads, executor
+            lambda _: _clamp_shares(run, form.edges, excess, residual, labels, force, shares, extra), threads, executor
         )
 
-    is_other, is_known = np.arange(2) != labels[:, None], ~np.isnan(extra)
+    is_other = np.arange(2) != labels[:, None]
     values = cut.value(labels) + cut.surplus + cut.unit * is_other * np.nan_to_num(extra)[:, None]
     lower = np.where(values >= cut.forbidden, np.inf, values)
-    upper = np.where(is_other & ~is_known[:, None], np.inf, lower + cut.loss)
+    upper = np.where(is_other & ~(extra < force)[:, None], np.inf, lower + cut.loss)
     if not (graph.integral and cut.unit <= 1 and 4 * graph.totals.spread < EXACT_BELOW):
         error = sum_error(
             np.bincount(form.edges.ravel(), minlength=1).max() + 12, 1.0
@@ -64,7 +66,7 @@ def cut_min_marginals(run: Run) -> tuple[np.ndarray, np.ndarray, bool] | None:
     run.offer_bound(float(lower[0].min()), "max-flow", Argument.SEARCH)
     is_fine = cut.loss <= min(_MERE_ROUNDING * graph.totals.spread, negligible_gap(math.inf, graph.cost_step))
     present = np.arange(2) < graph.n_labels[:, None]
-    return lower[present], upper[present], bool(is_fine and is_known.all())
+    return lower[present], upper[present], bool(is_fine and not np.isnan(extra).any())
 
 
 class _FixedPoint:
@@ -102,6 +104,7 @@ def _clamp_shares(
     excess: np.ndarray,
     residual: np.ndarray,
     labels: np.ndarray,
+    force: float,
     shares: list[np.ndarray],
     extra: np.ndarray,
 ) -> None:
@@ -121,16 +124,20 @@ def _clamp_shares(
             plant(network, region, edges, flips, 0, True)
             search(network, region, UNLIMITED)
         started = run.elapsed
-        _clamp(network, region, labels, nodes[:count], extra)
+        _clamp(network, region, labels, force, nodes[:count], extra)
         nodes, count = nodes[count:], 2 * count if run.elapsed - started < _SECONDS_A_POLL else max(count // 2, 1)
 
 
 @kernel(allocates=False)
-def _clamp(network: Network, region: Region, labels: np.ndarray, nodes: np.ndarray, extra: np.ndarray) -> None:
+def _clamp(
+    network: Network, region: Region, labels: np.ndarray, force: float, nodes: np.ndarray, extra: np.ndarray
+) -> None:
+    """Make each node pay `force` for its label, and write by how much that raises the least cut."""
     for place, node in enumerate(nodes):
-        push, held = _CLAMP * (2 * labels[node] - 1), abs(network.excess[node])
-        for is_clamped in True, False:
-            network.excess[node] += push if is_clamped else -push
+        push, held = force * (2 * labels[node] - 1), abs(network.excess[node])
+        extra[node] = force
+        for turn in range(2 if held < force else 0):
+            network.excess[node] += -push if turn else push
             reroot(network, region, nodes[place : place + 1])
             added = search(network, region, np.int64(UNLIMITED))[0]
-            extra[node] = held + added if is_clamped else extra[node]
+            extra[node] = extra[node] if turn else held + added

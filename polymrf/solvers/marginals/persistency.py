@@ -24,20 +24,20 @@ _WORTHWHILE = 0.1  # the share of the entries that a restriction must remove
 _MOST_ENTRIES, _WRITING_WORK = 3e7, 10  # and for each
 
 
-def labels_within(best: Best, clock: Clock, window: float, roundings: int = 0) -> np.ndarray:
-    """Mark, flat, the labels that are not ruled out. The costs have been through so many `roundings`."""
+def labels_within(best: Best, clock: Clock, window: float) -> np.ndarray:
+    """Mark, flat, the labels that are not ruled out."""
     brackets = Brackets(best)
-    bracket_directly(brackets, clock)
-    margin = _Margin(brackets, window, roundings)
+    margin = _Margin(brackets, window)
+    bracket_directly(brackets, clock, margin.window if best.graph.floor < math.inf else window)
     for is_first in True, False:
-        if clock.exhausted() or not (margin.undecided()[0].any() or not best.proved) or brackets.is_closed():
+        if clock.exhausted() or brackets.is_closed() or (best.proved and not margin.undecided()[0].any()):
             break
         # A smaller graph would lose the requirements, and its parts the cut-off.
         is_free = brackets.required is None and (brackets.ceiling == math.inf or margin.limit < brackets.ceiling)
         if is_free and (possible := _shrunk(margin, clock)) is not None:
             return possible[: brackets.count]
         if is_first:
-            find_optimum(brackets, clock, 1 / 2)
+            find_optimum(brackets, searching := clock.for_search(), searching.remaining / 2)
         else:
             search(brackets, clock, margin.undecided, any_will_do=True)
     return margin.possible()[: brackets.count]
@@ -46,16 +46,16 @@ def labels_within(best: Best, clock: Clock, window: float, roundings: int = 0) -
 class _Margin:
     """A window above the optimum, widened by what rounding can do to a tie."""
 
-    def __init__(self, brackets: Brackets, window: float, roundings: int) -> None:
-        self.brackets, self._window, self.roundings = brackets, window, roundings
+    def __init__(self, brackets: Brackets, window: float) -> None:
+        self.brackets, self._window = brackets, window
         self._size = float(np.abs(brackets.graph.extremes.least).sum())
 
     @property
     def window(self) -> float:
         graph = self.brackets.graph
         size = self._size + min(self.brackets.best.excess + self._window, graph.totals.spread)
-        is_exact = graph.integral and size < EXACT_BELOW and not self.roundings
-        return self._window + (0.0 if is_exact else sum_error(2 * self.roundings + 8, size))
+        is_exact = graph.integral and size < EXACT_BELOW
+        return self._window + (0.0 if is_exact else sum_error(8, size))
 
     @property
     def limit(self) -> float:

@@ -24,9 +24,11 @@ from polymrf.solvers.marginals.upper_bounds import try_moves
 from polymrf.solvers.schedule import relax_local
 
 # Without a time limit, a call has these seconds to search, and as long as so many messages a term take for the rest.
-_SEARCH_SECONDS, _DEFAULT_MESSAGES = 10.0, 2000
+_SEARCH_SECONDS, _DEFAULT_MESSAGES = 10.0, 500
 # Clamping is worth while if the time can close this share of the brackets: without a time limit, and with one.
 _LEAST_SHARE, _LEAST_SHARE_ON_REQUEST = 1 / 3, 1 / 100
+# If it is not, closing the gap is worth this share of the time so far, or these seconds on a small graph.
+_GAP_SHARE, _GAP_SECONDS = 0.45, 2.0
 _QUICK_WORK, _MOST_WORK, _ELIMINATION_PASSES = 1e6, 1e9, 4
 _ORDERING_WORK, _BRACKETING_MESSAGES = 50, 12  # for each term
 _WORTH_A_SAMPLE, _SAMPLED = 5000, 16  # variables, of which one in so many
@@ -41,8 +43,11 @@ def clock_for(root: Run, time_limit: float | None) -> Clock:
     return Clock(root, _SEARCH_SECONDS + _DEFAULT_MESSAGES * message_work(root.graph) / WORK_A_SECOND, _SEARCH_SECONDS)
 
 
-def bracket_directly(brackets: Brackets, clock: Clock) -> None:
-    """Close the brackets by elimination or by flows, or else narrow them by the local relaxation."""
+def bracket_directly(brackets: Brackets, clock: Clock, window: float = math.inf) -> None:
+    """Close the brackets by elimination or by flows, or else narrow them by the local relaxation.
+
+    Those beyond a `window` above the optimum need only be shown to be so.
+    """
     graph, best = brackets.graph, brackets.best
     if graph.supported is None:
         clock.run(best).offer_infeasible()
@@ -50,7 +55,7 @@ def bracket_directly(brackets: Brackets, clock: Clock) -> None:
         best.offer_labels(np.zeros(0, np.int64))
     else:
         brackets.lower[~graph.supported] = np.inf
-        is_cut = _is_binary(brackets) and graph.entry_start[-1] > _FEW_ENTRIES and _cut(brackets, clock)
+        is_cut = _is_binary(brackets) and graph.entry_start[-1] > _FEW_ENTRIES and _cut(brackets, clock, window)
         if not (is_cut or _eliminate(brackets, clock)):
             _relax(brackets, clock)
     brackets.take_best()
@@ -60,21 +65,26 @@ def bracket_directly(brackets: Brackets, clock: Clock) -> None:
 def search(brackets: Brackets, clock: Clock, wanted: Wanted, any_will_do: bool = False) -> None:
     """Solve the model, and then each wanted label, unless that is hopeless."""
     clock, least_share = clock.for_search(), _LEAST_SHARE_ON_REQUEST if clock.root.has_time_limit else _LEAST_SHARE
-    is_hopeless = least_share * np.count_nonzero(wanted()[0]) * least_seconds(brackets.graph) > clock.remaining
-    if not is_hopeless or clock.root.has_time_limit:
-        find_optimum(brackets, clock, 1.0 if is_hopeless else 1 / 2)
-    if not is_hopeless:
+    best, graph = brackets.best, brackets.graph
+    if least_share * np.count_nonzero(wanted()[0]) * least_seconds(graph) <= clock.remaining:
+        find_optimum(brackets, clock, clock.remaining / 2)
         clamp_each(brackets, clock, wanted, least_share, any_will_do)
         brackets.offer_bound("min-marginals", False)
         brackets.take_best()
+    elif best.bound.value < (1 - _PRECISION) * best.excess:  # the gap widens every bracket
+        seconds = max(
+            clock.root.elapsed * _GAP_SHARE - _bracketing_seconds(graph),
+            _GAP_SECONDS * (graph.n_variables < _WORTH_A_SAMPLE),
+        )
+        find_optimum(brackets, clock, clock.remaining if clock.root.has_time_limit or best.labels is None else seconds)
 
 
-def find_optimum(brackets: Brackets, clock: Clock, share: float) -> None:
-    """Spend at most this share of the time for searching."""
+def find_optimum(brackets: Brackets, clock: Clock, seconds: float) -> None:
     best, before, graph = brackets.best, brackets.best.excess, brackets.graph
-    if best.proved or (searching := clock.for_search()).exhausted():
+    seconds = min(seconds, clock.remaining - _bracketing_seconds(graph))
+    if best.proved or clock.exhausted() or seconds <= 0:
         return
-    solve_optimum(brackets, clock, max(share * searching.remaining - _bracketing_seconds(graph), 0.0))
+    solve_optimum(brackets, clock, seconds)
     if best.labels is not None and best.excess < before:
         try_moves(brackets, _sweeper(best, clock), chains_of(graph), best.labels, best.excess)
 
@@ -83,11 +93,13 @@ def _is_binary(brackets: Brackets) -> bool:
     return brackets.required is None and brackets.graph.beyond_binary_pairwise() is None
 
 
-def _cut(brackets: Brackets, clock: Clock) -> bool:
+def _cut(brackets: Brackets, clock: Clock, window: float) -> bool:
     run = clock.run(brackets.best, max(clock.remaining - 2 * _bracketing_seconds(brackets.graph), clock.remaining / 2))
-    if (found := cut_min_marginals(run)) is not None:
-        brackets.take(*found)
-    return found is not None and brackets.is_closed()
+    if (found := cut_min_marginals(run, window)) is None:
+        return False
+    lower, upper, is_done = found
+    brackets.take(lower, upper, is_done and window == math.inf)
+    return is_done or brackets.is_closed()
 
 
 def _eliminate(brackets: Brackets, clock: Clock) -> bool:

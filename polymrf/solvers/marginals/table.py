@@ -45,11 +45,14 @@ class MinMarginals:
 
         It is 0 where nothing is proved, and inf where no other label is possible.
         """
+        return self.margins(self.lower)
+
+    def margins(self, side: np.ndarray) -> np.ndarray:
+        """Return, by variable, how far `lower` or `upper` is above `energy` for the cheapest label not in `labels`."""
         if self.labels is None:
-            return np.zeros(len(self.lower))
-        is_other = np.arange(self.lower.shape[1]) != self.labels[:, None]
-        margin = self.lower.min(axis=1, initial=np.inf, where=is_other) - self.energy
-        return np.maximum(margin, 0.0)
+            return np.zeros(len(side))
+        is_other = np.arange(side.shape[1]) != self.labels[:, None]
+        return np.maximum(side.min(axis=1, initial=np.inf, where=is_other) - self.energy, 0.0)
 
     def __repr__(self) -> str:
         state = f"{len(self.lower):,} variables, {'exact' if self.exact else 'bracketed'}"

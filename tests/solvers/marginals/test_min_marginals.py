@@ -61,7 +61,7 @@ def test_brackets_hold_on_grids(seed, no_search, monkeypatch):
     monkeypatch.setattr(sweeps, "_BATCH_WORK", 50)  # so that threads share the chains
     monkeypatch.setattr(chains, "_LINKINGS", [] if seed % 5 == 4 else [(1 + seed % 2, 0)])
     kinds = {"diagonal": seed % 3 == 0, "whole": seed % 2, "attractive": seed % 4 < 3, "forbidden": 0.1 * (seed > 7)}
-    model, truth = strip(seed, **kinds)
+    model, truth = strip(seed, depth=1 + (seed % 3 == 1), **kinds)
     check_brackets(pm.min_marginals(model), truth, 0 if kinds["whole"] else 1e-12)
 
 

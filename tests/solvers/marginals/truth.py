@@ -15,7 +15,7 @@ def min_marginals_of(energies):
     return table
 
 
-def strip(seed, rows=4, columns=12, labels=3, diagonal=False, whole=False, attractive=False, forbidden=0.0):
+def strip(seed, rows=4, columns=12, labels=3, diagonal=False, whole=False, attractive=False, forbidden=0.0, depth=1):
     """Return a grid of mixed kinds of cost, and its min-marginals. Each column's variables are consecutive."""
     rng, model = np.random.default_rng(seed), pm.Model()
 
@@ -28,7 +28,7 @@ def strip(seed, rows=4, columns=12, labels=3, diagonal=False, whole=False, attra
     states = np.array(list(itertools.product(range(labels), repeat=rows)))
     inside = unary[:, np.arange(rows), states].sum(axis=2)
     between, distance = np.zeros((columns - 1, len(states), len(states))), np.abs(np.c_[:labels] - np.r_[:labels])
-    for u, v in pm.grid_edges(x, diagonal=diagonal):
+    for u, v in pm.grid_edges(x.reshape(columns, depth, -1), diagonal=diagonal):
         u, v, weight = min(u, v), max(u, v), draw(1)[0] - (0 if attractive else 1)
         if rng.random() < 0.5:
             model.add_pairwise([[u, v]], pm.TruncatedLinear(weight, 2))
