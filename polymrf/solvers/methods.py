@@ -84,7 +84,7 @@ METHODS = [
     Method("dead ends", Role.REDUCTION, ".presolve.dead_ends:without_dead_ends", work=_writing_out),
     Method("small degrees", Role.REDUCTION, ".exact.elimination:without_small_degrees", work=_writing_out),
     Method("substitution", Role.REDUCTION, ".presolve.substitution:substituted", work=_writing_out),
-    Method("branch and cut", Role.LINEAR_SEARCH, ".lp.cycle_search:search_with_cycles", _SOFT),
+    Method("branch and cut", Role.LINEAR_SEARCH, ".lp.cycle_search:search_with_cycles", _SOFT, constrained=True),
     Method(
         "conflicts",
         Role.LINEAR_SEARCH,

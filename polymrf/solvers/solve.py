@@ -53,10 +53,14 @@ def solve(
 def solve_model(call: Call) -> None:
     """Do the work of `solve`, and leave the findings with the call's run."""
     model = call.model
-    if model.connectivity:
+    call.ignores_connectivity = False
+    if model.connectivity and model.constraints:
+        from polymrf.solvers.constrained.connected import solve_connected_constrained
+
+        solve_connected_constrained(call.run, model)
+    elif model.connectivity:
         from polymrf.solvers.connected import solve_connected
 
-        call.ignores_connectivity = False
         solve_connected(call.run, model)
     elif model.constraints:
         from polymrf.solvers.constrained.stages import solve_constrained

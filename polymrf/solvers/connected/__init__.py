@@ -9,7 +9,7 @@ from polymrf.solvers.core.run import Run
 def solve_connected(run: Run, model: Model) -> None:
     """Search for the best connected labelling, as a prize-collecting Steiner tree where the costs allow it."""
     requirement, *more = model.connectivity
-    if not (more or model.constraints or run.proved):
+    if not (more or run.proved):
         search_rooted(run, requirement)
     has_set = run.labels is not None and requirement.chosen(run.labels).any()
     if not run.proved and not (has_set and run.exhausted()):

@@ -11,15 +11,15 @@ import highspy
 import numpy as np
 
 from polymrf.evidence import Evidence
-from polymrf.model import FactorGraph
+from polymrf.model import FactorGraph, Model
 from polymrf.model.constraint_sets import RowSet
 from polymrf.polyhedra.highs import run as run_highs
 from polymrf.solvers.constrained.pricing import Priced, priced, priced_run
-from polymrf.solvers.constrained.repair import offer_repaired, typical_difference, typical_weights
 from polymrf.solvers.core.best import FEASIBLE_WITHIN, Best, Goal
 from polymrf.solvers.core.point import FractionalPoint, Mixture
 from polymrf.solvers.core.reduction import Stage
 from polymrf.solvers.core.run import Run
+from polymrf.solvers.primal.repair import offer_repaired, typical_difference, typical_weights
 
 _GROWTH, _SHRINKING = 4.0, 0.7  # of the box, after a step to its side that gained, and after one that did not
 _FIRST_STEP, _LEAST_STEP, _LARGEST_STEP = 0.5, 1e-3, 1e12  # the LP cannot tell larger multipliers apart
@@ -39,15 +39,25 @@ class Trial(NamedTuple):
 
 
 def best_trial(
-    run: Run, rows: RowSet, method: Stage, *, persists: bool = True, impatience: float = 0.0, mixes: bool = False
+    run: Run,
+    rows: RowSet,
+    method: Stage,
+    *,
+    persists: bool = True,
+    impatience: float = 0.0,
+    mixes: bool = False,
+    connected: Model | None = None,
 ) -> Trial:
     """Bound the run at multipliers of 0, and if it `persists` at better ones until the caps promise no more.
 
     The last labellings on either side of the rows are then repaired. If it `mixes`, the run is offered points, too.
+    With a `connected` model, the method searches for labellings that meet its requirements.
     """
     graph, master = run.graph, Master(run, rows)
     best, nearest = None, dict[bool, np.ndarray]()
-    for trial in trials(run, master, method, np.zeros(len(rows.limits)), run.warm_start, impatience=impatience):
+    for trial in trials(
+        run, master, method, np.zeros(len(rows.limits)), run.warm_start, impatience=impatience, connected=connected
+    ):
         best = trial if best is None or trial.bound >= best.bound else best
         if (labels := trial.found.labels) is not None:
             nearest[all(constraint.holds(labels) for constraint in run.best.constraints)] = labels
@@ -71,12 +81,13 @@ def trials(
     *,
     impatience: float = 0.0,
     forbidden: np.ndarray | None = None,
+    connected: Model | None = None,
 ) -> Iterator[Trial]:
     """Try these multipliers, and then each that the master proposes. With `forbidden` labels, no bound is passed up."""
-    goal = Goal(searching=False, precision=master.precision / 4, certifying=run.certifies)
+    goal = Goal(searching=connected is not None, precision=master.precision / 4, certifying=run.certifies)
     while multipliers is not None:
         pricing = priced(run.graph, master.rows, multipliers, forbidden)
-        child = priced_run(run, pricing, goal, passes_bounds=forbidden is None)
+        child = priced_run(run, pricing, goal, passes_bounds=forbidden is None, connected=connected)
         child.warm_start, child.impatience = start, impatience
         if not child.best.finished:
             method(child)

@@ -11,7 +11,7 @@ import numpy as np
 
 from polymrf.evidence import Argument, Bound, DerivedDuals, steps_for
 from polymrf.evidence.steps import Step, joined, step
-from polymrf.model import FactorGraph
+from polymrf.model import FactorGraph, Model
 from polymrf.model.constraint_sets import RowSet
 from polymrf.rounding import lowered, sum_error
 from polymrf.solvers.core.best import Best, Goal
@@ -59,9 +59,16 @@ def priced(graph: FactorGraph, rows: RowSet, multipliers: np.ndarray, forbidden:
     return Priced(target, rows, multipliers, offset, refund, roundings)
 
 
-def priced_run(run: Run, pricing: Priced, goal: Goal, seconds: float | None = None, passes_bounds: bool = True) -> Run:
+def priced_run(
+    run: Run,
+    pricing: Priced,
+    goal: Goal,
+    seconds: float | None = None,
+    passes_bounds: bool = True,
+    connected: Model | None = None,
+) -> Run:
     """Return a child on the priced graph, whose bounds and feasible labellings are passed up as they are found."""
-    child = Run(found := Best(pricing.graph, goal), seconds, run.threads, run)
+    child = Run(found := Best(pricing.graph, goal, connected), seconds, run.threads, run)
 
     def pass_labels() -> None:
         assert found.labels is not None

@@ -12,13 +12,13 @@ from polymrf.relaxations.constraint_rows import constraint_separators
 from polymrf.relaxations.cuts import Separator
 from polymrf.rounding import lowered
 from polymrf.solvers.constrained.multipliers import FEW_ROWS, best_trial
-from polymrf.solvers.constrained.repair import offer_repaired
 from polymrf.solvers.constrained.stages import is_matching
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.lp.cutting_planes import affords, local_nonzeros, obstacle
 from polymrf.solvers.matching import matching_bound, matching_labels
 from polymrf.solvers.methods import method_named
 from polymrf.solvers.primal.local_search import cheapest_labels
+from polymrf.solvers.primal.repair import offer_repaired, rounding_offer
 
 _SMALL_LP = 3_000  # entries, below which HiGHS is the quickest
 _IMPATIENCE = 0.001  # of messages that only go before a tighter relaxation
@@ -38,7 +38,7 @@ def price_rows(run: Run, method: str, is_final: bool) -> None:
         return offer_repaired(run, rows, np.zeros(len(rows.limits)), cheapest_labels(graph.unary, graph.label_start))
     persists = method != "auto" or len(rows.limits) <= FEW_ROWS or obstacle(run, local_nonzeros(graph)) is not None
     if is_final and persists:
-        best_trial(run, rows, method_named(method).__call__, mixes=True)
+        best_trial(run, rows, _cut_or_relax if method == "auto" else method_named(method).__call__, mixes=True)
     else:
         best_trial(run, rows, method_named("trws").__call__, persists=persists, impatience=_IMPATIENCE)
 
@@ -57,11 +57,15 @@ def cut_with_rows(
     if part is not None and (point := part.best.point) is not None:
         run.best.keep_point(point, part.best.point_excess)
         if not run.best.nearly_proved:
-            rows, labels = (
-                row_set(run.best.constraints, run.graph.label_start),
-                cheapest_labels(-point.marginals, run.graph.label_start),
-            )
-            offer_repaired(run, rows, np.zeros(len(rows.limits)), labels, gently=False)
+            rounding_offer(run)(cheapest_labels(-point.marginals, run.graph.label_start))
+
+
+def _cut_or_relax(run: Run) -> None:
+    """A minimum cut goes on from the last multipliers' flow, which roof duality cannot."""
+    if (cut := method_named("max-flow")).can_start(run):
+        cut(run)
+    if not run.best.finished:
+        method_named("auto")(run)
 
 
 def _ascend_on_products(run: Run) -> None:

@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 
 from polymrf.budget import WORK_A_SECOND
-from polymrf.evidence import Argument
+from polymrf.evidence import Argument, FlowDuals
 from polymrf.evidence.steps import STOP, Steps, joined, step
 from polymrf.model.constraint_sets import row_set
 from polymrf.model.constraints import Distinct
@@ -16,7 +16,6 @@ from polymrf.solvers.constrained.branching import LagrangianTree
 from polymrf.solvers.constrained.multipliers import FEW_ROWS, Trial, best_trial
 from polymrf.solvers.constrained.pricing import priced_run
 from polymrf.solvers.constrained.reductions import narrowed, table_entries, tabulated
-from polymrf.solvers.constrained.repair import offer_repaired
 from polymrf.solvers.core.reduction import solve_reduced
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.exact.branch_and_bound import branch_and_bound
@@ -24,18 +23,17 @@ from polymrf.solvers.exact.side_rows import Priced
 from polymrf.solvers.matching import matching_labels, solve_matching
 from polymrf.solvers.methods import method_named
 from polymrf.solvers.presolve.diffusion import diffused, diffused_with_prices
+from polymrf.solvers.primal.repair import offer_repaired
 
 # A constraint becomes tables if they have so few entries, or if all together have so few that none need remain.
 _SMALL_TABLE, _SMALL_TOGETHER, _FEW_DISTINCT = 64, 20_000, 9
 _IMPATIENCE, _WORTHWHILE, _ANY = 0.01, 0.1, 1e-12
-_ITERATIONS_A_TRIAL, _PRICED_WORK, _MOST_FRONTIER_WORK = 8, 2e8, 3e8
+_ITERATIONS_A_TRIAL, _PRICED_WORK, _MOST_FRONTIER_WORK = 8, 2e8, 1.5e8
 _LARGE_SHARE, _MOST = 0.9, 0.7
-_SMALL_TREE, _TREE_TURNS = 40, 3  # open nodes; and its time, beside another attempt's
-_ATTEMPTS = (
-    (1e6, _MOST),
-    (8e6, 0.5),
-    (5e7, _WORTHWHILE),
-)  # the work of each, and the share that must then go to start again
+_SMALL_TREE, _LARGE_TREE, _TREE_TURNS = 40, 1000, 3  # open nodes; and its time, beside another attempt's
+# The work of each exact attempt, and the share of the entries that must go after it to start again on the rest.
+_ATTEMPTS = (1e6, _MOST), (8e6, 0.5), (5e7, _WORTHWHILE)
+_FEWEST_IN_IMAGE, _PAIRS_A_PIXEL = 2000, 4
 _MODEST_REFUND = 16  # times the excess; rounding in a larger one could hide a better labelling
 
 
@@ -58,23 +56,26 @@ def _prove(run: Run) -> None:
     if is_matching(run):
         matching_labels(run.turn(run.remaining / 6))
     rows = row_set(run.best.constraints, run.graph.label_start)
-    can_search = schedule.can_search(run)
-    persists = len(rows.limits) <= FEW_ROWS or not can_search
-    trial = best_trial(
-        run.turn(run.remaining / 2),
-        rows,
-        _bound_roughly if can_search else _bound,
-        persists=persists,
-        impatience=_IMPATIENCE,
-    )
+    can_search, has_few_rows = schedule.can_search(run), len(rows.limits) <= FEW_ROWS
+    method, persists = _bound_roughly if can_search else _bound, has_few_rows or not can_search
+    trial = best_trial(run.turn(run.remaining / 2), rows, method, persists=persists, impatience=_IMPATIENCE)
     schedule.round_up(run)
-    tree = LagrangianTree(trial)
+    tree = LagrangianTree(trial, _bound_closely, has_few_rows and _is_image(trial))
     if can_search and not run.should_stop() and _shrink(run, trial, tree):
         return
-    if trial.found.excess - trial.found.bound.value > run.gap / 2 or not can_search:
+    if trial.found.excess - trial.found.bound.value > run.gap / 2:
         _solve_priced(run, trial, min(run.remaining / 5, _PRICED_WORK / WORK_A_SECOND) if can_search else math.inf)
+    # The tree goes alone, as HiGHS is slow to stop on an image's long rows.
+    most_nodes = _LARGE_TREE if can_search else math.inf if run.has_time_limit else _SMALL_TREE
+    tree.grow(run.turn(until=lambda _: len(tree.waiting) > most_nodes))
     if can_search:
-        schedule.search(run, partial(_search_combinatorially, trial, tree))
+        schedule.search(run, partial(_search_combinatorially, trial))
+
+
+def _is_image(trial: Trial) -> bool:
+    graph = trial.pricing.graph
+    is_sparse = not graph.n_factors and _FEWEST_IN_IMAGE <= graph.n_variables >= graph.n_pairs / _PAIRS_A_PIXEL
+    return graph.n_pairs >= graph.n_variables and (is_sparse or isinstance(trial.found.local_duals, FlowDuals))
 
 
 def is_matching(run: Run) -> bool:
@@ -112,6 +113,11 @@ def _bound(run: Run) -> None:
 def _bound_roughly(run: Run) -> None:
     """The next trial goes on from these messages, and a search needs only rough multipliers."""
     run.max_iterations = _ITERATIONS_A_TRIAL
+    _bound(run)
+
+
+def _bound_closely(run: Run) -> None:
+    run.impatience = _IMPATIENCE
     _bound(run)
 
 
@@ -193,8 +199,7 @@ def _dear_labels(run: Run, trial: Trial) -> tuple[np.ndarray, Steps] | None:
     return allowed, (step("exclude", ~allowed), pricing.step, steps, STOP)
 
 
-def _search_combinatorially(trial: Trial, tree: LagrangianTree, run: Run) -> None:
-    tree.grow(run.turn(run.remaining / 2, until=lambda _: len(tree.waiting) > 100 * _SMALL_TREE))
+def _search_combinatorially(trial: Trial, run: Run) -> None:
     if method_named("branch and bound").can_start(run) and (start := _diffused(run, trial)) is not None:
         if frontier.takes(run):
             frontier.sweep_frontier(run.turn(run.remaining / 3), start, _MOST_FRONTIER_WORK)

@@ -9,7 +9,7 @@ from polymrf.solvers.core.run import Run
 
 _DWARFS = 16  # a penalty is this many times any lower cost
 _FEW_FORBIDDEN = 0.25  # of a higher-order table
-_SPARSE = 10  # pairs a variable
+_SPARSE, _FEW_CONSTRAINTS = 10, 12  # the first in pairs a variable
 _LARGEST_COVER, _MOST_EFFECTS, _MOST_SPARED = 40, 20_000_000, 2**10
 ENUMERATION_STEP = 40  # additions that the bookkeeping of one step is worth
 MOST_ENTRIES, _MOST_TERMS = 30_000_000, 200_000  # of the tables that a search holds
@@ -44,7 +44,17 @@ def not_large_binary(run: Run) -> str | None:
 
 def not_soft_pairwise(run: Run) -> str | None:
     graph = run.graph
+    if run.best.constraints and not _is_frustrated(graph, len(run.best.constraints)):
+        return "a frustrated binary graph, and few constraints"
     return "pairwise costs, and few constraints" if graph.n_factors or mostly_forbids(graph, run.excess) else None
+
+
+def _is_frustrated(graph: FactorGraph, n_constraints: int) -> bool:
+    """Whether cycles, and not the constraints, are likely to decide the bound."""
+    from polymrf.graphs.posiform import is_submodular
+
+    has_cycles = graph.n_pairs >= graph.n_variables and n_constraints <= _FEW_CONSTRAINTS
+    return has_cycles and suits_cuts(graph) and graph.n_labels.min() == 2 and not is_submodular(graph)
 
 
 def suits_cuts(graph: FactorGraph) -> bool:

@@ -17,6 +17,7 @@ from polymrf.solvers.lp.branch_and_cut import branch_and_cut
 from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round, affords, affords_writing
 from polymrf.solvers.lp.label_form import LabelForm
 from polymrf.solvers.primal.local_search import improved
+from polymrf.solvers.primal.repair import rounding_offer
 
 
 def search_with_conflicts(run: Run) -> None:
@@ -51,6 +52,8 @@ def _search(run: Run, excess: np.ndarray, forbidden: np.ndarray) -> None:
     nogoods = by_label.indptr.astype(np.int64), by_label.indices.astype(np.int64)
     is_harmless = (np.diff(by_label.indptr) == 0) & (not run.best.constraints)
 
+    offer = rounding_offer(run)
+
     def round_point(last: Round) -> None:
         assert last.values is not None
         x, taken = last.values[:size].round(6), np.full(graph.n_variables, -1)
@@ -58,7 +61,7 @@ def _search(run: Run, excess: np.ndarray, forbidden: np.ndarray) -> None:
         order = np.lexsort((excess[:size], -x, is_harmless & (x < 1), x == 0))
         _take_greedily(order[~forbidden[order]], form.variable, *nogoods, form.nogoods.limits.copy(), taken)
         labels = np.maximum(taken - graph.label_start[:-1], 0)
-        run.offer_labels(labels if run.best.constraints else improved(graph, labels, run))
+        offer(labels if run.best.constraints else improved(graph, labels, run))
 
     least = lowered(excess.min(initial=math.inf, where=forbidden), 1, graph.integral)
     branch_and_cut(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from polymrf.relaxations.constraint_rows import constraint_separators
 from polymrf.relaxations.cycles import violated_cycles
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.lp.branch_and_cut import branch_and_cut
@@ -9,15 +10,16 @@ from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round, affords, loc
 from polymrf.solvers.lp.formulations import CutForm, TableForm
 from polymrf.solvers.lp.tightening import run_rounds
 from polymrf.solvers.primal.conditional_rounding import conditionally_rounded
+from polymrf.solvers.primal.repair import rounding_offer
 
 
 def search_with_cycles(run: Run) -> None:
     """Add cycle inequalities while they help, which keeps a certificate, and then branch."""
-    graph = run.graph
+    graph, constraints = run.graph, run.best.constraints
     if not affords(run, local_nonzeros(graph)):
         return
-    form = CutForm(graph) if CutForm.takes(graph) else TableForm(graph)
-    loop = CuttingPlanes(form, [violated_cycles])
+    form = CutForm(graph, may_use_symmetry=not constraints) if CutForm.takes(graph) else TableForm(graph)
+    loop = CuttingPlanes(form, [*constraint_separators(constraints, graph, covers=True), violated_cycles])
     run_rounds(loop, run, final=False)
     if run.should_stop():
         return
@@ -26,8 +28,12 @@ def search_with_cycles(run: Run) -> None:
         # The cycles alone describe the cuts, so the search fixes edges.
         columns = graph.n_variables + np.arange(graph.n_pairs)
 
+    offer = rounding_offer(run)
+
     def round_point(last: Round) -> None:
         assert last.point is not None
-        run.offer_labels(conditionally_rounded(graph, last.point.x))
+        offer(conditionally_rounded(graph, last.point.x))
+        if constraints:  # a whole point's own labelling, which rounding may have moved out of them
+            run.offer_labels(last.point.marginals.argmax(axis=1))
 
     branch_and_cut(loop, run, columns, round_point)

@@ -23,7 +23,7 @@ _SCALED_EXCESS, _LARGEST_COST = 2.0**26, 2.0**24
 _HIDDEN = 2e-6
 _OBJECTIVE_NOISE = 1e-9  # relative; HiGHS's objective is that of a point which is only nearly integral
 # HiGHS looks at the clock too seldom while it presolves and sets up the root.
-_WORK_TO_START = 2000.0  # for each nonzero
+_WORK_TO_START = 2000.0  # for each nonzero, and one for each two in a constraint's row
 
 
 def search_mip(run: Run) -> None:
@@ -43,7 +43,7 @@ def search_mip(run: Run) -> None:
         add_coarse_rows(program, rows, len(graph.unary))
         for cover in covers:
             program.add_matrix(cover.A, cover.row_lower, cover.row_upper, np.arange(len(graph.unary)))
-        if not affords(run, program.A.nnz, _WORK_TO_START):
+        if not affords(run, program.A.nnz + (np.diff(rows.start) ** 2.0).sum() / _WORK_TO_START, _WORK_TO_START):
             return
         top, size = program.c.max(initial=0.0) or 1.0, 0.0 if hopeful or known == np.inf else known
         unit = 2.0 ** np.ceil(np.log2(max(size / _SCALED_EXCESS, top / _LARGEST_COST)))

@@ -4,12 +4,14 @@ A unit of a row's overuse costs its multiplier plus a margin, and a unit of slac
 A small margin makes the cheapest changes first. A large one keeps the rows, and then spends their slack.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.model import FactorGraph
-from polymrf.model.constraint_sets import RowSet
+from polymrf.model.constraint_sets import RowSet, row_set
 from polymrf.model.terms import GraphCosts, cost_under
 from polymrf.solvers.core.run import Run
 
@@ -33,6 +35,19 @@ def offer_repaired(run: Run, rows: RowSet, multipliers: np.ndarray, labels: np.n
         # Once out of time, end in a few more passes.
         margin = margin * (_GROWTH**4 if run.exhausted() else _GROWTH)
     run.offer_labels(labels)
+
+
+def rounding_offer(run: Run) -> Callable[[np.ndarray], object]:
+    """Return a function that offers the rounding of an LP's point, repaired if the run has constraints."""
+    if not run.best.constraints:
+        return run.offer_labels
+    rows = row_set(run.best.constraints, run.graph.label_start)
+
+    def offer(labels: np.ndarray) -> None:
+        run.offer_labels(labels)
+        offer_repaired(run, rows, np.zeros(len(rows.limits)), labels, gently=False)
+
+    return offer
 
 
 def typical_weights(rows: RowSet) -> np.ndarray:
