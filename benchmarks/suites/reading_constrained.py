@@ -67,7 +67,9 @@ def write_generated(size, folder):
     left, shift = np.divmod(np.arange(15 * points), 15)
     right = (left + shift) % points
     lines = [f"a {k} {point} {right[k]} -1.5" for k, point in enumerate(left)]
-    ends = np.array([(a, b) for a in range(len(left)) for b in range(15 * left[a] + 15, 15 * min(left[a] + 10, points))])
+    ends = np.array(
+        [(a, b) for a in range(len(left)) for b in range(15 * left[a] + 15, 15 * min(left[a] + 10, points))]
+    )
     ends = ends[right[ends[:, 0]] != right[ends[:, 1]]]
     lines += [f"e {a} {b} {cost:.6f}" for (a, b), cost in zip(ends.tolist(), random.random(len(ends)), strict=True)]
     (folder / "points.dd").write_text("\n".join([f"p {points} {points} {len(left)} {len(ends)}", *lines, ""]))

@@ -9,11 +9,14 @@ from scipy import sparse
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
+from polymrf.model.constraints import Distinct
 from polymrf.solvers.dual.trws.passing import MessagePassing
+from polymrf.solvers.frank_wolfe.attached import Attached
 
 LARGEST_TREE = 32
 # Past this many edges a variable, optima tend to be fractional throughout, and big trees need too many atoms.
 _CROWDED, _LARGEST_CROWDED_TREE = 5, 8
+_LARGEST_MATCHING_TREE = 4  # an all-different constraint spreads the mass over more labels still
 # A forest takes few of a hub's edges, so peeling them all together would take quadratic time.
 _EDGES_IN_A_BATCH = 128
 
@@ -44,16 +47,23 @@ class Blocks(NamedTuple):
     n_trees: int
 
 
-def blocks_of(passing: MessagePassing, scopes: Sequence[np.ndarray]) -> Blocks:
-    """Cover the pairs by trees; on a grid these are runs of rows and columns. `scopes` are the users' terms'."""
+def blocks_of(passing: MessagePassing, terms: Sequence[Attached]) -> Blocks:
+    """Cover the pairs by trees; on a grid these are runs of rows and columns.
+
+    A constraint never holds a variable's only copy, where the proximal step would have no curvature.
+    """
     graph, layout = passing.graph, passing.layout
     n, ends = graph.n_variables, graph.pairs.ends[layout.pair]
-    others = np.concatenate([graph.factors.scope, *scopes])
-    alone = np.flatnonzero(np.bincount(np.concatenate([ends.ravel(), others]), minlength=n) == 0)
-    variable, parent, edge, tree_sizes = _rooted(n, ends, _tree_numbers(n, ends, passing.poll))
+    others = np.concatenate([graph.factors.scope, *(term.scope for term in terms)])
+    holders = [term.scope for term in terms if term.constraint is None]
+    alone = np.flatnonzero(np.bincount(np.concatenate([ends.ravel(), graph.factors.scope, *holders]), minlength=n) == 0)
+    largest = LARGEST_TREE if len(ends) <= _CROWDED * n else _LARGEST_CROWDED_TREE
+    if any(isinstance(term.constraint, Distinct) and 2 * len(term.scope) > n for term in terms):
+        largest = _LARGEST_MATCHING_TREE
+    variable, parent, edge, tree_sizes = _rooted(n, ends, _tree_numbers(n, ends, largest, passing.poll))
     passing.poll()
     variables = np.concatenate([variable, alone, others])
-    sizes = np.r_[tree_sizes, np.ones(len(alone)), graph.factors.arity, [len(scope) for scope in scopes]].astype(int)
+    sizes = np.r_[tree_sizes, np.ones(len(alone)), graph.factors.arity, [len(term.scope) for term in terms]].astype(int)
 
     nodes, position = np.zeros(len(variables), NODE), layout.schedule.position[variables]
     nodes["variable"], nodes["n_labels"], nodes["parent"] = variables, graph.n_labels[variables], -1
@@ -68,8 +78,8 @@ def blocks_of(passing: MessagePassing, scopes: Sequence[np.ndarray]) -> Blocks:
     return Blocks(nodes, starts_of(sizes), len(tree_sizes) + len(alone))
 
 
-def _tree_numbers(n: int, ends: np.ndarray, poll: Callable[[], None]) -> np.ndarray:
-    tree, largest = np.empty(len(ends), np.int64), LARGEST_TREE if len(ends) <= _CROWDED * n else _LARGEST_CROWDED_TREE
+def _tree_numbers(n: int, ends: np.ndarray, largest: int, poll: Callable[[], None]) -> np.ndarray:
+    tree = np.empty(len(ends), np.int64)
     sides, first = bucket_order(ends.ravel(), n)
     rank = np.empty(ends.shape, np.int64)  # of each edge among its variable's
     rank.ravel()[sides] = np.arange(ends.size) - np.repeat(first[:-1], np.diff(first))

@@ -1,4 +1,4 @@
-"""One Lagrangian relaxation of a model's terms together with users' min-oracles."""
+"""One Lagrangian relaxation of a model's terms together with its constraints and users' min-oracles."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from polymrf.arrays import padded_rows
 from polymrf.errors import InputError, SolverError
-from polymrf.evidence import OracleDuals
+from polymrf.evidence import LocalDuals, OracleDuals
 from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
 from polymrf.model.extremes import Totals, totals_of
@@ -25,15 +25,33 @@ from polymrf.solvers.dual.feasible_points import offer_repaired
 from polymrf.solvers.dual.trws import start_passing, until_halted
 from polymrf.solvers.dual.trws.fixed_point import Scale
 from polymrf.solvers.dual.trws.passing import MessagePassing
-from polymrf.solvers.frank_wolfe.local import FrankWolfe
+from polymrf.solvers.frank_wolfe.attached import Attached, attach
+from polymrf.solvers.frank_wolfe.constraint_oracles import row_count
+from polymrf.solvers.frank_wolfe.local import FrankWolfe, Work
 from polymrf.solvers.frank_wolfe.proof import prove
-from polymrf.solvers.frank_wolfe.terms import Attached, Term
+from polymrf.solvers.frank_wolfe.terms import Term
 
-_PROBES = 8
+_PROBES, _SAMPLES = 8, 3
 _HEADROOM = 4  # of the ceiling over the sum of all terms' spreads, and of the scale over the largest
 _TIE_BREAK = 0.01  # beside marginals, which are at most 1
 # Multipliers this many scale units long are running away, as they do where the terms cannot agree.
 _RUNAWAY = 2.0**60
+
+# Takes the multipliers of each constraint's rows, and those of the local polytope.
+Certify = Callable[[list[np.ndarray], LocalDuals], None]
+
+
+def frank_wolfe(run: Run, in_face: bool = True, certify: Certify | None = None) -> Work:
+    """Close the bracket on the optimum of the local LP, with the rows of the run's constraints.
+
+    An iteration is up to 24 proximal steps and one exact bound. With constraints, that bound rests on their oracles,
+    unless `certify` offers one instead. Then, if an oracle finds no labelling at all, nothing is done.
+    """
+    terms = attach(run.graph, run.best.constraints) if run.best.constraints else []
+    if certify is not None and any(term.floor == np.inf for term in terms):
+        return Work()
+    method = _solve(run, run.graph, terms, in_face, certify)
+    return Work() if method is None else Work(*map(int, map(sum, zip(*method.work_done, strict=True))))
 
 
 def relax_with_terms(
@@ -50,6 +68,7 @@ def relax_with_terms(
     """Bound the least sum of a model's energy and some `Term`s, by Frank-Wolfe, and round to a labelling.
 
     The relaxation is the local polytope, with each term's marginals inside the convex hull of its labellings.
+    The model's constraints join in as their rows.
     The result's `energy` includes the terms. It is "optimal" only if no labelling is better, or within a given
     `tolerance`. The options mean what they do in `polymrf.relax`, but a warm start gives only a labelling.
 
@@ -65,18 +84,22 @@ def relax_with_terms(
     ([1, 0], 1.0, 'optimal')
     """
     require_model(model)
-    graph, allowed = model.graph, model.graph.supported
-    # On an infeasible model the terms are only checked.
-    is_open = padded_rows(np.ones(len(graph.unary)) if allowed is None else allowed.astype(float), graph.n_labels) > 0
     given = terms if isinstance(terms, Iterable) else [terms]
-    attached = [Attached(term, f"terms[{number}]", model, is_open) for number, term in enumerate(given)]
+    graph, attached = model.graph, attach(model.graph, model.constraints, given, model.n_variables)
     options: dict[str, Any] = {"time_limit": time_limit, "max_iterations": max_iterations, "callback": callback}
     options |= {"tolerance": tolerance, "progress": progress, "warm_start": warm_start}
     with Call(model, searching=False, graph=_joined(graph, attached) if attached else None, **options) as call:
         try:
-            _solve(call.run, model, allowed, attached)
+            run = call.run
+            if (
+                (method := _solve(run, graph, attached))
+                and run.best.nearly_proved
+                and not (run.proved or run.exhausted())
+            ):
+                with until_halted(method.passing, run) as method.executor:
+                    prove(method, model.n_variables)
         except SolverError as error:
-            if not (names := sorted({term.name for term in attached if type(term.term).__module__ != Term.__module__})):
+            if not (names := sorted({term.name for term in attached if term.is_foreign})):
                 raise
             raise InputError(
                 f"{' or '.join(names)}.minimize is inexact: a labelling costs less than the bound that its answers "
@@ -120,26 +143,33 @@ def _joined(own: FactorGraph, terms: list[Attached]) -> _JoinedGraph:
     return _JoinedGraph(**parts, own=own, terms=terms)
 
 
-def _solve(run: Run, model: Model, allowed: np.ndarray | None, terms: list[Attached]) -> None:
-    if allowed is not None and terms:
+def _solve(
+    run: Run, graph: FactorGraph, terms: list[Attached], in_face: bool = True, certify: Certify | None = None
+) -> FrankWolfe | None:
+    """`graph` is the run's, without the terms."""
+    if terms and (allowed := graph.supported) is not None:
         prices = [np.where(term.allowed, 0.0, np.inf) for term in terms]
-        run.offer_bound(run.bound, "min-oracle" if run.bound else "floor", OracleDuals(prices))
-        passing = None if run.proved else MessagePassing(model.graph, allowed, run)
+        least = np.inf if any(term.floor == np.inf for term in terms) else 0.0
+        if certify is None:
+            run.offer_bound(least, "min-oracle" if least else "floor", OracleDuals(prices))
+        passing = None if run.proved else MessagePassing(graph, allowed, run)
     else:
         passing = start_passing(run, fine=True)
-    if passing is not None:
-        method = (_Joined if terms else FrankWolfe)(passing, run, terms)
-        method.solve()
-        if run.best.nearly_proved and not run.proved and not run.exhausted():
-            with until_halted(passing, run) as method.executor:
-                prove(method, model.n_variables)
+    if passing is None:
+        return None
+    method = _Joined(passing, run, terms, in_face, certify) if terms else FrankWolfe(passing, run, terms, in_face)
+    method.solve()
+    return method
 
 
 class _Joined(FrankWolfe):
     """The users' costs are not in the graph, so the bound is the blocks' own, and the scale must leave them room."""
 
-    def __init__(self, passing: MessagePassing, run: Run, terms: list[Attached]) -> None:
-        super().__init__(passing, run, terms)
+    def __init__(
+        self, passing: MessagePassing, run: Run, terms: list[Attached], in_face: bool, certify: Certify | None
+    ) -> None:
+        super().__init__(passing, run, terms, in_face)
+        self._certify, self._random = certify, np.random.default_rng(0)
         self._spreads = np.append(self.graph.extremes.spread, [_probed_spread(term) for term in terms])
         passing.restart(self.finest_scale(math.inf), None)
 
@@ -153,21 +183,32 @@ class _Joined(FrankWolfe):
     def offer(self) -> float:
         """Give the run a bound, labellings and, once the blocks agree, a feasible point. Return the bound."""
         run, solver, (excess, _, prices) = self.run, self.solver, self.solver.bound()
-        run.offer_bound(excess, "frank-wolfe", OracleDuals(prices))
+        if self._certify is None:
+            run.offer_bound(excess, "frank-wolfe", OracleDuals(prices))
         rows, answered = padded_rows(self.marginals, self.graph.n_labels), np.zeros(self.graph.n_variables, np.int64)
         answered[solver.blocks.nodes["variable"]] = solver.atoms.members["label"]  # users' terms come last, and so win
-        nearest = rows.argmax(axis=1)
-        for term in self.terms:
-            # The pull outweighs the term's own costs; the labels chosen so far break its ties.
-            liking = rows[term.scope, : term.allowed.shape[1]]
-            liking[np.arange(len(liking)), nearest[term.scope]] += _TIE_BREAK
-            nearest[term.scope] = term.ask(np.where(term.allowed, -liking * self.passing.scale.ceiling, np.inf))[0]
         run.offer_labels(answered)
-        run.offer_labels(nearest)
+        run.offer_labels(self._accepted(rows.argmax(axis=1), rows, _TIE_BREAK))
+        # Marginals that mix tied labellings round badly, but the blocks' atoms keep neighbours together.
+        for quantile in (np.arange(_SAMPLES) + self._random.random()) / _SAMPLES:
+            if not (run.best.nearly_proved or run.exhausted()):
+                run.offer_labels(self._accepted(solver.sample(quantile), rows, 1.0))
         if solver.residual <= FEASIBLE_WITHIN**2:
             offer_repaired(run, self.marginals, self.entries, solver.term_excess())
+        if self._certify is not None:
+            found = solver.row_prices()
+            self._certify([found.get(each, np.zeros(row_count(each))) for each in run.best.constraints], solver.duals())
         self.is_spent = np.abs(solver.previous[solver.usable]).max() > _RUNAWAY
         return excess
+
+    def _accepted(self, labels: np.ndarray, marginals: np.ndarray, loyalty: float) -> np.ndarray:
+        """Let each term in turn choose its likeliest labels, where those chosen so far count `loyalty` more."""
+        for term in self.terms:
+            liking = marginals[term.scope, : term.allowed.shape[1]]
+            liking[np.arange(len(liking)), labels[term.scope]] += loyalty
+            # The pull outweighs the term's own costs.
+            labels[term.scope] = term.ask(np.where(term.allowed, -liking * self.passing.scale.ceiling, np.inf))[0]
+        return labels
 
 
 def _probed_spread(term: Attached) -> float:

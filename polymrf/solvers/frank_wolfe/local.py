@@ -10,12 +10,11 @@ from polymrf.solvers.core.progress import Progress
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.dual.feasible_points import offer_repaired
 from polymrf.solvers.dual.rescaling import FirstOrder
-from polymrf.solvers.dual.trws import known_multipliers, start_passing
+from polymrf.solvers.dual.trws import known_multipliers
 from polymrf.solvers.dual.trws.passing import MessagePassing
+from polymrf.solvers.frank_wolfe.attached import Attached
 from polymrf.solvers.frank_wolfe.blocks import blocks_of
-from polymrf.solvers.frank_wolfe.passes import recount
 from polymrf.solvers.frank_wolfe.proximal import Proximal
-from polymrf.solvers.frank_wolfe.terms import Attached
 from polymrf.solvers.primal.local_search import rounded
 
 _FEWEST_STEPS, _MOST_STEPS, _ITERATIONS_A_ROUNDING = 6, 24, 16
@@ -36,15 +35,6 @@ class Work(NamedTuple):
     cached: int = 0
 
 
-def frank_wolfe(run: Run, in_face: bool = True) -> Work:
-    """Close the bracket on the local LP's optimum. An iteration is up to 24 proximal steps and one exact bound."""
-    if (passing := start_passing(run, fine=True)) is None:
-        return Work()
-    method = FrankWolfe(passing, run, [], in_face)
-    method.solve()
-    return Work(*map(int, map(sum, zip(*method.work_done, strict=True))))
-
-
 class FrankWolfe(FirstOrder):
     """Paces the proximal steps. Nothing here depends on the clock, so limits change no iteration's bound."""
 
@@ -57,7 +47,7 @@ class FrankWolfe(FirstOrder):
         warm = not self.terms and known_multipliers(self.run) is not None
         if not self.terms:  # a quick bound and labelling, in case the first iteration is halted
             self.certify(1, "frank-wolfe")
-        blocks = blocks_of(self.passing, [attached.scope for attached in self.terms])
+        blocks = blocks_of(self.passing, self.terms)
         self.solver = Proximal(self.passing, blocks, self.terms, self.in_face, warm)
         self.work_done.append(self.solver.work_done)
         self._iterations, self._course, self._bounds = 0, Progress(), deque[float](maxlen=_SETTLING)
@@ -73,7 +63,7 @@ class FrankWolfe(FirstOrder):
             self.passing.poll()
             if self.run.exhausted():
                 break
-        recount(solver.blocks.nodes, solver.point, solver.atoms)
+        solver.recount()
         moves = np.linalg.norm(solver.previous - multipliers), np.linalg.norm(solver.point.mass - mass)
         solver.point = solver.point._replace(step=self._next_step(*moves))
         self.marginals, self.entries = solver.marginals(), solver.entries()

@@ -6,13 +6,14 @@ unary costs, so ``energy(x) >= the sum over b of min over z of (cost_b(z) + y_b 
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polymrf.arrays import ranges, require_memory
 from polymrf.evidence import LocalDuals
 from polymrf.kernels.convolution import convolution_work
+from polymrf.model.constraints import Constraint
 from polymrf.rounding import sum_error
 from polymrf.solvers.core.point import Entries
 from polymrf.solvers.dual.feasible_points import by_variable
@@ -20,19 +21,31 @@ from polymrf.solvers.dual.pdhg.pricing import Multipliers
 from polymrf.solvers.dual.rescaling import typical_cost
 from polymrf.solvers.dual.trws.passing import MessagePassing
 from polymrf.solvers.frank_wolfe import passes
+from polymrf.solvers.frank_wolfe.attached import Attached, AttachedConstraint
 from polymrf.solvers.frank_wolfe.blocks import LARGEST_TREE, Blocks
 from polymrf.solvers.frank_wolfe.mixtures import descend
+from polymrf.solvers.frank_wolfe.projections import Projection
 from polymrf.solvers.frank_wolfe.state import CACHED, FORBIDDEN, MEMBER, PAIR, PLAN, Atoms, Point, Scratch, State
-from polymrf.solvers.frank_wolfe.terms import Attached
 
 _FIRST_STEP = 0.7  # times a typical cost
 _STEPS_A_WHOLE_PASS = 3
 # Momentum survives a step whose gap is at most this many times the step's length times the disagreement.
 # From about 2.5 on, momentum can amplify the steps' errors until the copies never agree.
 _LOOSEST_STEP = 2
+_PROJECTION_ERROR, _LEAST_ERROR = 1e-3, 1e-26  # squared: against the disagreement, and from rounding
 _FIRST_ROOM = 8  # atoms for each piece
 _BYTES_A_LABEL, _BYTES_AN_ATOM = 64, 30  # for each node
 _WORK_A_LABEL = 400  # of a pass, beside its messages
+
+
+class _Projected(NamedTuple):
+    """A constraint's block. The arrays go by its places."""
+
+    projection: Projection
+    own: np.ndarray  # where each lies in arrays with a copy for each block
+    shared: np.ndarray  # and in arrays with one copy
+    share: np.ndarray
+    barred: np.ndarray  # -inf or 0
 
 
 class Proximal:
@@ -61,7 +74,21 @@ class Proximal:
         self._steps = self._streak = 0  # in all, and since the momentum restarted
         self.atoms.costs[blocks.start[:-1], 0] = self._answers(self.previous)
         self.atoms.labels[:, 0], self.atoms.weights[:, 0] = members["label"], 1.0
-        passes.recount(nodes, self.point, self.atoms)
+        self._projected: dict[int, _Projected] = {}
+        for block, term in self._terms.items():
+            if isinstance(term, AttachedConstraint):  # its marginals are kept whole, and not as a mixture
+                self._projected[block], self.atoms.weights[blocks.start[block], 0] = (
+                    self._projected_block(block, term),
+                    0.0,
+                )
+        self.recount()
+
+    def recount(self) -> None:
+        """Add up the masses afresh, which clears the drift of many small steps."""
+        passes.recount(self.blocks.nodes, self.point, self.atoms)
+        for projection, own, shared, _, _ in self._projected.values():
+            self.point.mass[own] = projection.mass
+            self.point.total[shared] += projection.mass
 
     def advance(self) -> None:
         """Take one proximal step: a pass of oracles, then cheap passes over the pieces that are mixtures."""
@@ -72,7 +99,9 @@ class Proximal:
         mixed = mixed[members["head"][mixed] == mixed]
         at_stake, reads = min(gap, point.step * self.residual), self.work_done[:CACHED].sum() - before
         self._call(passes.cheap_passes, point, self.in_face, mixed, at_stake, reads)
+        self._project()
         self.residual, uphill = passes.disagreement(nodes, point, self.previous)
+        self.residual += sum(block.projection.violation for block in self._projected.values())
         self._streak = self._streak + 1 if uphill > 0 and gap <= _LOOSEST_STEP * point.step * self.residual else 0
         passes.extrapolate(nodes, point, self.previous, self._streak / (self._streak + 3))
         self._steps += 1
@@ -133,6 +162,18 @@ class Proximal:
             entries[rows] = entries[rows] * n_labels[node[rows] + axis] + labels[node[rows] + axis, atom[rows]]
         return Entries(terms, entries, weights[head, atom])
 
+    def sample(self, quantile: float) -> np.ndarray:
+        """Take the atom at this quantile of each piece's weights, and give each variable its first copy's label."""
+        (members, labels, weights, _), variables = self.atoms, self.blocks.nodes["variable"]
+        copies = np.unique(variables, return_index=True)[1]
+        heads = members["head"][copies]
+        atoms = np.count_nonzero(weights[heads].cumsum(axis=1) < quantile, axis=1)
+        return labels[copies, np.minimum(atoms, members["count"][heads] - 1)].astype(np.int64)
+
+    def row_prices(self) -> dict[Constraint, np.ndarray]:
+        """Return the multipliers that the last step gave the constraints' rows."""
+        return {block.projection.constraint: block.projection.prices * self.unit for block in self._projected.values()}
+
     def term_excess(self) -> float:
         """Return what the users' terms' mixtures cost, above their floors."""
         heads, atoms = self.blocks.start[list(self._terms)], self.atoms
@@ -157,12 +198,31 @@ class Proximal:
             gap += part
             if block >= 0:
                 self._make_room(2 * self.atoms.labels.shape[1])
-        for block in self._terms:
+        self._project()
+        for block in self._terms.keys() - self._projected.keys():
             piece, cost = np.arange(*self.blocks.start[block : block + 2]), self._ask(block, self.point)
             if self.atoms.members["count"][piece[0]] == self.atoms.labels.shape[1]:
                 self._make_room(2 * self.atoms.labels.shape[1])
             gap += descend(self.blocks.nodes, piece, cost, self.point, self.atoms, self.scratch)
         return gap
+
+    def _projected_block(self, block: int, term: AttachedConstraint) -> "_Projected":
+        piece = slice(*self.blocks.start[block : block + 2])
+        nodes, sizes = self.blocks.nodes[piece], term.constraint.n_labels
+        own, share = ranges(nodes["start"], sizes), nodes["share"].repeat(sizes)
+        projection = Projection(term.constraint, 1 / (1 - share))
+        projection.mass[projection.start[:-1] + self.atoms.members["label"][piece]] = 1.0
+        return _Projected(projection, own, self._shared[own], share, np.where(term.allowed[term.has_label], 0, -np.inf))
+
+    def _project(self) -> None:
+        """Minimise the step's objective over each constraint's marginals in turn."""
+        centre, mass, total, step = self.point
+        accuracy = max(_PROJECTION_ERROR * min(self.residual, 1.0), _LEAST_ERROR)
+        for projection, own, shared, share, barred in self._projected.values():
+            self.passing.poll()
+            others = total[shared] - mass[own]
+            projection.project(share * others - centre[own] / step + barred, step, accuracy)
+            mass[own], total[shared] = projection.mass, others + projection.mass
 
     def _prices(self, block: int, point: Point) -> np.ndarray:
         nodes, allowed = self.blocks.nodes[slice(*self.blocks.start[block : block + 2])], self._terms[block].allowed
