@@ -69,8 +69,9 @@ def _reading_labels(graph: FactorGraph) -> float:
     return 4.0 * len(graph.unary)
 
 
-_BINARY, _SOFT, _SMALL = (
-    f".core.traits:{name}" for name in ("not_binary_pairwise", "not_soft_pairwise", "too_large_to_search")
+_BINARY, _SOFT, _SMALL, _DENSE = (
+    f".core.traits:{name}"
+    for name in ("not_binary_pairwise", "not_soft_pairwise", "too_large_to_search", "not_dense_binary")
 )
 
 METHODS = [
@@ -103,6 +104,7 @@ METHODS = [
     ),
     Method("max-flow", Role.NAMED, ".flow.graph_cut:graph_cut", ".core.traits:not_large_binary"),
     Method("elimination", Role.NAMED, ".exact.elimination:eliminate_all", work=_writing_out),
+    Method("independent sets", Role.NAMED, ".exact.independent_sets:search_independent_sets", _DENSE, _writing_out),
     Method("trees", Role.NAMED, ".exact.elimination:without_trees", work=lambda graph: graph.entry_start[-1] / 2),
     Method("components", Role.NAMED, ".presolve.components:solve_components", work=_writing_out),
     Method("reduced costs", Role.NAMED, ".presolve.reduced_costs:fix_by_reduced_costs"),

@@ -323,6 +323,7 @@ def search_combinatorially(run: Run) -> None:
     """Enumerate or eliminate if that fits the time. Otherwise tighten the dual, and branch on its costs."""
     graph, affordable = run.graph, min(run.remaining * WORK_A_SECOND, _MOST_WORK)
     moving = _seconds(run, _MOVING_SHARE, _MOVING_WORK_AN_ENTRY * graph.entry_start[-1])
+    _call("independent sets", run.turn(_seconds(run, _HALF, _TIGHTENING_WORK)))
     if enumeration_work(graph) > _MOST_WORK:
         if graph.n_factors:
             _call("elimination", run, affordable)

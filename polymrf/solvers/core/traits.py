@@ -10,6 +10,7 @@ from polymrf.solvers.core.run import Run
 _DWARFS = 16  # a penalty is this many times any lower cost
 _FEW_FORBIDDEN = 0.25  # of a higher-order table
 _SPARSE, _FEW_CONSTRAINTS = 10, 12  # the first in pairs a variable
+_DENSE, _MOST_IN_BIT_SETS = 0.1, 2000  # the share of all pairs, and variables
 _LARGEST_COVER, _MOST_EFFECTS, _MOST_SPARED = 40, 20_000_000, 2**10
 ENUMERATION_STEP = 40  # additions that the bookkeeping of one step is worth
 MOST_ENTRIES, _MOST_TERMS = 30_000_000, 200_000  # of the tables that a search holds
@@ -36,6 +37,13 @@ def wants_no_proof(run: Run) -> str | None:
 
 def not_binary_pairwise(run: Run) -> str | None:
     return run.graph.beyond_binary_pairwise()
+
+
+def not_dense_binary(run: Run) -> str | None:
+    graph, n = run.graph, run.graph.n_variables
+    is_binary = not graph.n_factors and len(graph.unary) == 2 * n and graph.n_labels.max(initial=0) == 2
+    is_dense = n <= _MOST_IN_BIT_SETS and graph.n_pairs >= _DENSE * n * n / 2
+    return None if is_binary and is_dense else f"a dense pairwise graph of at most {_MOST_IN_BIT_SETS} binary variables"
 
 
 def not_large_binary(run: Run) -> str | None:
