@@ -14,6 +14,7 @@ nav:
   - Models:
       - models.md
       - higher-order.md
+      - constraints.md
       - connectivity.md
       - files.md
       - adapters.md

@@ -1,6 +1,7 @@
 """Relaxations of a model with constraints: a polytope with their rows, and those rows times each label."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -37,10 +38,14 @@ def price_rows(run: Run, method: str, is_final: bool) -> None:
     if method == "highs" or (method == "auto" and graph.entry_start[-1] <= _SMALL_LP):
         return offer_repaired(run, rows, np.zeros(len(rows.limits)), cheapest_labels(graph.unary, graph.label_start))
     persists = method != "auto" or len(rows.limits) <= FEW_ROWS or obstacle(run, local_nonzeros(graph)) is not None
-    if is_final and persists:
-        best_trial(run, rows, _cut_or_relax if method == "auto" else method_named(method).__call__, mixes=True)
+    if not (is_final and persists):
+        best_trial(run, rows, partial(_call, "trws"), persists=persists, impatience=_IMPATIENCE)
+    elif method == "frank-wolfe":
+        from polymrf.solvers.constrained.projected import frank_wolfe_with_rows
+
+        frank_wolfe_with_rows(run, rows)
     else:
-        best_trial(run, rows, method_named("trws").__call__, persists=persists, impatience=_IMPATIENCE)
+        best_trial(run, rows, partial(_call, method), mixes=True)
 
 
 def cut_with_rows(
@@ -60,12 +65,12 @@ def cut_with_rows(
             rounding_offer(run)(cheapest_labels(-point.marginals, run.graph.label_start))
 
 
-def _cut_or_relax(run: Run) -> None:
-    """A minimum cut goes on from the last multipliers' flow, which roof duality cannot."""
-    if (cut := method_named("max-flow")).can_start(run):
+def _call(method: str, run: Run) -> None:
+    """For "auto", a minimum cut goes first. It goes on from the last multipliers' flow, which roof duality cannot."""
+    if method == "auto" and (cut := method_named("max-flow")).can_start(run):
         cut(run)
     if not run.best.finished:
-        method_named("auto")(run)
+        method_named(method)(run)
 
 
 def _ascend_on_products(run: Run) -> None:
