@@ -106,9 +106,10 @@ def k_best(
         clock, graph, window, n_proved = call.run, model.graph, math.inf if within is None else float(within), None
         wanted = Wanted(min(int(k or ALL), ALL), cutoff_excess(model), graph.n_variables)
         if graph.floor == math.inf or graph.n_variables == 0:
-            found = evaluated(graph, np.zeros((int(graph.floor < math.inf), graph.n_variables), np.int64))
-            found = found.chosen(np.array([model.energy(row) < math.inf for row in found.labels], bool))
-            found = found._replace(rest=math.inf, complete=True)
+            only = np.zeros(0, np.int64)
+            found = evaluated(
+                graph, [only] if graph.floor < math.inf and model.energy(only) < math.inf else [], math.inf, True
+            )
         elif distance > 1:
             found, n_proved = diverse(clock, model, wanted, window, int(distance))
         else:
@@ -146,6 +147,6 @@ def _ranking(
     elif n_proved is None:
         n_proved = int(np.count_nonzero(excess <= rest + blur(graph, rest)))
     status = "unproved" if not found.complete else "optimal" if size else "infeasible"
-    labels = np.ascontiguousarray(found.labels[:size, : model.n_variables])
+    labels = found.rows.chosen(slice(size)).written(model.n_variables)
     bound = math.inf if status == "infeasible" else bound
     return Ranking(labels, found.energy[:size], status, bound, min(n_proved, size), stopped_by, seconds, model.names)

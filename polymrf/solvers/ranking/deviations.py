@@ -16,6 +16,7 @@ from polymrf.model import FactorGraph
 from polymrf.solvers.exact.buckets import Buckets, entry_under
 from polymrf.solvers.exact.elimination import eliminated, least_excess, narrow_order
 from polymrf.solvers.ranking.lists import Listing, Wanted, blur
+from polymrf.solvers.ranking.rows import Rows
 
 _MOST_STORED = 8e7  # entries
 _FIRST_ROWS, _FIRST_CANDIDATES, _WORK_BETWEEN_POLLS = 128, 2048, 3 * 10**6
@@ -40,7 +41,7 @@ def list_by_elimination(
         size, listed = _take_best(buckets, costs, keys, items, size, rows, excess, listed, limit, np.empty(spare))
         if size == 0 or listed == wanted.size or budget.exhausted():
             rest = min(float(keys[0]), limit) if size else limit
-            return Listing(rows[:listed], excess[:listed], rest, size == 0 or listed == wanted.size)
+            return Listing(Rows.of(rows[:listed]), excess[:listed], rest, size == 0 or listed == wanted.size)
         wanted.require_room(listed + size)
         if size > (missing := wanted.size - listed):  # a sorted array is a heap
             kept, size = keys[:size].argsort()[:missing], missing

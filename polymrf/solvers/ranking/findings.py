@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polymrf.kernels import kernel
 from polymrf.model import FactorGraph, Model
-from polymrf.model.graph import evaluate
-from polymrf.model.terms import GraphCosts
 from polymrf.rounding import EXACT_BELOW, sum_error
+from polymrf.solvers.ranking.rows import Rows
 
 
 class Findings(NamedTuple):
@@ -18,37 +16,47 @@ class Findings(NamedTuple):
     No other labelling of the model has an excess below `rest`. If they are `complete`, none that is wanted is missing.
     """
 
-    labels: np.ndarray
+    rows: Rows
     energy: np.ndarray
     excess: np.ndarray
-    rest: float = 0.0
-    complete: bool = False
+    rest: float
+    complete: bool
 
     def chosen(self, which: np.ndarray | slice) -> "Findings":
-        return Findings(self.labels[which], self.energy[which], self.excess[which], self.rest, self.complete)
+        return Findings(self.rows.chosen(which), self.energy[which], self.excess[which], self.rest, self.complete)
+
+    def sorted(self) -> "Findings":
+        return self.chosen(np.lexsort((self.excess, self.energy)))
 
 
-def evaluated(graph: FactorGraph, labels: np.ndarray, rest: float = 0.0, complete: bool = False) -> Findings:
-    """Add up the rows' costs as `Model.energy` does, and sort by that."""
-    labels, (energy, excess) = np.ascontiguousarray(labels), np.empty((2, len(labels)))
-    found = Findings(labels, energy, excess, rest, complete)
-    return found if _evaluate_rows(graph.costs, graph.constant, labels, energy, excess) else _sorted(found)
+def evaluated(graph: FactorGraph, rows: Rows | list[np.ndarray], rest: float = 0.0, complete: bool = False) -> Findings:
+    """Sort the rows by their own energies, whatever order a search's rounding gave them."""
+    if isinstance(rows, list):
+        rows = Rows.of(np.array(rows, np.int64).reshape(len(rows), graph.n_variables))
+    energy, excess, is_sorted = rows.values(graph)
+    found = Findings(rows, energy, excess, rest, complete)
+    return found if is_sorted else found.sorted()
 
 
-def accepted(model: Model, labels: np.ndarray) -> np.ndarray:
+def accepted(model: Model, rows: Rows) -> Rows:
     """Keep the rows that are connected, and one of those that differ only in their switches, with its best ones."""
-    if (n := model.n_variables) < labels.shape[1] and len(labels):
-        labels = np.array([model.lifted(row[:n]) for row in labels[_distinct(labels[:, :n])]])
+    if (n := model.n_variables) < len(rows.base) and len(rows.labels):
+        rows = rows.chosen(rows.distinct(n))
+        variables = np.union1d(rows.variables, np.arange(n, len(rows.base)))
+        labels = [model.lifted(rows.row(number)[:n])[variables] for number in range(len(rows.labels))]
+        rows = Rows(rows.base, variables, np.array(labels))
     if model.connectivity:
-        labels = labels[np.array([model.is_connected(row) for row in labels], bool)]
-    return labels
+        rows = rows.chosen(np.array([model.is_connected(rows.row(at)) for at in range(len(rows.labels))], bool))
+    return rows
 
 
 def merged(found: Findings, more: Findings) -> Findings:
     """Add more labellings, which change no verdict."""
-    labels, energy, excess = (np.concatenate(both) for both in zip(found[:3], more[:3], strict=True))
-    joint = found._replace(labels=labels, energy=energy, excess=excess)
-    return _sorted(joint.chosen(_distinct(joint.labels))) if len(more.labels) else found
+    if not len(more.energy):
+        return found
+    rows, energy = found.rows.joined(more.rows), np.append(found.energy, more.energy)
+    joint = found._replace(rows=rows, energy=energy, excess=np.append(found.excess, more.excess))
+    return joint.chosen(rows.distinct(len(rows.base))).sorted()
 
 
 def window_end(graph: FactorGraph, least: float, window: float) -> float:
@@ -61,28 +69,3 @@ def cutoff_excess(model: Model) -> float:
     """Return an excess above that of every labelling whose energy is below the model's cut-off."""
     graph, cutoff = model.graph, model.cutoff
     return cutoff if cutoff == math.inf else cutoff - graph.floor + sum_error(4, abs(cutoff) + graph.totals.magnitude)
-
-
-def _sorted(found: Findings) -> Findings:
-    return found.chosen(np.lexsort((found.excess, found.energy)))
-
-
-def _distinct(labels: np.ndarray) -> np.ndarray:
-    """Return the first place of each distinct row, in order."""
-    varying = np.ascontiguousarray(labels[:, (labels != labels[:1]).any(axis=0)])
-    if not varying.size:
-        return np.arange(min(len(labels), 1))
-    return np.sort(np.unique(varying.view(f"V{varying[0].nbytes}"), return_index=True)[1])
-
-
-@kernel(allocates=False)
-def _evaluate_rows(
-    costs: GraphCosts, constant: float, labels: np.ndarray, energy: np.ndarray, excess: np.ndarray
-) -> bool:
-    """Return whether the rows are in order."""
-    in_order = True
-    for row in range(len(labels)):
-        energy[row], excess[row] = evaluate(costs, constant, labels[row])
-        if row and energy[row] <= energy[row - 1]:
-            in_order &= energy[row] == energy[row - 1] and excess[row] >= excess[row - 1]
-    return in_order

@@ -11,6 +11,7 @@ from polymrf.solvers.core.run import Run
 from polymrf.solvers.exact.best_first import Frontier, slice_of_time
 from polymrf.solvers.exact.diving import Diver, Node
 from polymrf.solvers.ranking.lists import Listing, Wanted
+from polymrf.solvers.ranking.rows import Rows
 
 _FEWEST_A_DIVE, _LABELS_A_DIVE = 16, 2**16
 _REFINEMENT = 4  # how many times finer a unit must be to repay starting again
@@ -53,11 +54,11 @@ class Leaves(Frontier):
     def listing(self) -> Listing:
         leaves, unit = self._best(), self.costs.unit
         labels = leaves[:, :-1]
-        if self._decode is not np.asarray and len(labels):
-            labels = np.array([self._decode(row) for row in labels])
+        if self._decode is not np.asarray:
+            labels = np.array([self._decode(row) for row in labels], np.int64).reshape(-1, self._run.graph.n_variables)
         is_complete = self.bound >= self.cutoff
         rest = self._wanted.ceiling if is_complete and len(leaves) < self._wanted.size else max(self.bound, 0) * unit
-        return Listing(labels, leaves[:, -1] * unit, rest, is_complete)
+        return Listing(Rows.of(labels), leaves[:, -1] * unit, rest, is_complete)
 
     def _dive(self, diver: Diver, decisions: np.ndarray, work: int) -> list[Node]:
         leaves, opened = diver.list_leaves(decisions, self.cutoff, work, self._batch)

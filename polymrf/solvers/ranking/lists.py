@@ -9,9 +9,10 @@ import numpy as np
 from polymrf.arrays import ranges, require_memory
 from polymrf.model import FactorGraph
 from polymrf.rounding import EXACT_BELOW, sum_error
+from polymrf.solvers.ranking.rows import Rows
 
 ALL = 2**62  # a count
-_COPIES, _BYTES_BESIDE_A_ROW = 4, 32  # that sorting and decoding a list need
+_COPIES, _BYTES_BESIDE_A_ROW = 3, 32  # that sorting and decoding a list need
 
 
 class Wanted(NamedTuple):
@@ -34,21 +35,14 @@ class Listing(NamedTuple):
     If the list is `complete`, it holds all that was wanted.
     """
 
-    labels: np.ndarray
+    rows: Rows
     excess: np.ndarray
     rest: float
     complete: bool
 
     @classmethod
     def of_none(cls, n_variables: int, rest: float = 0.0, complete: bool = False) -> "Listing":
-        return cls(np.zeros((0, n_variables), np.int64), np.zeros(0), rest, complete)
-
-    def shifted(self, offset: float) -> "Listing":
-        return self._replace(excess=self.excess + offset, rest=self.rest + offset)
-
-    def first(self, count: int) -> "Listing":
-        rest = min(self.rest, float(self.excess[count])) if len(self.excess) > count else self.rest
-        return Listing(self.labels[:count], self.excess[:count], rest, self.complete)
+        return cls(Rows.of(np.zeros((0, n_variables), np.int64)), np.zeros(0), rest, complete)
 
 
 def blur(graph: FactorGraph, excess: float) -> float:
@@ -57,8 +51,8 @@ def blur(graph: FactorGraph, excess: float) -> float:
     return 0.0 if is_exact else float(sum_error(8 * (graph.n_terms + graph.n_variables + 1), excess))
 
 
-def product(parts: Sequence[Listing], wanted: Wanted) -> Listing:
-    """Take one labelling from each list, none of them empty, and lay those side by side."""
+def product(parts: Sequence[Listing], places: Sequence[np.ndarray], wanted: Wanted) -> Listing:
+    """Take one labelling from each list, none of them empty. Each list's variables go to its `places`."""
     least = np.array([min(part.excess[0], part.rest) for part in parts])
     rest = min(wanted.ceiling, *(part.rest + np.delete(least, at).sum() for at, part in enumerate(parts)))
     rows, totals = np.zeros((1, 0), np.int64), np.zeros(1)
@@ -75,5 +69,8 @@ def product(parts: Sequence[Listing], wanted: Wanted) -> Listing:
         rows, totals = np.column_stack([rows[left[order]], right[order]]), sums[order]
         if len(totals) == wanted.size:
             rest = min(rest, totals[-1] + to_come)
-    labels = np.hstack([part.labels[chosen] for part, chosen in zip(parts, rows.T, strict=True)])
-    return Listing(labels, totals, float(rest), all(part.complete for part in parts))
+    base = np.empty(sum(map(len, places)), np.int64)
+    base[np.concatenate(places)] = np.concatenate([part.rows.base for part in parts])
+    variables = np.concatenate([place[part.rows.variables] for part, place in zip(parts, places, strict=True)])
+    labels = np.hstack([part.rows.labels[chosen] for part, chosen in zip(parts, rows.T, strict=True)])
+    return Listing(Rows(base, variables, labels), totals, float(rest), all(part.complete for part in parts))

@@ -17,6 +17,7 @@ from polymrf.solvers.ranking.deviations import list_by_elimination
 from polymrf.solvers.ranking.findings import Findings, accepted, evaluated, merged, window_end
 from polymrf.solvers.ranking.lists import ALL, Listing, Wanted, blur
 from polymrf.solvers.ranking.nearby import changes, with_cheapest
+from polymrf.solvers.ranking.rows import Rows
 from polymrf.solvers.ranking.solving import needed_labels, partitioned, solved
 from polymrf.solvers.ranking.stages import Part, listed, listed_among, quick_work
 
@@ -34,15 +35,16 @@ def best_labellings(clock: Run, model: Model, wanted: Wanted, window: float) -> 
     is_plain = not (model.constraints or model.connectivity) and graph.n_variables == model.n_variables
     if is_plain and graph.entry_start[-1] <= _TINY_ENTRIES:
         quick = list_by_elimination(graph, clock, wanted, quick_work(graph), window_end(graph, 0.0, window))
-        if quick is not None and len(quick.labels):
-            return evaluated(graph, quick.labels, quick.rest, quick.complete)
+        if quick is not None and len(quick.excess):
+            return evaluated(graph, quick.rows, quick.rest, quick.complete)
     best = solved(clock, model, ceiling=wanted.ceiling, is_shown=True)
     if best.labels is None or best.excess > wanted.ceiling:
         is_empty = best.proved or best.bound.value > wanted.ceiling
-        return evaluated(graph, np.zeros((0, graph.n_variables), np.int64), best.bound.value, is_empty)
-    first = evaluated(graph, best.labels[None], best.bound.value, best.proved and wanted.size == 1)
+        return evaluated(graph, [], best.bound.value, is_empty)
+    alone = Rows(best.labels, np.zeros(0, np.int64), np.zeros((1, 0), np.int64))
+    first = Findings(alone, np.array([best.energy]), np.array([best.excess]), best.bound.value, False)
     if wanted.size == 1:
-        return first
+        return first._replace(complete=best.proved)
     wanted = wanted._replace(ceiling=min(wanted.ceiling, window_end(graph, best.excess, window)))
     spare = best.excess if model.connectivity else best.excess - best.bound.value + blur(graph, best.excess)
     part = Part(graph, model.constraints, best.labels, spare, best.local_duals)
@@ -52,7 +54,7 @@ def best_labellings(clock: Run, model: Model, wanted: Wanted, window: float) -> 
         first = merged(first, _first_list(clock, model, part, wanted, added, best.proved))
     if not best.proved or clock.exhausted():
         return first
-    if len(first.labels) >= wanted.size:  # only better ones are still of interest
+    if len(first.excess) >= wanted.size:  # only better ones are still of interest
         last = float(first.excess[: wanted.size].max())
         is_exact = graph.integral and last < EXACT_BELOW
         if last <= best.excess + (0 if is_exact else math.ulp(last)):
@@ -98,11 +100,13 @@ def _accepted_list(
     drawn = min(wanted.size, _FEWEST_DRAWN * _DRAWING_GROWTH) if loses_rows else wanted.size
     while True:
         found = lister(wanted._replace(size=drawn))
-        labels = accepted(model, found.labels)
-        is_whole = len(labels) >= wanted.size or len(found.labels) < drawn
-        is_wasteful = drawn > (_FEW_REFUSED + _REFUSED_FOR_EACH * len(labels) if persists else 2 * len(labels))
+        rows = accepted(model, found.rows)
+        is_whole = len(rows.labels) >= wanted.size or len(found.excess) < drawn
+        is_wasteful = drawn > (
+            _FEW_REFUSED + _REFUSED_FOR_EACH * len(rows.labels) if persists else 2 * len(rows.labels)
+        )
         if is_whole or is_wasteful or not found.complete:
-            return evaluated(graph, labels, found.rest, found.complete and is_whole)
+            return evaluated(graph, rows, found.rest, found.complete and is_whole)
         drawn = max(_DRAWING_GROWTH * drawn, _FEWEST_DRAWN)
 
 
@@ -120,5 +124,5 @@ def _by_automata(clock: Run, model: Model, wanted: Wanted) -> Findings | None:
     found = list_by_elimination(form, clock, wanted._replace(ceiling=wanted.ceiling - offset + loss), _AUTOMATON_WORK)
     if found is None or not found.complete:
         return None
-    labels = np.array([model.lifted(row[: model.n_variables]) for row in found.labels])
+    labels = [model.lifted(row) for row in found.rows.written(model.n_variables)]
     return evaluated(graph, labels, 0.0, True)

@@ -83,7 +83,7 @@ def partitioned(clock: Run, model: Model, best: Best, allowed: np.ndarray, wante
         excess, _, labels, left = heapq.heappop(heap)
         rows.append(labels)
         if len(rows) == wanted.size:
-            return evaluated(graph, np.array(rows), excess, True)
+            return evaluated(graph, rows, excess, True)
         wanted.require_room(len(rows) + len(heap))
         for variable in np.flatnonzero(np.add.reduceat(left, start[:-1])[: model.n_variables] > 1):
             others, taken = left.copy(), start[variable] + labels[variable]
@@ -98,10 +98,10 @@ def partitioned(clock: Run, model: Model, best: Best, allowed: np.ndarray, wante
             if clock.exhausted() or not (
                 found.proved or found.bound.value > wanted.ceiling + graph.floor - among.floor
             ):
-                return evaluated(graph, np.array(rows), excess)
+                return evaluated(graph, rows, excess)
             if found.labels is not None and (own := graph.evaluate(found.labels)[1]) <= wanted.ceiling:
                 heapq.heappush(heap, (own, next(numbers), found.labels, others))
-    return evaluated(graph, np.array(rows), wanted.ceiling, True)
+    return evaluated(graph, rows, wanted.ceiling, True)
 
 
 def _spare(graph: FactorGraph, wanted: Wanted) -> float:
@@ -119,8 +119,8 @@ def diverse(clock: Run, model: Model, wanted: Wanted, window: float, distance: i
         again = _extended(clock, model, proved, wanted, window, distance, False, found[len(proved) :])
         if again[2] or len(again[0]) >= len(found):
             found, rest, complete = again
-    labels = np.array([each.labels for each in found], np.int64).reshape(len(found), model.graph.n_variables)
-    return evaluated(model.graph, labels, rest, complete), len(proved)
+    rows = [each.labels for each in found if each.labels is not None]
+    return evaluated(model.graph, rows, rest, complete), len(proved)
 
 
 def _extended(

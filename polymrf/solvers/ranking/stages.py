@@ -32,6 +32,7 @@ from polymrf.solvers.ranking.deviations import list_by_elimination
 from polymrf.solvers.ranking.findings import evaluated
 from polymrf.solvers.ranking.leaves import Leaves
 from polymrf.solvers.ranking.lists import Listing, Wanted, blur, product
+from polymrf.solvers.ranking.rows import Rows
 
 _QUICK_WORK, _QUICK_WORK_AN_ENTRY, _MODEST_WORK, _MOST_WORK = 3e5, 4, 3e7, 2e9  # of elimination
 _FIRST_DIVES, _SECOND_DIVES = 3e6, 5e7  # the work of the search before each of the last two
@@ -74,7 +75,7 @@ def listed(clock: Run, part: Part, wanted: Wanted, shrinks: bool = True) -> List
     """List what is wanted, or as much as the clock allows."""
     graph = part.graph
     if graph.n_variables == 0:
-        return Listing(part.centre[None], np.zeros(1), math.inf, True)
+        return Listing(Rows.of(part.centre[None]), np.zeros(1), math.inf, True)
     if (found := _eliminate(clock, part, wanted, quick_work(graph))) is not None:
         return found
     if clock.exhausted():
@@ -108,10 +109,14 @@ def listed_among(clock: Run, part: Part, allowed: np.ndarray, wanted: Wanted, sh
     ceiling = max(wanted.ceiling - reduction.offset, 0.0) + blur(graph, wanted.ceiling)
     found = listed(clock, smaller, wanted._replace(ceiling=ceiling), shrinks)
     counts = np.add.reduceat(allowed, graph.label_start[:-1], dtype=np.int64)
-    free, labels = np.flatnonzero(counts > 1), np.tile(centre, (len(found.labels), 1))
-    labels[:, free] = np.flatnonzero(allowed)[starts_of(counts)[free] + found.labels] - graph.label_start[free]
-    found = found.shifted(reduction.offset)
-    return found._replace(labels=labels, rest=min(found.rest, wanted.ceiling))
+    variables = np.flatnonzero(counts > 1)[found.rows.variables]
+    survivors = np.flatnonzero(allowed) - graph.label_start[:-1].repeat(counts)
+    rows = Rows(
+        reduction.decode(found.rows.base), variables, survivors[starts_of(counts)[variables] + found.rows.labels]
+    )
+    return Listing(
+        rows, found.excess + reduction.offset, min(found.rest + reduction.offset, wanted.ceiling), found.complete
+    )
 
 
 def _run_below(clock: Run, part: Part, wanted: Wanted) -> Run:
@@ -158,11 +163,13 @@ def _split(clock: Run, part: Part, wanted: Wanted) -> Listing | None:
         assert subgraph is not None
         own = Part(subgraph, (), part.centre[inside], part.spare + loss)
         each = listed(clock, own, wanted._replace(ceiling=own.excess + margin))
-        found.append(each if len(each.labels) else Listing(own.centre[None], np.array([own.excess]), each.rest, False))
-        if len(each.labels) == wanted.size:  # these alone, with the centre elsewhere, fill the list
+        found.append(
+            each if len(each.excess) else Listing(Rows.of(own.centre[None]), np.array([own.excess]), each.rest, False)
+        )
+        if len(each.excess) == wanted.size:  # these alone, with the centre elsewhere, fill the list
             margin = min(margin, max(each.excess[-1] - own.excess, 0.0) + part.spare + 2 * loss)
-    whole = product(found, wanted._replace(ceiling=wanted.ceiling + loss))
-    return whole._replace(labels=whole.labels[:, group.argsort(stable=True).argsort()])
+    places = [np.flatnonzero(group == number) for number in groups]
+    return product(found, places, wanted._replace(ceiling=wanted.ceiling + loss))
 
 
 def _search(clock: Run, part: Part, wanted: Wanted, start: Priced | None) -> Listing:
@@ -177,9 +184,9 @@ def _search(clock: Run, part: Part, wanted: Wanted, start: Priced | None) -> Lis
         found = leaves.listing()
         if clock.exhausted() or (found.complete and not leaves.too_coarse):
             break
-        if len(found.labels) == wanted.size:
-            exact, before = evaluated(graph, found.labels), wanted.ceiling
-            part = part._replace(centre=exact.labels[0]) if exact.excess[0] < part.excess else part
+        if len(found.excess) == wanted.size:
+            exact, before = evaluated(graph, found.rows), wanted.ceiling
+            part = part._replace(centre=exact.rows.row(0)) if exact.excess[0] < part.excess else part
             wanted = wanted._replace(ceiling=min(before, float(exact.excess.max())))
             if leaves.too_coarse or before == math.inf:
                 again = listed(clock, part, wanted)
