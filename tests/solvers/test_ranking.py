@@ -10,20 +10,23 @@ from tests.random_models import random_case
 from tests.random_requirements import all_energies, required_model
 from tests.solvers.conformance import knotted
 
+SOLVE_FIRST = {"plan._TINY_ENTRIES": -1, "plan._SMALL_ENTRIES": -1}
 WAYS = {
     "default": {},
-    "shrinking": {"plan._TINY_ENTRIES": -1, "stages._QUICK_WORK": 30, "stages._QUICK_WORK_AN_ENTRY": 0},
-    "branching": {"plan._TINY_ENTRIES": -1, "plan._CHANGES_A_BIT": 0, "stages.list_by_elimination": lambda *_: None},
+    "probing": {"plan._TINY_ENTRIES": -1},
+    "probing after messages": {"plan._TINY_ENTRIES": -1, "plan._WORTH_MESSAGES": 0},
+    "shrinking": {**SOLVE_FIRST, "stages._QUICK_WORK": 30, "stages._QUICK_WORK_AN_ENTRY": 0},
+    "branching": {**SOLVE_FIRST, "plan._CHANGES_A_BIT": 0, "stages.list_by_elimination": lambda *_: None},
     "tightening": {
-        "plan._TINY_ENTRIES": -1,
+        **SOLVE_FIRST,
         "stages.list_by_elimination": lambda *_: None,
         "stages._FIRST_DIVES": 0,
         "stages._SECOND_DIVES": 1,
     },
-    "bonuses": {"plan._TINY_ENTRIES": -1, "plan._MANY_VARIABLES": 0},
-    "automata": {"plan._FEWEST_DRAWN": 1, "plan._FEW_REFUSED": 0, "plan._REFUSED_FOR_EACH": 0},
+    "bonuses": {**SOLVE_FIRST, "plan._MANY_VARIABLES": 0},
+    "automata": {"plan._FIRST_DRAW": 1, "plan._FEW_REFUSED": 0, "plan._REFUSED_FOR_EACH": 0},
     "partition": {
-        "plan._FEWEST_DRAWN": 1,
+        "plan._FIRST_DRAW": 1,
         "plan._FEW_REFUSED": 0,
         "plan._REFUSED_FOR_EACH": 0,
         "plan._by_automata": lambda *_: None,
@@ -65,7 +68,7 @@ def questions(energies, seed):
     return [(int(rng.integers(1, 40)), None), (None, window), (5, window / 2)]
 
 
-@pytest.mark.parametrize("way", ["default", "shrinking", "branching", "bonuses"])
+@pytest.mark.parametrize("way", ["default", "probing", "probing after messages", "shrinking", "branching", "bonuses"])
 def test_awkward_models(way, monkeypatch, seeds=range(60)):
     take(way, monkeypatch)
     for seed in seeds:
@@ -77,7 +80,9 @@ def test_awkward_models(way, monkeypatch, seeds=range(60)):
             check(model, energies, k, within)
 
 
-@pytest.mark.parametrize("way", ["default", "shrinking", "branching", "tightening", "bonuses"])
+@pytest.mark.parametrize(
+    "way", ["default", "probing", "probing after messages", "shrinking", "branching", "tightening", "bonuses"]
+)
 def test_models_that_need_branching(way, monkeypatch, seeds=range(12)):
     take(way, monkeypatch)
     for seed in seeds:

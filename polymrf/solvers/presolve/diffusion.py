@@ -35,20 +35,27 @@ def diffused(run: Run) -> tuple[CostTables, Steps] | None:
     An entry of the integer tables is at `top` only if every labelling that pays it is worse than the run's. The
     checker's steps that come with them lead there from the graph.
     """
-    found = _diffused(run, None, run.best.local_duals)
+    found = _diffused(run, None, run.best.local_duals, True)
     return found and (found[0].tables, found[1])
 
 
-def diffused_with_prices(run: Run, multipliers: np.ndarray | None, duals: LocalDuals | None) -> Priced | None:
-    """Do the same with the constraints' rows priced, from `duals` for the priced costs. This logs no proof."""
-    found = _diffused(run, multipliers, duals)
+def diffused_with_prices(
+    run: Run, multipliers: np.ndarray | None, duals: LocalDuals | None, diffuses: bool = True
+) -> Priced | None:
+    """Do the same with the constraints' rows priced, from `duals` for the priced costs. This logs no proof.
+
+    Unless it `diffuses`, the reduced costs stay where the multipliers leave them.
+    """
+    found = _diffused(run, multipliers, duals, diffuses)
     return found and found[0]
 
 
-def _diffused(run: Run, multipliers: np.ndarray | None, duals: LocalDuals | None) -> tuple[Priced, Steps] | None:
+def _diffused(
+    run: Run, multipliers: np.ndarray | None, duals: LocalDuals | None, diffuses: bool
+) -> tuple[Priced, Steps] | None:
     allowed = run.graph.supported
     tables, steps, start = (None, [CONSISTENT], None) if allowed is None else _moved(run, allowed, multipliers, duals)
-    if tables is not None and tables.constant < tables.top:
+    if tables is not None and tables.constant < tables.top and diffuses:
         sweeps = Sweeps(tables, _links(tables))
         steps += [sweeps.step] if run.certifies else []
         tables = tables._replace(constant=_diffuse(sweeps, run))

@@ -104,7 +104,9 @@ def k_best(
     options: dict[str, Any] = {"time_limit": time_limit, "threads": threads, "callback": callback, "progress": progress}
     with Call(model, searching=True, **options) as call:
         clock, graph, window, n_proved = call.run, model.graph, math.inf if within is None else float(within), None
-        wanted = Wanted(min(int(k or ALL), ALL), cutoff_excess(model), graph.n_variables)
+        wanted = Wanted(
+            min(int(k or ALL), ALL), cutoff_excess(model), window_end(graph, 0.0, window), graph.n_variables
+        )
         if graph.floor == math.inf or graph.n_variables == 0:
             only = np.zeros(0, np.int64)
             found = evaluated(
@@ -113,7 +115,7 @@ def k_best(
         elif distance > 1:
             found, n_proved = diverse(clock, model, wanted, window, int(distance))
         else:
-            found = best_labellings(clock, model, wanted, window)
+            found = best_labellings(clock, model, wanted)
         stopped_by = "converged" if found.complete else (clock.exhausted() and clock.stopped_by) or "stalled"
         return _ranking(model, found, wanted.size, window, n_proved, stopped_by, clock.elapsed)
 

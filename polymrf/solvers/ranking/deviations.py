@@ -15,22 +15,20 @@ from polymrf.kernels.paths import heap_pop, heap_push
 from polymrf.model import FactorGraph
 from polymrf.solvers.exact.buckets import Buckets, entry_under
 from polymrf.solvers.exact.elimination import eliminated, least_excess, narrow_order
-from polymrf.solvers.ranking.lists import Listing, Wanted, blur
+from polymrf.solvers.ranking.lists import Listing, Wanted
 from polymrf.solvers.ranking.rows import Rows
 
 _MOST_STORED = 8e7  # entries
 _FIRST_ROWS, _FIRST_CANDIDATES, _WORK_BETWEEN_POLLS = 128, 2048, 3 * 10**6
 
 
-def list_by_elimination(
-    graph: FactorGraph, budget: Budget, wanted: Wanted, most_work: float, window: float = math.inf
-) -> Listing | None:
-    """List what is wanted and within `window` of the optimum, unless elimination takes more work or time."""
+def list_by_elimination(graph: FactorGraph, budget: Budget, wanted: Wanted, most_work: float) -> Listing | None:
+    """List what is wanted, unless elimination takes more work or time."""
     order = narrow_order(graph, budget, most_work, _MOST_STORED)
     if order is None or (done := eliminated(graph, order, budget)) is None:
         return None
     (buckets, costs, _), least, n = done, least_excess(*done), graph.n_variables
-    limit = min(wanted.ceiling, least + window + blur(graph, least + window))
+    limit = wanted.given(graph, least).ceiling
     if least == math.inf or least > limit:
         return Listing.of_none(n, least, True)
     spare, size, listed = len(graph.unary), 1, 0

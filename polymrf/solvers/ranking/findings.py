@@ -7,6 +7,7 @@ import numpy as np
 
 from polymrf.model import FactorGraph, Model
 from polymrf.rounding import EXACT_BELOW, sum_error
+from polymrf.solvers.ranking.lists import blur
 from polymrf.solvers.ranking.rows import Rows
 
 
@@ -68,4 +69,5 @@ def window_end(graph: FactorGraph, least: float, window: float) -> float:
 def cutoff_excess(model: Model) -> float:
     """Return an excess above that of every labelling whose energy is below the model's cut-off."""
     graph, cutoff = model.graph, model.cutoff
-    return cutoff if cutoff == math.inf else cutoff - graph.floor + sum_error(4, abs(cutoff) + graph.totals.magnitude)
+    end = cutoff if cutoff == math.inf else cutoff - graph.floor + sum_error(4, abs(cutoff) + graph.totals.magnitude)
+    return end + blur(graph, abs(end))

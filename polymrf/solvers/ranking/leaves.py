@@ -1,6 +1,5 @@
 """Listing by branch and bound: the search keeps every leaf, and its cutoff is the cost of the last one wanted."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -13,7 +12,7 @@ from polymrf.solvers.exact.diving import Diver, Node
 from polymrf.solvers.ranking.lists import Listing, Wanted
 from polymrf.solvers.ranking.rows import Rows
 
-_FEWEST_A_DIVE, _LABELS_A_DIVE = 16, 2**16
+_FEWEST_A_DIVE, _LABELS_A_DIVE, _QUICKLY_SORTED = 64, 2**16, 1024
 _REFINEMENT = 4  # how many times finer a unit must be to repay starting again
 
 
@@ -25,14 +24,17 @@ class Leaves(Frontier):
         run: Run,
         costs: CostTables,
         wanted: Wanted,
-        decode: Callable[[np.ndarray], np.ndarray] = np.asarray,
         prices: np.ndarray | None = None,
     ) -> None:
-        super().__init__(run, costs, (), decode, prices)
-        self.cutoff = self._first_cutoff = int(min(wanted.ceiling / costs.unit, costs.top - 1)) + 1
+        super().__init__(run, costs, (), prices=prices)
+        self.cutoff = self._first_cutoff = self._units_above(wanted.ceiling)
         self._wanted, self._count, n = wanted, 0, len(costs.n_labels)
         self._leaves = [np.zeros((0, n + 1), np.int64)]
-        self._batch = max(min(wanted.size // 2, _LABELS_A_DIVE // n), _FEWEST_A_DIVE)
+        self._batch, self._largest_batch = (
+            _FEWEST_A_DIVE,
+            max(min(wanted.size // 2, _LABELS_A_DIVE // n), _FEWEST_A_DIVE),
+        )
+        self._loss = 0 if costs.unit <= 1 and run.graph.integral else run.graph.n_terms  # units, by rounding
 
     def run_to(self, most_spent: float) -> None:
         """Search until the list is complete, the run stops, this much work is spent or the units are too coarse."""
@@ -46,30 +48,40 @@ class Leaves(Frontier):
 
     @property
     def too_coarse(self) -> bool:
-        """Whether the list is full and so cheap that a much finer rounding is to be had."""
-        graph = self._run.graph
-        is_exact = self.costs.unit <= 1 and graph.integral
-        return not is_exact and _REFINEMENT * (self.cutoff + graph.n_terms) < self._first_cutoff
+        """Whether the cutoff has fallen so far that a much finer rounding is to be had."""
+        return self._loss > 0 and _REFINEMENT * (self.cutoff + self._loss) < self._first_cutoff
 
     def listing(self) -> Listing:
         leaves, unit = self._best(), self.costs.unit
-        labels = leaves[:, :-1]
-        if self._decode is not np.asarray:
-            labels = np.array([self._decode(row) for row in labels], np.int64).reshape(-1, self._run.graph.n_variables)
         is_complete = self.bound >= self.cutoff
         rest = self._wanted.ceiling if is_complete and len(leaves) < self._wanted.size else max(self.bound, 0) * unit
-        return Listing(Rows.of(labels), leaves[:, -1] * unit, rest, is_complete)
+        return Listing(Rows.of(leaves[:, :-1]), leaves[:, -1] * unit, rest, is_complete)
 
     def _dive(self, diver: Diver, decisions: np.ndarray, work: int) -> list[Node]:
         leaves, opened = diver.list_leaves(decisions, self.cutoff, work, self._batch)
-        with self._lock:
-            self._leaves.append(leaves)
-            self._count += len(leaves)
-            if len(leaves) and self._count >= self._wanted.size + self._wanted.size // 8 * (self._count > 4096):
-                self._leaves, self._count = [self._best()], self._wanted.size
-                self.cutoff = min(self.cutoff, max(int(self._leaves[0][-1, -1]) - self.slack, 0))
+        if len(leaves):
+            with self._lock:
+                self._keep(leaves)
         return opened
+
+    def _keep(self, leaves: np.ndarray) -> None:
+        self._leaves.append(leaves)
+        self._count += len(leaves)
+        self._wanted = self._wanted.given(self._run.graph, float(leaves[:, -1].min() + self._loss) * self.costs.unit)
+        if (cutoff := self._units_above(self._wanted.ceiling)) < self.cutoff:
+            self.cutoff, self._batch = cutoff, _FEWEST_A_DIVE
+        elif len(leaves) == self._batch:
+            self._batch = min(2 * self._batch, self._largest_batch)
+        if self._count >= (size := self._wanted.size) + size // 8 * (size > _QUICKLY_SORTED):
+            self._leaves = [best := self._best()]
+            if (count := len(best)) == size:
+                self.cutoff = min(self.cutoff, max(int(best[-1, -1]) - self.slack, 0))
+            self._count = count
+
+    def _units_above(self, excess: float) -> int:
+        return int(min(excess / self.costs.unit, self.costs.top - 1)) + 1
 
     def _best(self) -> np.ndarray:
         leaves = np.concatenate(self._leaves)
-        return leaves[leaves[:, -1].argsort(kind="stable")[: self._wanted.size]]
+        order, end = leaves[:, -1].argsort(kind="stable"), self._units_above(self._wanted.ceiling)
+        return leaves[order[: min(self._wanted.size, np.count_nonzero(leaves[:, -1] < end))]]

@@ -16,11 +16,16 @@ _COPIES, _BYTES_BESIDE_A_ROW = 3, 32  # that sorting and decoding a list need
 
 
 class Wanted(NamedTuple):
-    """The `size` best of the labellings whose excess is at most `ceiling`. Each will have `width` variables."""
+    """The `size` best of the labellings whose excess is at most `ceiling`, and at most `window` above the least."""
 
     size: int
     ceiling: float
-    width: int
+    window: float
+    width: int  # the variables that each labelling will have in the end
+
+    def given(self, graph: FactorGraph, excess: float) -> "Wanted":
+        """Lower the ceiling, now that a labelling is known to have this excess."""
+        return self._replace(ceiling=min(self.ceiling, excess + self.window + blur(graph, excess + self.window)))
 
     def require_room(self, known: int) -> None:
         """Refuse the list if there is no room for so many of its labellings."""

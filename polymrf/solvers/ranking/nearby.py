@@ -2,9 +2,15 @@
 
 import numpy as np
 
+from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.model import FactorGraph
-from polymrf.model.terms import GraphCosts, cost_under
+from polymrf.model.constraint_sets import propagated, restricted_constraints
+from polymrf.model.terms import Factors, GraphCosts, Tables, cost_under
+from polymrf.solvers.ranking.stages import Part
+
+_NO_FACTORS = Factors(np.zeros(0, np.int64), np.zeros(1, np.int64), np.zeros(0, np.int64))
+_NO_TABLES = Tables(np.zeros(0), np.zeros(1, np.int64))
 
 
 def changes(graph: FactorGraph, labels: np.ndarray) -> np.ndarray:
@@ -14,13 +20,25 @@ def changes(graph: FactorGraph, labels: np.ndarray) -> np.ndarray:
     return added
 
 
-def with_cheapest(graph: FactorGraph, labels: np.ndarray, added: np.ndarray, count: int) -> np.ndarray:
-    """Mark these labels, and at most `count` others that add least."""
-    taken, added = graph.label_start[:-1] + labels, added.copy()
-    allowed, added[taken] = np.zeros(len(added), bool), np.inf
-    cheapest = added.argpartition(count)[:count] if count < len(added) else np.arange(len(added))
-    allowed[cheapest[added[cheapest] < np.inf]] = allowed[taken] = True
-    return allowed
+def cheapest_changes(part: Part, added: np.ndarray, count: int) -> tuple[Part, np.ndarray]:
+    """Keep the centre's labels and about `count` others. Return them as a graph whose changes add up, and as a mask."""
+    graph, taken = part.graph, part.graph.label_start[:-1] + part.centre
+    others, allowed = added.copy(), np.zeros(len(added), bool)
+    others[taken] = np.inf
+    cheapest = others.argpartition(count)[:count] if count < len(added) else np.arange(len(added))
+    allowed[cheapest[others[cheapest] < np.inf]] = allowed[taken] = True
+    propagated(part.constraints, graph.label_start, allowed)
+    before = starts_of(allowed)
+    first = before[graph.label_start]
+    free = (counts := first[1:] - first[:-1]) > 1
+    own, n_labels, no_pairs = (
+        added[allowed][free.repeat(counts)],
+        counts[free],
+        graph.pairs.subset(np.zeros(0, np.int64)),
+    )
+    summed = FactorGraph(n_labels, starts_of(n_labels), own, no_pairs, _NO_FACTORS, _NO_TABLES, 0.0)
+    left = [each for each in restricted_constraints(part.constraints, graph.label_start, allowed) if each.can_break]
+    return Part(summed, left, (before[taken] - first[:-1])[free], np.inf), allowed
 
 
 @kernel(allocates=False)

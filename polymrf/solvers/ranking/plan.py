@@ -1,8 +1,6 @@
 """From a model to its list: the optimum, a first list near it, and then one search of what that window leaves."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -10,104 +8,134 @@ from polymrf.budget import WORK_A_SECOND
 from polymrf.errors import TooLargeError
 from polymrf.model import Model
 from polymrf.model.automata import deterministic_form
-from polymrf.rounding import EXACT_BELOW
+from polymrf.rounding import EXACT_BELOW, excess_error
 from polymrf.solvers.core.best import Best
 from polymrf.solvers.core.run import Run
+from polymrf.solvers.dual.trws import trws
+from polymrf.solvers.primal.local_search import cheapest_labels, improved
 from polymrf.solvers.ranking.deviations import list_by_elimination
-from polymrf.solvers.ranking.findings import Findings, accepted, evaluated, merged, window_end
-from polymrf.solvers.ranking.lists import ALL, Listing, Wanted, blur
-from polymrf.solvers.ranking.nearby import changes, with_cheapest
+from polymrf.solvers.ranking.findings import Findings, accepted, evaluated, merged
+from polymrf.solvers.ranking.lists import ALL, Wanted, blur
+from polymrf.solvers.ranking.nearby import changes, cheapest_changes
 from polymrf.solvers.ranking.rows import Rows
 from polymrf.solvers.ranking.solving import needed_labels, partitioned, solved
-from polymrf.solvers.ranking.stages import Part, listed, listed_among, quick_work
+from polymrf.solvers.ranking.stages import Part, listed, listed_among, probed
 
-_TINY_ENTRIES = 50_000  # up to which elimination is tried before anything else
+# Before the solver is called, a tiny model gets elimination and a small one a short search.
+_TINY_ENTRIES, _TINY_WORK = 5000, 1e5
+_SMALL_VARIABLES, _SMALL_ENTRIES, _WORTH_MESSAGES, _IMPATIENCE = 100, 1e6, 50_000, 0.3
 _MANY_VARIABLES, _MANY_ENTRIES = 20_000, 1e7  # beyond which the whole solver finds the labels that matter
-_CHANGES_A_BIT = 6  # of the count, that the first list combines
-_FIRST_LIST_WORK, _FIRST_LIST_WORK_A_TERM, _AUTOMATON_WORK = 1e7, 100, 2e8
-_FEWEST_DRAWN, _DRAWING_GROWTH = 64, 4
+_CHANGES_A_BIT, _SPARE_DRAWS = (
+    6,
+    1.5,
+)  # for the first list: changes for each bit of its length, and rows for each wanted
+_LONGEST_FIRST_LIST, _FIRST_LIST_LABELS, _FIRST_LIST_WORK = 2**18, 2 * 10**9, 2e7
+_AUTOMATON_WORK = 2e8
+_FIRST_DRAW, _DRAWING_GROWTH = 256, 4
 _FEW_REFUSED, _REFUSED_FOR_EACH = 4000, 30  # rows that a list may lose to connectivity or switches
 
 
-def best_labellings(clock: Run, model: Model, wanted: Wanted, window: float) -> Findings:
-    """Return at least what is wanted within `window` of the optimum, if the clock allows."""
-    graph = model.graph
-    is_plain = not (model.constraints or model.connectivity) and graph.n_variables == model.n_variables
-    if is_plain and graph.entry_start[-1] <= _TINY_ENTRIES:
-        quick = list_by_elimination(graph, clock, wanted, quick_work(graph), window_end(graph, 0.0, window))
-        if quick is not None and len(quick.excess):
-            return evaluated(graph, quick.rows, quick.rest, quick.complete)
-    best = solved(clock, model, ceiling=wanted.ceiling, is_shown=True)
+def best_labellings(clock: Run, model: Model, wanted: Wanted) -> Findings:
+    """Return at least what is wanted, if the clock allows."""
+    graph, start = model.graph, None
+    if not (model.constraints or _loses_rows(model)):
+        if graph.entry_start[-1] <= _TINY_ENTRIES:
+            quick = list_by_elimination(graph, clock, wanted, _TINY_WORK)
+            if quick is not None and len(quick.excess):
+                return evaluated(graph, quick.rows, quick.rest, quick.complete)
+        if graph.n_variables <= _SMALL_VARIABLES and graph.entry_start[-1] <= _SMALL_ENTRIES:
+            start = _rough_start(clock)
+            if (found := _by_probing(clock, model, start, wanted)) is not None:
+                return found
+    best = solved(clock, model, start=start, ceiling=wanted.ceiling, is_shown=True)
     if best.labels is None or best.excess > wanted.ceiling:
-        is_empty = best.proved or best.bound.value > wanted.ceiling
-        return evaluated(graph, [], best.bound.value, is_empty)
-    alone = Rows(best.labels, np.zeros(0, np.int64), np.zeros((1, 0), np.int64))
+        return evaluated(graph, [], best.bound.value, best.proved or best.bound.value > wanted.ceiling)
+    return _around_optimum(clock, model, best, best.labels, wanted.given(graph, best.excess))
+
+
+def _loses_rows(model: Model) -> bool:
+    return bool(model.connectivity) or model.n_variables < model.graph.n_variables
+
+
+def _rough_start(clock: Run) -> Best:
+    graph, run = clock.graph, clock.subproblem(clock.graph)
+    if graph.entry_start[-1] > _WORTH_MESSAGES:
+        trws(run.turn(impatience=_IMPATIENCE))
+    else:
+        run.offer_labels(improved(graph, cheapest_labels(graph.unary, graph.label_start)))
+    return run.best
+
+
+def _by_probing(clock: Run, model: Model, start: Best, wanted: Wanted) -> Findings | None:
+    graph = model.graph
+    if start.labels is None or start.excess > wanted.ceiling or clock.exhausted():
+        return None
+    part, wanted = Part(graph, (), start.labels, start.excess, start.local_duals), wanted.given(graph, start.excess)
+    if wanted.size < ALL:
+        last = _last_excess(_first_list(clock, model, part, wanted, changes(graph, part.centre)), wanted)
+        wanted = wanted._replace(ceiling=min(wanted.ceiling, last + blur(graph, last)))
+    found = probed(clock, part, wanted)
+    return found and evaluated(graph, found.rows, found.rest, True)
+
+
+def _around_optimum(clock: Run, model: Model, best: Best, labels: np.ndarray, wanted: Wanted) -> Findings:
+    graph, alone = model.graph, Rows(labels, np.zeros(0, np.int64), np.zeros((1, 0), np.int64))
     first = Findings(alone, np.array([best.energy]), np.array([best.excess]), best.bound.value, False)
     if wanted.size == 1:
         return first._replace(complete=best.proved)
-    wanted = wanted._replace(ceiling=min(wanted.ceiling, window_end(graph, best.excess, window)))
     spare = best.excess if model.connectivity else best.excess - best.bound.value + blur(graph, best.excess)
-    part = Part(graph, model.constraints, best.labels, spare, best.local_duals)
-    is_large = graph.n_variables > _MANY_VARIABLES or graph.entry_start[-1] > _MANY_ENTRIES
-    added = changes(graph, best.labels)
-    if wanted.size < ALL or is_large or model.connectivity or not best.proved:
-        first = merged(first, _first_list(clock, model, part, wanted, added, best.proved))
+    part, added = Part(graph, model.constraints, labels, spare, best.local_duals), changes(graph, labels)
+    first = merged(first, _first_list(clock, model, part, wanted, added))
     if not best.proved or clock.exhausted():
         return first
-    if len(first.excess) >= wanted.size:  # only better ones are still of interest
-        last = float(first.excess[: wanted.size].max())
-        is_exact = graph.integral and last < EXACT_BELOW
-        if last <= best.excess + (0 if is_exact else math.ulp(last)):
-            return first._replace(complete=True)
-        wanted = wanted._replace(ceiling=min(wanted.ceiling, last - is_exact))
-    allowed = None
+    wanted.require_room(int(np.count_nonzero(first.excess <= wanted.ceiling)))
+    last = _last_excess(first, wanted)
+    is_exact = graph.integral and last < EXACT_BELOW
+    if last <= best.excess + (0 if is_exact else excess_error(best.excess)):
+        return first._replace(complete=True)
+    # Only what beats the first list is still of interest. The graph's own optimum may be disconnected, and far lower.
+    window = math.inf if model.connectivity else wanted.window
+    wanted, allowed = wanted._replace(ceiling=min(wanted.ceiling, last - is_exact), window=window), None
+    is_large = graph.n_variables > _MANY_VARIABLES or graph.entry_start[-1] > _MANY_ENTRIES
     if (is_large or model.connectivity) and wanted.ceiling < math.inf:
         allowed = added <= wanted.ceiling - best.excess
         if not needed_labels(clock, model, best, allowed, wanted.ceiling):
             return first
-    found = _accepted_list(model, partial(_listed, clock, part, allowed), wanted)
+    found = _accepted_list(clock, model, part, allowed, wanted)
     if not (found.complete or clock.exhausted()):
-        first = merged(first, found)
-        found = _by_automata(clock, model, wanted) or partitioned(
-            clock, model, best, graph.unary < np.inf if allowed is None else allowed, wanted
-        )
+        first, allowed = merged(first, found), graph.unary < np.inf if allowed is None else allowed
+        found = _by_automata(clock, model, wanted) or partitioned(clock, model, best, allowed, wanted)
     return merged(found._replace(rest=max(found.rest, first.rest)), first)
 
 
-def _listed(clock: Run, part: Part, allowed: np.ndarray | None, wanted: Wanted, shrinks: bool = True) -> Listing:
-    if allowed is None:
-        return listed(clock, part, wanted)
-    return listed_among(clock, part, allowed.copy(), wanted, shrinks)
+def _last_excess(found: Findings, wanted: Wanted) -> float:
+    return float(found.excess[: wanted.size].max()) if len(found.excess) >= wanted.size else math.inf
 
 
-def _first_list(clock: Run, model: Model, part: Part, wanted: Wanted, added: np.ndarray, is_proved: bool) -> Findings:
-    """Combine the cheapest changes, briefly, and even if the clock has run out."""
+def _first_list(clock: Run, model: Model, part: Part, wanted: Wanted, added: np.ndarray) -> Findings:
+    """Combine the cheapest changes as if they did not interact: briefly, and even if the clock has run out."""
     graph = part.graph
-    allowed = with_cheapest(graph, part.centre, added, _CHANGES_A_BIT * wanted.size.bit_length())
-    seconds = (_FIRST_LIST_WORK + _FIRST_LIST_WORK_A_TERM * graph.n_terms) / WORK_A_SECOND
-    brief = Run(Best(graph, clock.best.goal), seconds)
-    if not is_proved:  # then the window's end is not known, and nor is the length of the list
-        wanted = wanted._replace(size=min(wanted.size, 1 + int(_FIRST_LIST_WORK) // graph.n_terms + _FEWEST_DRAWN))
-    return _accepted_list(model, partial(_listed, brief, part, allowed, shrinks=False), wanted, persists=False)
+    size = min(wanted.size, _LONGEST_FIRST_LIST, _FIRST_LIST_LABELS // graph.n_variables)
+    if wanted.size == ALL or _loses_rows(model) or clock.exhausted():
+        size = min(size, max(_FIRST_DRAW, int(_FIRST_LIST_WORK) // graph.n_terms // 16))
+    summed, allowed = cheapest_changes(part, added, _CHANGES_A_BIT * size.bit_length())
+    brief = Run(Best(summed.graph, clock.best.goal), _FIRST_LIST_WORK / WORK_A_SECOND * (1 + size / 10**4))
+    drawn = Wanted(int(_SPARE_DRAWS * size), math.inf, wanted.window, 0)
+    rows = listed(brief, summed, drawn, shrinks=False).rows.lifted(graph.label_start, allowed)
+    found = evaluated(graph, accepted(model, rows))
+    return found.chosen(slice(np.count_nonzero(found.energy < np.inf)))
 
 
-def _accepted_list(
-    model: Model, lister: Callable[[Wanted], Listing], wanted: Wanted, persists: bool = True
-) -> Findings:
+def _accepted_list(clock: Run, model: Model, part: Part, allowed: np.ndarray | None, wanted: Wanted) -> Findings:
     """Draw ever longer lists of the graph until enough are the model's, or too many are not."""
-    graph = model.graph
-    loses_rows = model.connectivity or model.n_variables < graph.n_variables
-    drawn = min(wanted.size, _FEWEST_DRAWN * _DRAWING_GROWTH) if loses_rows else wanted.size
+    drawn = wanted._replace(size=min(wanted.size, _FIRST_DRAW)) if _loses_rows(model) else wanted
     while True:
-        found = lister(wanted._replace(size=drawn))
+        found = listed(clock, part, drawn) if allowed is None else listed_among(clock, part, allowed.copy(), drawn)
         rows = accepted(model, found.rows)
-        is_whole = len(rows.labels) >= wanted.size or len(found.excess) < drawn
-        is_wasteful = drawn > (
-            _FEW_REFUSED + _REFUSED_FOR_EACH * len(rows.labels) if persists else 2 * len(rows.labels)
-        )
-        if is_whole or is_wasteful or not found.complete:
-            return evaluated(graph, rows, found.rest, found.complete and is_whole)
-        drawn = max(_DRAWING_GROWTH * drawn, _FEWEST_DRAWN)
+        is_whole = len(rows.labels) >= wanted.size or len(found.excess) < drawn.size
+        if is_whole or not found.complete or drawn.size > _FEW_REFUSED + _REFUSED_FOR_EACH * len(rows.labels):
+            return evaluated(part.graph, rows, found.rest, found.complete and is_whole)
+        drawn = drawn._replace(size=_DRAWING_GROWTH * drawn.size)
 
 
 def _by_automata(clock: Run, model: Model, wanted: Wanted) -> Findings | None:
@@ -121,7 +149,9 @@ def _by_automata(clock: Run, model: Model, wanted: Wanted) -> Findings | None:
         form.floor - graph.floor,
         blur(graph, wanted.ceiling + graph.totals.magnitude + form.totals.magnitude),
     )
-    found = list_by_elimination(form, clock, wanted._replace(ceiling=wanted.ceiling - offset + loss), _AUTOMATON_WORK)
+    found = list_by_elimination(
+        form, clock, wanted._replace(ceiling=wanted.ceiling - offset + loss, window=math.inf), _AUTOMATON_WORK
+    )
     if found is None or not found.complete:
         return None
     labels = [model.lifted(row) for row in found.rows.written(model.n_variables)]

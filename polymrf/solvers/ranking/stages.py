@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polymrf.arrays import starts_of
 from polymrf.evidence import LocalDuals
 from polymrf.model import FactorGraph
 from polymrf.model.constraint_sets import propagated, restricted_constraints, row_set
 from polymrf.model.constraints import Constraint
+from polymrf.model.cost_tables import CostTables
 from polymrf.model.min_fill import elimination_order
 from polymrf.model.subgraphs import induced
 from polymrf.solvers.core.best import Best
@@ -35,9 +35,11 @@ from polymrf.solvers.ranking.lists import Listing, Wanted, blur, product
 from polymrf.solvers.ranking.rows import Rows
 
 _QUICK_WORK, _QUICK_WORK_AN_ENTRY, _MODEST_WORK, _MOST_WORK = 3e5, 4, 3e7, 2e9  # of elimination
-_FIRST_DIVES, _SECOND_DIVES = 3e6, 5e7  # the work of the search before each of the last two
+_FIRST_DIVES, _SECOND_DIVES = 2e6, 5e7  # the work of the search before each of the last two
+_PROBING_WORK, _PROBING_WORK_AN_ENTRY = 5e4, 6
 _TINIEST = 1e-290
-_WORTHWHILE, _IMPATIENCE, _MOST_PARTS = 0.2, 0.01, 16
+_WORTHWHILE, _WORTH_REPEATING = 0.2, 0.6  # shares of the entries, that diffusion and cluster pursuit must remove
+_IMPATIENCE, _MOST_PARTS = 0.01, 16
 MOST_ENTRIES = 6e7  # that are ever written out
 
 
@@ -67,7 +69,7 @@ class _Ceiling(Best):
         return False
 
 
-def quick_work(graph: FactorGraph) -> float:
+def _quick_work(graph: FactorGraph) -> float:
     return _QUICK_WORK + _QUICK_WORK_AN_ENTRY * float(graph.entry_start[-1])
 
 
@@ -76,7 +78,7 @@ def listed(clock: Run, part: Part, wanted: Wanted, shrinks: bool = True) -> List
     graph = part.graph
     if graph.n_variables == 0:
         return Listing(Rows.of(part.centre[None]), np.zeros(1), math.inf, True)
-    if (found := _eliminate(clock, part, wanted, quick_work(graph))) is not None:
+    if (found := _eliminate(clock, part, wanted, _quick_work(graph))) is not None:
         return found
     if clock.exhausted():
         return Listing.of_none(graph.n_variables)
@@ -96,7 +98,7 @@ def listed(clock: Run, part: Part, wanted: Wanted, shrinks: bool = True) -> List
     return _search(clock, part, wanted, start)
 
 
-def listed_among(clock: Run, part: Part, allowed: np.ndarray, wanted: Wanted, shrinks: bool = True) -> Listing:
+def listed_among(clock: Run, part: Part, allowed: np.ndarray, wanted: Wanted) -> Listing:
     """List the labellings that take only these labels, as the centre does."""
     graph, centre = part.graph, part.centre
     propagated(part.constraints, graph.label_start, allowed)
@@ -107,16 +109,19 @@ def listed_among(clock: Run, part: Part, allowed: np.ndarray, wanted: Wanted, sh
     left = [each for each in restricted_constraints(part.constraints, graph.label_start, allowed) if each.can_break]
     smaller = Part(reduction.target, left, reduction.encode(centre), part.spare + blur(graph, part.excess))
     ceiling = max(wanted.ceiling - reduction.offset, 0.0) + blur(graph, wanted.ceiling)
-    found = listed(clock, smaller, wanted._replace(ceiling=ceiling), shrinks)
-    counts = np.add.reduceat(allowed, graph.label_start[:-1], dtype=np.int64)
-    variables = np.flatnonzero(counts > 1)[found.rows.variables]
-    survivors = np.flatnonzero(allowed) - graph.label_start[:-1].repeat(counts)
-    rows = Rows(
-        reduction.decode(found.rows.base), variables, survivors[starts_of(counts)[variables] + found.rows.labels]
-    )
-    return Listing(
-        rows, found.excess + reduction.offset, min(found.rest + reduction.offset, wanted.ceiling), found.complete
-    )
+    found = listed(clock, smaller, wanted._replace(ceiling=ceiling))
+    rows, rest = found.rows.lifted(graph.label_start, allowed), min(found.rest + reduction.offset, wanted.ceiling)
+    return Listing(rows, found.excess + reduction.offset, rest, found.complete)
+
+
+def probed(clock: Run, part: Part, wanted: Wanted) -> Listing | None:
+    """List by a short search that shrinks nothing first, if that is enough."""
+    run = _run_below(clock, part, wanted)
+    start = part.duals and diffused_with_prices(run, None, part.duals, diffuses=False)
+    leaves = Leaves(run, start.tables if start else integer_tables(run), wanted)
+    leaves.run_to(_PROBING_WORK + _PROBING_WORK_AN_ENTRY * part.graph.entry_start[-1])
+    found = leaves.listing()
+    return found if found.complete and not leaves.too_coarse else None
 
 
 def _run_below(clock: Run, part: Part, wanted: Wanted) -> Run:
@@ -151,7 +156,7 @@ def _split(clock: Run, part: Part, wanted: Wanted) -> Listing | None:
     graph = part.graph
     if not (component := parts_of(graph, graph.n_variables)).any():
         return None
-    narrow = elimination_order(graph, clock, graph.n_variables.bit_length() + 8, _QUICK_WORK, quick_work(graph))
+    narrow = elimination_order(graph, clock, graph.n_variables.bit_length() + 8, _QUICK_WORK, _quick_work(graph))
     wide = np.unique(np.delete(component, narrow.variable))
     group = np.where(np.isin(component, wide), wide.searchsorted(component) % _MOST_PARTS, -1)
     if len(groups := np.unique(group)) == 1:
@@ -169,34 +174,63 @@ def _split(clock: Run, part: Part, wanted: Wanted) -> Listing | None:
         if len(each.excess) == wanted.size:  # these alone, with the centre elsewhere, fill the list
             margin = min(margin, max(each.excess[-1] - own.excess, 0.0) + part.spare + 2 * loss)
     places = [np.flatnonzero(group == number) for number in groups]
+    wanted = wanted.given(graph, sum(each.excess[0] for each in found) + loss)
     return product(found, places, wanted._replace(ceiling=wanted.ceiling + loss))
 
 
 def _search(clock: Run, part: Part, wanted: Wanted, start: Priced | None) -> Listing:
-    """Branch and eliminate by turns, with more work each time. Tighten the tables before the last search."""
-    graph, run = part.graph, _run_below(clock, part, wanted)
+    """Branch and eliminate by turns, with more work each time. Tighten the tables after the first turn."""
+    graph, run, allowed = part.graph, _run_below(clock, part, wanted), None
     # Spread-out costs slow propagation down, which pays only if they carry most of the bound.
     if start is None or 2 * start.refunded.constant * start.tables.unit < part.excess:
         start = Priced.free(integer_tables(run))
-    leaves = Leaves(run, start.refunded, wanted, prices=start.prices)
+    leaves, found = Leaves(run, start.refunded, wanted, start.prices), Listing.of_none(graph.n_variables)
     for dives, work in (_FIRST_DIVES, _MODEST_WORK), (_SECOND_DIVES, _MOST_WORK), (math.inf, 0.0):
         leaves.run_to(dives)
-        found = leaves.listing()
-        if clock.exhausted() or (found.complete and not leaves.too_coarse):
+        latest, before = leaves.listing(), wanted.ceiling
+        if allowed is not None:
+            latest = latest._replace(rows=latest.rows.lifted(graph.label_start, allowed, keeps_fixed=True))
+        found = latest if latest.complete or len(latest.excess) >= len(found.excess) else found
+        if found.complete and not leaves.too_coarse:
+            return found
+        if clock.exhausted():
             break
-        if len(found.excess) == wanted.size:
-            exact, before = evaluated(graph, found.rows), wanted.ceiling
-            part = part._replace(centre=exact.rows.row(0)) if exact.excess[0] < part.excess else part
-            wanted = wanted._replace(ceiling=min(before, float(exact.excess.max())))
-            if leaves.too_coarse or before == math.inf:
-                again = listed(clock, part, wanted)
-                return again if again.complete else found._replace(complete=False)
-        if work and (eliminated := _eliminate(clock, part, wanted, work)) is not None and eliminated.complete:
-            return eliminated
-        if dives == _SECOND_DIVES and not (part.constraints or too_large_to_search(run) or clock.exhausted()):
-            run = _run_below(clock, part, wanted)
-            method_named("clusters")(run.turn(clock.remaining / 3))
-            if run.best.tightened is not None and not clock.exhausted():
-                tables, _, decode = run.best.tightened
-                leaves = Leaves(run, tables, wanted, decode)
-    return found
+        part, wanted = _informed(part, wanted, latest)
+        if leaves.too_coarse or wanted.ceiling < before == math.inf:
+            return _if_complete(listed(clock, part, wanted), found)
+        if work and (eliminated := _eliminate(clock, part, wanted, work)) is not None:
+            return _if_complete(eliminated, found)
+        if dives == _FIRST_DIVES and (tightened := _tightened(run := _run_below(clock, part, wanted))) is not None:
+            tables, allowed = tightened
+            if removes_share(graph, allowed, _WORTH_REPEATING):
+                return _if_complete(listed_among(clock, part, allowed, wanted), found)
+            leaves = Leaves(run, tables, wanted)
+    return found._replace(complete=False)
+
+
+def _if_complete(found: Listing, earlier: Listing) -> Listing:
+    return found if found.complete or len(found.excess) > len(earlier.excess) else earlier._replace(complete=False)
+
+
+def _informed(part: Part, wanted: Wanted, found: Listing) -> tuple[Part, Wanted]:
+    """Lower the ceiling by the true excesses of what was found, and keep the centre within it."""
+    if not len(found.excess):
+        return part, wanted
+    exact = evaluated(part.graph, found.rows)
+    last = float(exact.excess.max()) if len(exact.excess) == wanted.size else math.inf
+    wanted = wanted._replace(ceiling=min(wanted.ceiling, last + blur(part.graph, last))).given(
+        part.graph, float(exact.excess[0])
+    )
+    return part._replace(centre=exact.rows.row(0)) if exact.excess[0] < part.excess else part, wanted
+
+
+def _tightened(run: Run) -> tuple[CostTables, np.ndarray] | None:
+    """Return the tables that cluster pursuit leaves, and the labels that they still have."""
+    if not (run.best.constraints or too_large_to_search(run) or run.exhausted()):
+        method_named("clusters")(run.turn(run.remaining / 3))
+    if run.best.tightened is None:
+        return None
+    (tables, _, decode), allowed = run.best.tightened, np.zeros(len(run.graph.unary), bool)
+    for label in range(tables.n_labels.max()):
+        allowed[run.graph.label_start[:-1] + decode(np.minimum(label, tables.n_labels - 1))] = True
+    return tables, allowed
