@@ -11,17 +11,22 @@ from tests.random_requirements import all_energies, required_model
 from tests.solvers.conformance import knotted
 
 SOLVE_FIRST = {"plan._TINY_ENTRIES": -1, "plan._SMALL_ENTRIES": -1}
+NO_ELIMINATION = {"stages.list_by_elimination": lambda *_: None, "stages.list_around_core": lambda *_: None}
 WAYS = {
     "default": {},
     "probing": {"plan._TINY_ENTRIES": -1},
     "probing after messages": {"plan._TINY_ENTRIES": -1, "plan._WORTH_MESSAGES": 0},
     "shrinking": {**SOLVE_FIRST, "stages._QUICK_WORK": 30, "stages._QUICK_WORK_AN_ENTRY": 0},
-    "branching": {**SOLVE_FIRST, "plan._CHANGES_A_BIT": 0, "stages.list_by_elimination": lambda *_: None},
+    "branching": {**SOLVE_FIRST, "plan._CHANGES_A_BIT": 0, **NO_ELIMINATION},
     "tightening": {
         **SOLVE_FIRST,
+        **NO_ELIMINATION,
+        "stages._TURNS": ((0, 1), (0, 1), (math.inf, 0)),
+    },
+    "core": {
+        **SOLVE_FIRST,
         "stages.list_by_elimination": lambda *_: None,
-        "stages._FIRST_DIVES": 0,
-        "stages._SECOND_DIVES": 1,
+        "deviations._HIGHER_ORDER_LIMITS": (3, 64, 1e8),
     },
     "bonuses": {**SOLVE_FIRST, "plan._MANY_VARIABLES": 0},
     "automata": {"plan._FIRST_DRAW": 1, "plan._FEW_REFUSED": 0, "plan._REFUSED_FOR_EACH": 0},
@@ -68,7 +73,9 @@ def questions(energies, seed):
     return [(int(rng.integers(1, 40)), None), (None, window), (5, window / 2)]
 
 
-@pytest.mark.parametrize("way", ["default", "probing", "probing after messages", "shrinking", "branching", "bonuses"])
+@pytest.mark.parametrize(
+    "way", ["default", "probing", "probing after messages", "shrinking", "core", "branching", "bonuses"]
+)
 def test_awkward_models(way, monkeypatch, seeds=range(60)):
     take(way, monkeypatch)
     for seed in seeds:
@@ -81,7 +88,7 @@ def test_awkward_models(way, monkeypatch, seeds=range(60)):
 
 
 @pytest.mark.parametrize(
-    "way", ["default", "probing", "probing after messages", "shrinking", "branching", "tightening", "bonuses"]
+    "way", ["default", "probing", "probing after messages", "shrinking", "core", "branching", "tightening", "bonuses"]
 )
 def test_models_that_need_branching(way, monkeypatch, seeds=range(12)):
     take(way, monkeypatch)

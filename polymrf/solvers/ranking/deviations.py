@@ -6,6 +6,7 @@ the best labels, and its excess is known before it is written out.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,12 +14,17 @@ from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.kernels.paths import heap_pop, heap_push
 from polymrf.model import FactorGraph
+from polymrf.model.cost_tables import CostTables
+from polymrf.model.min_fill import elimination_order
+from polymrf.model.subgraphs import subtables
 from polymrf.solvers.exact.buckets import Buckets, entry_under
 from polymrf.solvers.exact.elimination import eliminated, least_excess, narrow_order
-from polymrf.solvers.ranking.lists import Listing, Wanted
+from polymrf.solvers.ranking.lists import Listing, Wanted, blur
 from polymrf.solvers.ranking.rows import Rows
 
 _MOST_STORED = 8e7  # entries
+# For a partial elimination: the most neighbours, the largest step and the most work; and the share that it must take.
+_PAIRWISE_LIMITS, _HIGHER_ORDER_LIMITS, _WORTHWHILE = (2, 2**16, 1e8), (6, 2**7, 1e8), 0.2
 _FIRST_ROWS, _FIRST_CANDIDATES, _WORK_BETWEEN_POLLS = 128, 2048, 3 * 10**6
 
 
@@ -31,12 +37,52 @@ def list_by_elimination(graph: FactorGraph, budget: Budget, wanted: Wanted, most
     limit = wanted.given(graph, least).ceiling
     if least == math.inf or least > limit:
         return Listing.of_none(n, least, True)
-    spare, size, listed = len(graph.unary), 1, 0
-    keys, items = np.empty(_FIRST_CANDIDATES + 2 * spare), np.empty(_FIRST_CANDIDATES + 2 * spare, np.int64)
-    keys[0], items[0] = least, -1
+    return _completed(buckets, costs, np.zeros((1, n), np.int64), np.array([least]), budget, wanted, limit)
+
+
+def list_around_core(
+    graph: FactorGraph, budget: Budget, wanted: Wanted, list_core: Callable[[FactorGraph, np.ndarray, Wanted], Listing]
+) -> Listing | None:
+    """Eliminate the variables with few neighbours, if there are enough, and have the graph of the others listed.
+
+    A labelling of that core costs as much as its best completion, so the k best of all complete the core's k best.
+    """
+    order = elimination_order(graph, budget, *(_HIGHER_ORDER_LIMITS if graph.n_factors else _PAIRWISE_LIMITS))
+    if len(order.variable) < _WORTHWHILE * graph.n_variables or (done := eliminated(graph, order, budget)) is None:
+        return None
+    (buckets, costs, taken), kept = done, np.delete(np.arange(graph.n_variables), order.variable)
+    tables = CostTables(graph.n_labels, buckets.scope, buckets.scope_start, costs, buckets.place)
+    core, offset = subtables(tables, buckets.left, kept, graph)
+    offset, loss = offset + taken, blur(graph, wanted.ceiling)
+    found = list_core(core, kept, wanted._replace(ceiling=max(wanted.ceiling - offset, 0.0) + loss))
+    if not len(found.excess):
+        return Listing.of_none(graph.n_variables, found.rest + offset)
+    roots = np.zeros((len(found.excess), graph.n_variables), np.int64)
+    roots[:, kept] = found.rows.written(len(kept))
+    limit = wanted.given(graph, found.excess[0] + offset + loss).ceiling + 2 * loss
+    whole = _completed(buckets, costs, roots, found.excess + offset, budget, wanted, limit)
+    return whole._replace(rest=min(whole.rest, found.rest + offset), complete=whole.complete and found.complete)
+
+
+def _completed(
+    buckets: Buckets,
+    costs: np.ndarray,
+    roots: np.ndarray,
+    least: np.ndarray,
+    budget: Budget,
+    wanted: Wanted,
+    limit: float,
+) -> Listing:
+    """List the completions of the roots, which label what no step takes. Each one's `least` excess is in order."""
+    n, spare, size, listed = roots.shape[1], int(buckets.n_labels.sum()), len(roots), 0
+    keys = np.empty(_FIRST_CANDIDATES + 2 * (size + spare))
+    items, keys[:size] = np.empty(len(keys), np.int64), least
+    items[:size] = ~np.arange(size)
     rows, excess = np.empty((min(wanted.size, _FIRST_ROWS, 1 + 2**20 // (n + 1)), n), np.int64), np.empty(_FIRST_ROWS)
     while True:
-        size, listed = _take_best(buckets, costs, keys, items, size, rows, excess, listed, limit, np.empty(spare))
+        size, listed = _take_best(
+            buckets, costs, roots, keys, items, size, rows, excess, listed, limit, np.empty(spare)
+        )
         if size == 0 or listed == wanted.size or budget.exhausted():
             rest = min(float(keys[0]), limit) if size else limit
             return Listing(Rows.of(rows[:listed]), excess[:listed], rest, size == 0 or listed == wanted.size)
@@ -56,6 +102,7 @@ def list_by_elimination(graph: FactorGraph, budget: Budget, wanted: Wanted, most
 def _take_best(
     buckets: Buckets,
     costs: np.ndarray,
+    roots: np.ndarray,
     keys: np.ndarray,
     items: np.ndarray,
     size: int,
@@ -67,16 +114,17 @@ def _take_best(
 ) -> tuple[int, int]:
     """Write out the heap's best candidates and queue their deviations, while there is room. Return both counts.
 
-    A candidate is a listed row, a step and a label in one number; or -1 for the optimum.
+    A candidate is a listed row, a step and a label in one number; or the complement of a root's number.
     """
     n_steps, base, work = len(buckets.variable), len(sums), 0
     while size and listed < len(rows) and size + len(sums) <= len(keys) and work < _WORK_BETWEEN_POLLS:
         labels, excess[listed], end = rows[listed], keys[0], n_steps
         item, size = heap_pop(keys, items, size), size - 1
+        parent = rows[item // base // n_steps] if item >= 0 else roots[~item]
+        for variable in range(len(labels)):
+            labels[variable] = parent[variable]
         if item >= 0:
-            parent, end = rows[item // base // n_steps], item // base % n_steps
-            for variable in range(len(labels)):
-                labels[variable] = parent[variable]
+            end = item // base % n_steps
             labels[buckets.variable[end]] = item % base
         for step in range(end - 1, -1, -1):
             variable = buckets.variable[step]

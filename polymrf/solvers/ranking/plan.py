@@ -105,6 +105,8 @@ def _around_optimum(clock: Run, model: Model, best: Best, labels: np.ndarray, wa
     if not (found.complete or clock.exhausted()):
         first, allowed = merged(first, found), graph.unary < np.inf if allowed is None else allowed
         found = _by_automata(clock, model, wanted) or partitioned(clock, model, best, allowed, wanted)
+    if found.complete and len(found.excess) >= wanted.size:
+        return found
     return merged(found._replace(rest=max(found.rest, first.rest)), first)
 
 

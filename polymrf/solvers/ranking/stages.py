@@ -28,14 +28,15 @@ from polymrf.solvers.presolve.components import parts_of
 from polymrf.solvers.presolve.dead_ends import undominated
 from polymrf.solvers.presolve.diffusion import diffused_with_prices
 from polymrf.solvers.presolve.restriction import removes_share, restricted
-from polymrf.solvers.ranking.deviations import list_by_elimination
+from polymrf.solvers.ranking.deviations import list_around_core, list_by_elimination
 from polymrf.solvers.ranking.findings import evaluated
 from polymrf.solvers.ranking.leaves import Leaves
 from polymrf.solvers.ranking.lists import Listing, Wanted, blur, product
 from polymrf.solvers.ranking.rows import Rows
 
-_QUICK_WORK, _QUICK_WORK_AN_ENTRY, _MODEST_WORK, _MOST_WORK = 3e5, 4, 3e7, 2e9  # of elimination
-_FIRST_DIVES, _SECOND_DIVES = 2e6, 5e7  # the work of the search before each of the last two
+_QUICK_WORK, _QUICK_WORK_AN_ENTRY = 3e5, 4  # of elimination
+# The work of the search by the end of each turn, and that of the elimination that follows it, which takes as long.
+_TURNS, _TIGHTENING_TURN = ((2e5, 5e6), (2e6, 1e8), (3e7, 2e9), (math.inf, 0.0)), 1
 _PROBING_WORK, _PROBING_WORK_AN_ENTRY = 5e4, 6
 _TINIEST = 1e-290
 _WORTHWHILE, _WORTH_REPEATING = 0.2, 0.6  # shares of the entries, that diffusion and cluster pursuit must remove
@@ -83,7 +84,7 @@ def listed(clock: Run, part: Part, wanted: Wanted, shrinks: bool = True) -> List
     if clock.exhausted():
         return Listing.of_none(graph.n_variables)
     if not (shrinks and wanted.ceiling < math.inf):
-        return _search(clock, part, wanted, None)
+        return _around_core(clock, part, wanted) or _search(clock, part, wanted, None)
     if not part.constraints and (found := _split(clock, part, wanted)) is not None:
         return found
     start = _diffused(clock, part, wanted)
@@ -95,7 +96,7 @@ def listed(clock: Run, part: Part, wanted: Wanted, shrinks: bool = True) -> List
         allowed = undominated(run, allowed, margin + blur(graph, wanted.ceiling) + math.ulp(margin))[0]
     if removes_share(graph, allowed, _WORTHWHILE):
         return listed_among(clock, part, allowed, wanted)
-    return _search(clock, part, wanted, start)
+    return _around_core(clock, part, wanted) or _search(clock, part, wanted, start)
 
 
 def listed_among(clock: Run, part: Part, allowed: np.ndarray, wanted: Wanted) -> Listing:
@@ -178,14 +179,21 @@ def _split(clock: Run, part: Part, wanted: Wanted) -> Listing | None:
     return product(found, places, wanted._replace(ceiling=wanted.ceiling + loss))
 
 
+def _around_core(clock: Run, part: Part, wanted: Wanted) -> Listing | None:
+    def list_core(core: FactorGraph, kept: np.ndarray, wanted: Wanted) -> Listing:
+        return listed(clock, Part(core, (), part.centre[kept], part.spare + blur(part.graph, part.excess)), wanted)
+
+    return None if part.constraints else list_around_core(part.graph, clock, wanted, list_core)
+
+
 def _search(clock: Run, part: Part, wanted: Wanted, start: Priced | None) -> Listing:
-    """Branch and eliminate by turns, with more work each time. Tighten the tables after the first turn."""
+    """Branch and eliminate by turns, with more work each time. Once, tighten the tables."""
     graph, run, allowed = part.graph, _run_below(clock, part, wanted), None
     # Spread-out costs slow propagation down, which pays only if they carry most of the bound.
     if start is None or 2 * start.refunded.constant * start.tables.unit < part.excess:
         start = Priced.free(integer_tables(run))
     leaves, found = Leaves(run, start.refunded, wanted, start.prices), Listing.of_none(graph.n_variables)
-    for dives, work in (_FIRST_DIVES, _MODEST_WORK), (_SECOND_DIVES, _MOST_WORK), (math.inf, 0.0):
+    for turn, (dives, work) in enumerate(_TURNS):
         leaves.run_to(dives)
         latest, before = leaves.listing(), wanted.ceiling
         if allowed is not None:
@@ -200,7 +208,7 @@ def _search(clock: Run, part: Part, wanted: Wanted, start: Priced | None) -> Lis
             return _if_complete(listed(clock, part, wanted), found)
         if work and (eliminated := _eliminate(clock, part, wanted, work)) is not None:
             return _if_complete(eliminated, found)
-        if dives == _FIRST_DIVES and (tightened := _tightened(run := _run_below(clock, part, wanted))) is not None:
+        if turn == _TIGHTENING_TURN and (tightened := _tightened(run := _run_below(clock, part, wanted))) is not None:
             tables, allowed = tightened
             if removes_share(graph, allowed, _WORTH_REPEATING):
                 return _if_complete(listed_among(clock, part, allowed, wanted), found)
