@@ -28,13 +28,15 @@ WAYS = {
         "stages.list_by_elimination": lambda *_: None,
         "deviations._HIGHER_ORDER_LIMITS": (3, 64, 1e8),
     },
+    "widening": {**SOLVE_FIRST, "plan._CHANGES_A_BIT": 0, "plan._FEW_VARIABLES": 0},
     "bonuses": {**SOLVE_FIRST, "plan._MANY_VARIABLES": 0},
     "automata": {"plan._FIRST_DRAW": 1, "plan._FEW_REFUSED": 0, "plan._REFUSED_FOR_EACH": 0},
     "partition": {
         "plan._FIRST_DRAW": 1,
         "plan._FEW_REFUSED": 0,
         "plan._REFUSED_FOR_EACH": 0,
-        "plan._by_automata": lambda *_: None,
+        "plan._AUTOMATON_WORK": 0,
+        "partition._WORTH_NARROWING": 1,
     },
 }
 
@@ -74,7 +76,7 @@ def questions(energies, seed):
 
 
 @pytest.mark.parametrize(
-    "way", ["default", "probing", "probing after messages", "shrinking", "core", "branching", "bonuses"]
+    "way", ["default", "probing", "probing after messages", "shrinking", "core", "branching", "widening", "bonuses"]
 )
 def test_awkward_models(way, monkeypatch, seeds=range(60)):
     take(way, monkeypatch)
@@ -98,7 +100,7 @@ def test_models_that_need_branching(way, monkeypatch, seeds=range(12)):
             check(model, energies + 1e-15 * (seed % 2), k, within)
 
 
-@pytest.mark.parametrize("way", ["default", "branching", "bonuses", "automata", "partition"])
+@pytest.mark.parametrize("way", ["default", "branching", "widening", "bonuses", "automata", "partition"])
 def test_potentials_and_requirements(way, monkeypatch, seeds=range(24)):
     take(way, monkeypatch)
     for seed in seeds:

@@ -15,10 +15,10 @@ from polymrf.errors import InputError
 from polymrf.model import Model
 from polymrf.model.names import Names
 from polymrf.solvers.core.call import Call
+from polymrf.solvers.ranking.diverse import diverse
 from polymrf.solvers.ranking.findings import Findings, cutoff_excess, evaluated, window_end
 from polymrf.solvers.ranking.lists import ALL, Wanted, blur
 from polymrf.solvers.ranking.plan import best_labellings
-from polymrf.solvers.ranking.solving import diverse
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,6 +6,7 @@ from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.model import FactorGraph
 from polymrf.model.constraint_sets import propagated, restricted_constraints
+from polymrf.model.constraints import Linear
 from polymrf.model.terms import Factors, GraphCosts, Tables, cost_under
 from polymrf.solvers.ranking.stages import Part
 
@@ -23,10 +24,11 @@ def changes(graph: FactorGraph, labels: np.ndarray) -> np.ndarray:
 def cheapest_changes(part: Part, added: np.ndarray, count: int) -> tuple[Part, np.ndarray]:
     """Keep the centre's labels and about `count` others. Return them as a graph whose changes add up, and as a mask."""
     graph, taken = part.graph, part.graph.label_start[:-1] + part.centre
-    others, allowed = added.copy(), np.zeros(len(added), bool)
-    others[taken] = np.inf
-    cheapest = others.argpartition(count)[:count] if count < len(added) else np.arange(len(added))
-    allowed[cheapest[others[cheapest] < np.inf]] = allowed[taken] = True
+    allowed, finite, pressure = np.zeros(len(added), bool), added < np.inf, _pressure(part)
+    allowed[taken], finite[taken] = True, False
+    for kind in [finite] if pressure is None else [finite & (pressure == sign) for sign in (-1, 0, 1)]:
+        others = np.flatnonzero(kind)
+        allowed[others[added[others].argpartition(count)[:count]] if count < len(others) else others] = True
     propagated(part.constraints, graph.label_start, allowed)
     before = starts_of(allowed)
     first = before[graph.label_start]
@@ -39,6 +41,25 @@ def cheapest_changes(part: Part, added: np.ndarray, count: int) -> tuple[Part, n
     summed = FactorGraph(n_labels, starts_of(n_labels), own, no_pairs, _NO_FACTORS, _NO_TABLES, 0.0)
     left = [each for each in restricted_constraints(part.constraints, graph.label_start, allowed) if each.can_break]
     return Part(summed, left, (before[taken] - first[:-1])[free], np.inf), allowed
+
+
+def _pressure(part: Part) -> np.ndarray | None:
+    """Return whether each label frees (-1) or uses (1) more of the linear constraint that is nearest to a limit.
+
+    The cheapest changes are those that the constraint forbids, so they need partners that make room.
+    """
+    linear = [each for each in part.constraints if isinstance(each, Linear) and each.can_break]
+    if not linear:
+        return None
+
+    def room(constraint: Linear) -> float:
+        used = constraint.weights[constraint.taken(part.centre)].sum()
+        return min(used - constraint.lower, constraint.upper - used) / constraint.most.max()
+
+    tightest, pressure = min(linear, key=room), np.zeros(len(part.graph.unary), np.int8)
+    change = tightest.weights - tightest.weights[tightest.taken(part.centre)].repeat(tightest.n_labels)
+    pressure[tightest.columns(part.graph.label_start)] = np.sign(change)
+    return pressure
 
 
 @kernel(allocates=False)

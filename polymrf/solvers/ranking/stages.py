@@ -209,10 +209,11 @@ def _search(clock: Run, part: Part, wanted: Wanted, start: Priced | None) -> Lis
         if work and (eliminated := _eliminate(clock, part, wanted, work)) is not None:
             return _if_complete(eliminated, found)
         if turn == _TIGHTENING_TURN and (tightened := _tightened(run := _run_below(clock, part, wanted))) is not None:
-            tables, allowed = tightened
-            if removes_share(graph, allowed, _WORTH_REPEATING):
-                return _if_complete(listed_among(clock, part, allowed, wanted), found)
-            leaves = Leaves(run, tables, wanted)
+            tables, left = tightened
+            if removes_share(graph, left, _WORTH_REPEATING):
+                return _if_complete(listed_among(clock, part, left, wanted), found)
+            if tables.constant * tables.unit > leaves.bound * leaves.costs.unit:
+                leaves, allowed = Leaves(run, tables, wanted), left
     return found._replace(complete=False)
 
 
