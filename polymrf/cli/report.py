@@ -20,7 +20,10 @@ def report(fields: dict[str, Any], as_json: bool) -> None:
         return
     width = max(map(len, fields))
     for name, value in fields.items():
-        if value is not None:
+        if name == "ranking" and value:
+            lines = (f"{_text(row['energy'])}  {_text(row['labels'])}" for row in value)
+            click.echo(f"{name:{width}}  " + f"\n{'':{width}}  ".join(lines))
+        elif value is not None:
             click.echo(f"{name:{width}}  {_text(value)}")
 
 

@@ -14,7 +14,9 @@ from polymrf.budget import check_count
 from polymrf.errors import InputError
 from polymrf.model import Model
 from polymrf.model.names import Names
+from polymrf.rounding import ROUNDING_GAP
 from polymrf.solvers.core.call import Call
+from polymrf.solvers.core.run import Run
 from polymrf.solvers.ranking.diverse import diverse
 from polymrf.solvers.ranking.findings import Findings, cutoff_excess, evaluated, window_end
 from polymrf.solvers.ranking.lists import ALL, Wanted, blur
@@ -34,6 +36,8 @@ class Ranking:
         Optimal means that this is the list that was asked for, rounding and the choice among ties aside.
     bound : float
         No labelling that is at least `distance` from all the listed ones has less energy, whenever the search stopped.
+    optimum_bound : float
+        No labelling at all has less energy.
     n_proved : int
         How many of the first rows are proved to be in their places.
     stopped_by : {"converged", "stalled", "time_limit", "memory_limit", "interrupt", "callback"}
@@ -43,6 +47,7 @@ class Ranking:
     energies: np.ndarray
     status: str
     bound: float
+    optimum_bound: float
     n_proved: int
     stopped_by: str
     seconds: float
@@ -103,21 +108,20 @@ def k_best(
     _check(k, within, distance)
     options: dict[str, Any] = {"time_limit": time_limit, "threads": threads, "callback": callback, "progress": progress}
     with Call(model, searching=True, **options) as call:
-        clock, graph, window, n_proved = call.run, model.graph, math.inf if within is None else float(within), None
-        wanted = Wanted(
-            min(int(k or ALL), ALL), cutoff_excess(model), window_end(graph, 0.0, window), graph.n_variables
-        )
+        clock, graph, window = call.run, model.graph, math.inf if within is None else float(within)
+        size, n_proved = min(int(k or ALL), ALL), None
+        wanted = Wanted(size, cutoff_excess(model), window_end(graph, 0.0, window), graph.n_variables)
         if graph.floor == math.inf or graph.n_variables == 0:
-            only = np.zeros(0, np.int64)
-            found = evaluated(
-                graph, [only] if graph.floor < math.inf and model.energy(only) < math.inf else [], math.inf, True
-            )
+            has_one = graph.floor < math.inf and model.energy([]) < math.inf
+            found = evaluated(graph, [np.zeros(0, np.int64)] * has_one, math.inf, True)
         elif distance > 1:
             found, n_proved = diverse(clock, model, wanted, window, int(distance))
         else:
             found = best_labellings(clock, model, wanted)
-        stopped_by = "converged" if found.complete else (clock.exhausted() and clock.stopped_by) or "stalled"
-        return _ranking(model, found, wanted.size, window, n_proved, stopped_by, clock.elapsed)
+        if callback is not None and len(found.energy) and not clock.exhausted():
+            clock.best.energy = float(found.energy[0])
+            clock.record()
+        return _ranking(clock, model, found, size, window, n_proved)
 
 
 def _check(k: Any, within: Any, distance: Any) -> None:
@@ -130,25 +134,39 @@ def _check(k: Any, within: Any, distance: Any) -> None:
         raise InputError("k=None needs a window. Give `within`, which may be inf to list every feasible labelling.")
 
 
-def _ranking(
-    model: Model, found: Findings, count: int, window: float, n_proved: int | None, stopped_by: str, seconds: float
-) -> Ranking:
-    """Cut the findings at the count, the window and the model's cut-off."""
-    graph, rest, excess = model.graph, found.rest, found.excess
+def _ranking(clock: Run, model: Model, found: Findings, most: int, window: float, n_proved: int | None) -> Ranking:
+    """Cut the findings at their count, the window and the model's cut-off. Only diverse ones bring `n_proved`."""
+    graph, rest, excess, least = model.graph, found.rest, found.excess, clock.best.bound.value
     end = window_end(graph, float(excess[0]), window) if len(excess) else math.inf
-    size = min(count, int(found.energy.searchsorted(model.cutoff)))
-    if size and excess[:size].max() > end:
+    size = min(most, int(found.energy.searchsorted(model.cutoff)))
+    if size and end < math.inf and excess[:size].max() > end:
         size = int((excess > end).argmax())
     if found.complete and n_proved is None:
-        rest = float(excess[size - 1]) if size == count else end
-    rest = min(rest, float(excess[size:].min(initial=math.inf)))
-    bound = graph.bound_from_excess(rest - blur(graph, rest))
-    bound = math.inf if bound >= model.cutoff else bound
+        rest = float(excess[size - 1]) if size == most else end
+    if size < len(excess):  # what lies near a diverse labelling that is cut is unlisted, too
+        rest = min(rest, float(excess[size:].min())) if found.complete or n_proved is None else least
     if found.complete:
         n_proved = size
     elif n_proved is None:
-        n_proved = int(np.count_nonzero(excess <= rest + blur(graph, rest)))
-    status = "unproved" if not found.complete else "optimal" if size else "infeasible"
-    labels = found.rows.chosen(slice(size)).written(model.n_variables)
-    bound = math.inf if status == "infeasible" else bound
-    return Ranking(labels, found.energy[:size], status, bound, min(n_proved, size), stopped_by, seconds, model.names)
+        n_proved = int(np.count_nonzero(excess[:size] <= rest * (1 + ROUNDING_GAP * (not graph.integral))))
+    is_infeasible = found.complete and not size
+    bound = math.inf if is_infeasible else _energy_bound(model, rest)
+    optimum_bound = bound if not size else _energy_bound(model, float(excess[0]) if n_proved else least)
+    return Ranking(
+        labels=found.rows.chosen(slice(size)).written(model.n_variables),
+        energies=found.energy[:size],
+        status="infeasible" if is_infeasible else "optimal" if found.complete else "unproved",
+        bound=bound,
+        optimum_bound=optimum_bound,
+        n_proved=min(n_proved, size),
+        stopped_by="converged" if found.complete else (clock.exhausted() and clock.stopped_by) or "stalled",
+        seconds=clock.elapsed,
+        _names=model.names,
+    )
+
+
+def _energy_bound(model: Model, excess: float) -> float:
+    """Allow for the rounding of a list, and for what a solve puts down to rounding."""
+    loss = blur(model.graph, excess)
+    bound = model.graph.bound_from_excess(excess - (loss and max(loss, ROUNDING_GAP * excess)))
+    return math.inf if bound >= model.cutoff else bound

@@ -2,15 +2,25 @@
 
 import itertools
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from polymrf.model import Model
-from polymrf.solvers.core.best import Best
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.ranking.findings import Findings, evaluated, window_end
 from polymrf.solvers.ranking.lists import ALL, Wanted
 from polymrf.solvers.ranking.solving import solved
+
+
+class _Answer(NamedTuple):
+    """What is kept of one solve."""
+
+    labels: np.ndarray | None
+    excess: float
+    bound: float
+    proved: bool
 
 
 def diverse(clock: Run, model: Model, wanted: Wanted, window: float, distance: int) -> tuple[Findings, int]:
@@ -31,22 +41,23 @@ def diverse(clock: Run, model: Model, wanted: Wanted, window: float, distance: i
 def _extended(
     clock: Run,
     model: Model,
-    known: list[Best],
+    known: list[_Answer],
     wanted: Wanted,
     window: float,
     distance: int,
     shares_time: bool,
-    hints: list[Best] | None = None,
-) -> tuple[list[Best], float, bool]:
+    hints: Sequence[_Answer] = (),
+) -> tuple[list[_Answer], float, bool]:
     """Go on from the known solves. Return all, a bound on the excess of the rest, and whether the list is proved."""
-    found, apart, n, rest, ceiling = list[Best](), model.copy(), model.n_variables, 0.0, wanted.ceiling
-    waiting, hints = iter(known), list(hints or [])
+    found, apart, n, rest, ceiling = list[_Answer](), model.copy(), model.n_variables, 0.0, wanted.ceiling
+    waiting, starts = iter(known), [each.labels for each in hints]
     while len(found) < wanted.size and not (found and clock.exhausted()):
         if (best := next(waiting, None)) is None:
             left = 2 if wanted.size == ALL else wanted.size - len(found)
-            seconds, hint = clock.remaining / left if shares_time else math.inf, hints.pop(0) if hints else None
-            best = solved(clock, apart, model.graph, hint and hint.labels, None, seconds, ceiling, is_shown=not found)
-        rest = max(rest, best.bound.value)
+            seconds, hint = clock.remaining / left if shares_time else math.inf, starts.pop(0) if starts else None
+            solve = solved(clock, apart, model.graph, hint, None, seconds, ceiling, is_shown=not found)
+            best = _Answer(solve.labels, solve.excess, solve.bound.value, solve.proved)
+        rest = max(rest, best.bound)
         if best.labels is None or best.excess > ceiling:
             return found, rest, all(each.proved for each in found) and (best.proved or rest > ceiling)
         found.append(best)

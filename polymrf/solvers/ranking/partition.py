@@ -7,6 +7,7 @@ set for each variable. A solve finds each of those sets' best, and the least of 
 import heapq
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +42,8 @@ def partitioned(clock: Run, model: Model, optimum: np.ndarray, allowed: np.ndarr
             if len(heap) >= missing:
                 heap = heapq.nsmallest(missing, heap)
                 ceiling = heap[-1].excess
-            among = graph.with_unary(np.where(others, graph.unary, np.inf))
-            own_ceiling = ceiling + graph.floor - among.floor + blur(graph, ceiling + graph.totals.magnitude)
+            among = replace(graph, unary=np.where(others, graph.unary, np.inf))
+            own_ceiling = ceiling - (among.extremes.least - graph.extremes.least).sum() + blur(graph, ceiling)
             found = solved(clock, model, among, ceiling=own_ceiling)
             if clock.exhausted() or not (found.proved or found.bound.value > own_ceiling):
                 return evaluated(graph, rows, best.excess)
@@ -61,7 +62,7 @@ def _narrowed(clock: Run, model: Model, best: _Set, ceiling: float) -> np.ndarra
     if ceiling == np.inf or best.number == 0 or len(_free(model, best.allowed)) <= _WORTH_NARROWING:
         return best.allowed
     needed[graph.label_start[:-1] + best.labels] = True
-    among = graph.with_unary(np.where(best.allowed, graph.unary, np.inf))
+    among = replace(graph, unary=np.where(best.allowed, graph.unary, np.inf))
     is_proved = needed_labels(clock, model, among, best.labels, needed, max(ceiling - best.excess, 0.0))
     return best.allowed & needed if is_proved else best.allowed
 

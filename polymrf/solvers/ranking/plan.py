@@ -11,7 +11,7 @@ from polymrf.budget import WORK_A_SECOND
 from polymrf.errors import TooLargeError
 from polymrf.model import Model
 from polymrf.model.automata import deterministic_form
-from polymrf.rounding import EXACT_BELOW, excess_error
+from polymrf.rounding import EXACT_BELOW, excess_error, sum_error
 from polymrf.solvers.core.best import Best
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.dual.trws import trws
@@ -200,7 +200,9 @@ def _by_automata(start: _Start, _: np.ndarray | None, wanted: Wanted) -> Finding
     except TooLargeError:
         return evaluated(graph, [])
     ceiling = wanted.ceiling + graph.floor - form.floor
-    ceiling += blur(form, wanted.ceiling + graph.totals.magnitude + form.totals.magnitude)
+    ceiling += blur(form, wanted.ceiling) + sum_error(
+        4, wanted.ceiling + graph.totals.magnitude + form.totals.magnitude
+    )
     found = list_by_elimination(form, start.clock, wanted._replace(ceiling=ceiling), _AUTOMATON_WORK)
     if found is None or not found.complete:
         return evaluated(graph, [])

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -83,7 +84,7 @@ def needed_labels(
     )
     allowed[graph.label_start[model.n_variables] :] = True  # switches only stand for costs
     for factor in itertools.chain([1 if is_exact else _FIRST_BONUS], itertools.repeat(1)):
-        found = solved(clock, model, graph.with_unary(graph.unary - factor * bonus * ~allowed), optimum, duals)
+        found = solved(clock, model, replace(graph, unary=graph.unary - factor * bonus * ~allowed), optimum, duals)
         taken = graph.label_start[:-1] + found.labels
         if clock.exhausted() or allowed[taken].all():
             break
