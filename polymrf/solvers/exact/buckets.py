@@ -22,7 +22,7 @@ from polymrf.model.cost_tables import CostTables
 from polymrf.model.min_fill import Order
 
 _WORK_BETWEEN_POLLS = 10**7
-_BLOCK_CELLS, _BLOCK_OFFSETS = 2**10, 2**15  # so that a block stays in the nearest caches
+_BLOCK_CELLS, _BLOCK_OFFSETS = 2**10, 2**17  # so that a block stays in the nearest caches
 _HARMLESS_COST = 64.0
 _SCATTERED, _CONSTANT, _CONSECUTIVE = range(3)  # how a table's entries lie under a block's entries for one label
 
@@ -99,7 +99,7 @@ def _walk(
     buckets: Buckets, costs: np.ndarray, beliefs: np.ndarray, out: np.ndarray, step: int, stop: int, budget: Budget
 ) -> bool:
     done, room = 0, _most_offsets(buckets)
-    scratch = np.zeros(len(buckets.n_labels), np.int64), np.empty(5 * room), np.empty(room, np.uint32)
+    scratch = np.zeros(len(buckets.n_labels), np.int64), np.empty(6 * room), np.empty(room, np.uint32)
     rows = np.empty((room, 2), np.int64)
     while True:
         step, done = _run_steps(buckets, costs, beliefs, out, *scratch, rows, step, stop, done)
@@ -163,6 +163,7 @@ def _run_steps(
         n_cells, place, end = size * n_labels[variable], buckets.place[made], buckets.size[made]
         sums, steady, gathered = scratch[:n_cells], scratch[n_cells : 2 * n_cells], scratch[2 * n_cells : 3 * n_cells]
         least, total = scratch[3 * n_cells : 3 * n_cells + size], scratch[4 * n_cells : 4 * n_cells + size]
+        each = scratch[5 * n_cells : 5 * n_cells + n_labels[variable]]  # for the tables that only the label changes
         n_changing = _lay_out(buckets, costs, bucket, variable, bag, n_outer, steady, changing, offsets)
         is_soft, nothing = temperature > 0, 0.0 if temperature > 0 else np.inf
         _fill(gathered, nothing if is_backward else np.inf)  # the steady tables' beliefs, or else the least entries
@@ -176,19 +177,31 @@ def _run_steps(
         while done < end and work < _WORK_BETWEEN_POLLS:
             here = place + done
             if not (is_backward and _all_equal(beliefs[here : here + size], nothing)):
-                for cell in range(n_cells):
-                    sums[cell] = steady[cell]
+                _fill(each, 0.0)
                 for row in range(n_changing):
-                    table = costs[entry_under(buckets, changing[row, 0], labels) :]
-                    _add_table(table, changing[row, 1], offsets[row * n_cells :], size, sums)
+                    if changing[row, 1] == _CONSTANT:
+                        table = costs[entry_under(buckets, changing[row, 0], labels) :]
+                        for label in range(len(each)):
+                            each[label] += table[offsets[row * n_cells + label * size]]
+                _add_by_label(steady, each, sums)
+                for row in range(n_changing):
+                    if changing[row, 1] != _CONSTANT:
+                        table = costs[entry_under(buckets, changing[row, 0], labels) :]
+                        _add_table(table, changing[row, 1], offsets[row * n_cells :], size, sums)
                 _weigh(sums, temperature, least, total)
                 if is_backward:
                     out[step] += _condition(sums, temperature, least, total, beliefs[here:])
+                    _gather(sums, is_soft, gathered, each)
                     for row in range(n_changing):
-                        table = beliefs[entry_under(buckets, changing[row, 0], labels) :]
-                        _collect(sums, is_soft, changing[row, 1], offsets[row * n_cells :], size, table)
-                    for cell in range(n_cells):
-                        gathered[cell] = _joined(gathered[cell], sums[cell], is_soft)
+                        table, cells = (
+                            beliefs[entry_under(buckets, changing[row, 0], labels) :],
+                            offsets[row * n_cells :],
+                        )
+                        if changing[row, 1] == _CONSTANT:
+                            for label in range(len(each)):
+                                table[cells[label * size]] = _joined(table[cells[label * size]], each[label], is_soft)
+                        else:
+                            _collect(sums, is_soft, changing[row, 1], cells, size, table)
                 else:
                     _soften(least, temperature, total, n_labels[variable], costs[here:], gathered)
             done, work = done + size, work + n_cells * (1 + n_changing)
@@ -268,38 +281,53 @@ def entry_under(buckets: Buckets, table: int, labels: np.ndarray) -> int:
 
 @kernel(allocates=False)
 def _add_table(table: np.ndarray, lie: int, offsets: np.ndarray, size: int, sums: np.ndarray) -> None:
-    if lie == _SCATTERED:
-        for cell in range(len(sums)):
-            sums[cell] += table[offsets[cell]]
-        return
-    for label in range(len(sums) // size):
+    for cell in range(0 if lie == _CONSECUTIVE else len(sums)):
+        sums[cell] += table[offsets[cell]]
+    for label in range(len(sums) // size if lie == _CONSECUTIVE else 0):
         source, run = table[offsets[label * size] :], sums[label * size :]
-        if lie == _CONSTANT:
-            cost = source[0]
-            for cell in range(size):
-                run[cell] += cost
-        else:
-            for cell in range(size):
-                run[cell] += source[cell]
+        for cell in range(size):
+            run[cell] += source[cell]
 
 
 @kernel(allocates=False)
 def _collect(cells: np.ndarray, is_soft: bool, lie: int, offsets: np.ndarray, size: int, table: np.ndarray) -> None:
     """The transpose of `_add_table`, for beliefs."""
-    if lie == _SCATTERED or (lie == _CONSTANT and not is_soft):
-        for cell in range(len(cells)):
-            table[offsets[cell]] = _joined(table[offsets[cell]], cells[cell], is_soft)
-        return
-    for label in range(len(cells) // size):
+    for cell in range(0 if lie == _CONSECUTIVE else len(cells)):
+        table[offsets[cell]] = _joined(table[offsets[cell]], cells[cell], is_soft)
+    for label in range(len(cells) // size if lie == _CONSECUTIVE else 0):
         target, run = table[offsets[label * size] :], cells[label * size :]
-        if lie == _CONSTANT:
-            total = 0.0
-            for cell in range(size):
-                total = add_in_any_order(total, run[cell])
-            target[0] += total
-        else:
-            for cell in range(size):
-                target[cell] = _joined(target[cell], run[cell], is_soft)
+        for cell in range(size):
+            target[cell] = _joined(target[cell], run[cell], is_soft)
+
+
+@kernel(allocates=False)
+def _add_by_label(steady: np.ndarray, each: np.ndarray, sums: np.ndarray) -> None:
+    size = len(sums) // len(each)
+    for label in range(len(each)):
+        source, run, cost = steady[label * size :], sums[label * size :], each[label]
+        for cell in range(size):
+            run[cell] = source[cell] + cost
+
+
+@kernel(allocates=False)
+def _gather(cells: np.ndarray, is_soft: bool, gathered: np.ndarray, each: np.ndarray) -> None:
+    """The transpose of `_add_by_label`, for beliefs."""
+    size = len(cells) // len(each)
+    for cell in range(len(cells)):
+        gathered[cell] = _joined(gathered[cell], cells[cell], is_soft)
+    for label in range(len(each)):
+        run, total = cells[label * size : (label + 1) * size], 0.0
+        for cell in range(size if is_soft else 0):
+            total = add_in_any_order(total, run[cell])
+        each[label] = total if is_soft else least_of(run)
+
+
+@kernel(allocates=False, inline=True)
+def least_of(values: np.ndarray) -> float:
+    least = np.inf
+    for item in range(len(values)):
+        least = values[item] if values[item] < least else least
+    return least
 
 
 @kernel(allocates=False, inline=True)

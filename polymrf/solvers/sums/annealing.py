@@ -14,11 +14,12 @@ from numba.extending import intrinsic
 from polymrf.arrays import ranges
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
-from polymrf.kernels.exponentials import cost_of, weight_of
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.sums.plans import Plan
 
 _COLDNESS = 1.0, 12.0  # at the start and at the end, for the logarithm of the two costs' sum
+_DRAWS = 2**10
+_THRESHOLDS = -np.log((np.arange(_DRAWS) + 0.5) / _DRAWS)  # of the Metropolis rule
 _WORDS_BETWEEN_POLLS = 10**6
 _WORDS_A_MOVE = 16  # what the rest of a move is worth
 _SAME_WORD = 1.2  # variables share a word, and its mean weight, if the logarithms of their label counts are this near
@@ -57,7 +58,7 @@ class ContractionTree:
         coldness = np.linspace(*_COLDNESS, max(int(4 * work / each), 2))
         for sweeps in np.array_split(coldness, min(math.ceil(4 * work / _WORDS_BETWEEN_POLLS), len(coldness))):
             if not budget.exhausted():
-                _rotate(self.children, self.held, self.weight, self.cost, sweeps, int(rng.integers(2**62)))
+                _rotate(self.children, self.held, self.weight, self.cost, sweeps, _THRESHOLDS, int(rng.integers(2**62)))
 
     def sequence(self) -> np.ndarray:
         visited, stack, children = [], [len(self.children) - 1][: self.n_leaves], self.children.tolist()
@@ -111,9 +112,22 @@ def _start(children: np.ndarray, held: np.ndarray, outside: np.ndarray, weight: 
             cost[node] += weight[word] * _ones(held[children[node, 0], word] | held[children[node, 1], word])
 
 
+@kernel(allocates=False, inline=True)
+def _log_sum(x: float, y: float) -> float:
+    """ln(exp(x) + exp(y)), to within 0.03."""
+    apart = abs(x - y)
+    return max(x, y) + 0.693 / (1 + apart * (0.72 + apart * (0.3 + 0.2 * apart)))
+
+
 @kernel(allocates=False)
 def _rotate(
-    children: np.ndarray, held: np.ndarray, weight: np.ndarray, cost: np.ndarray, sweeps: np.ndarray, random: int
+    children: np.ndarray,
+    held: np.ndarray,
+    weight: np.ndarray,
+    cost: np.ndarray,
+    sweeps: np.ndarray,
+    thresholds: np.ndarray,
+    random: int,
 ) -> None:
     """At each node ((a, b), c), offer ((a, c), b)."""
     n_leaves = (len(held) + 1) // 2
@@ -130,10 +144,8 @@ def _rotate(
                 joint = held[a, word] | held[c, word]
                 below += weight[word] * _ones(joint)
                 above += weight[word] * _ones(joint & held[node, word] | held[b, word])
-            top = max(max(below, above), max(cost[inner], cost[node]))
-            new = weight_of(top - below) + weight_of(top - above)
-            old = weight_of(top - cost[inner]) + weight_of(top - cost[node])
-            if new <= old or (random >> 30 & 2**30 - 1) < 2**30 * weight_of(coldness * cost_of(old / new)):
+            rise = _log_sum(below, above) - _log_sum(cost[inner], cost[node])
+            if rise * coldness <= thresholds[random >> 40 & _DRAWS - 1]:
                 for word in range(len(weight)):
                     held[inner, word] = (held[a, word] | held[c, word]) & (held[b, word] | held[node, word])
                 children[inner, 1 - inner_side], children[node, 1 - side] = c, b

@@ -22,7 +22,6 @@ from polymrf.model.automata import deterministic_form
 from polymrf.solvers.core.call import check_options
 from polymrf.solvers.sums.bracket import Bracket, Trust, UnaryMarginals
 from polymrf.solvers.sums.cutoff import needs_no_more
-from polymrf.solvers.sums.network import network_of
 from polymrf.solvers.sums.passing import Passing, started, tree_reweighted
 from polymrf.solvers.sums.result import Sums
 from polymrf.solvers.sums.schedule import Schedule
@@ -105,7 +104,7 @@ def log_partition(
         elif model.cutoff == math.inf or not needs_no_more(bracket, model, threads):
             passing = _resumed(form, allowed, warm_start)
             if method == "trw":
-                passing = passing or started(form.graph, network_of(form.graph), allowed)
+                passing = passing or started(form.graph, allowed)
                 if tree_reweighted(bracket, passing, bracket, _TOLERANCE if tolerance is None else tolerance, 0.0):
                     bracket.stop("converged")
             else:
@@ -147,9 +146,10 @@ def _summable(model: Model) -> Model:
 def _resumed(form: Model, allowed: np.ndarray, earlier: Sums | None) -> Passing | None:
     if earlier is None or earlier._passing is None:
         return None
-    if not earlier._passing.net.fits(form.graph):
+    net, state = earlier._passing.net, earlier._passing.state
+    if not net.fits(form.graph):
         raise InputError("warm_start does not fit this model: its variables or its terms' scopes differ.")
-    return started(form.graph, earlier._passing.net, allowed, earlier._passing.state.messages)
+    return started(form.graph, allowed, state.messages, net if np.array_equal(allowed, state.allowed) else None)
 
 
 def _result(
@@ -157,7 +157,7 @@ def _result(
 ) -> Sums:
     (lower, upper), graph, exact = bracket.limits(), bracket.graph, bracket.trust == Trust.EXACT
     estimate = upper if bracket.trust == Trust.NONE else bracket.estimate - graph.floor
-    if bracket.trust <= Trust.BOUND and lower > -math.inf:
+    if (bracket.trust <= Trust.BOUND or estimate > upper) and lower > -math.inf:
         estimate = lower / 2 + upper / 2
     is_done = exact or bracket.gap <= bracket.tolerance
     return Sums(

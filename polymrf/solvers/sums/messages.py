@@ -11,9 +11,11 @@ import numpy as np
 from polymrf.kernels import kernel
 from polymrf.kernels.exponentials import cost_of, weight_of
 from polymrf.kernels.hints import add_in_any_order
-from polymrf.kernels.pairwise import SCALED_TABLE, TABLE, pair_cost
+from polymrf.kernels.pairwise import pair_cost
 from polymrf.model import FactorGraph
+from polymrf.model.kinds import KINDS
 from polymrf.model.terms import GraphCosts
+from polymrf.solvers.exact.buckets import least_of
 from polymrf.solvers.sums.network import Network
 
 #: An expected cost from here on counts as infinite. Any probability that is not 0 takes an infinite cost past it.
@@ -21,30 +23,27 @@ UNBEARABLE = 1e250
 _INFINITE_GAIN = 1e300
 _SURE_SUM = 1e-280  # beside this, all that underflow can lose is far less than a rounding
 _FEW_LABELS = 32  # up to which a structured cost's sums that underflow are done again in logarithms
+_EXCESS_RADIUS, _GAINS_RADIUS = 7, 8
 
 
 class Scratch(NamedTuple):
-    field: np.ndarray  # the first three are the sweep's
+    field: np.ndarray  # the first three are the sweep's, though only mean field needs `owed`
     owed: np.ndarray
     fresh: np.ndarray
     source: np.ndarray
     chances: np.ndarray
+    excess: np.ndarray
     gains: np.ndarray
-    gains_of: np.ndarray  # what they were made from, and their radius
+    made_from: np.ndarray  # the parameters of those two, and then their radii
+    by_distance: np.ndarray  # by kind of pair
 
 
 def scratch_for(graph: FactorGraph) -> Scratch:
     widest, largest = graph.n_labels.max(initial=1), np.diff(graph.tables.start).max(initial=0)
     field, owed, fresh, source, chances = np.empty((5, widest))
-    return Scratch(field, owed, fresh, source, chances, np.empty(max(widest, 2 * largest)), np.full(9, np.nan))
-
-
-@kernel(allocates=False, inline=True)
-def least_of(values: np.ndarray) -> float:
-    least = np.inf
-    for value in values:
-        least = value if value < least else least
-    return least
+    excess, gains = np.empty((2, max(widest, largest)))
+    by_distance = np.array([KINDS[kind].by_distance for kind in range(len(KINDS))])
+    return Scratch(field, owed, fresh, source, chances, excess, gains, np.full(_GAINS_RADIUS + 1, np.nan), by_distance)
 
 
 @kernel(allocates=False, inline=True)
@@ -68,7 +67,7 @@ def _share(
             out[label] = belief[label]
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inline=True)
 def send(
     costs: GraphCosts,
     net: Network,
@@ -85,60 +84,84 @@ def send(
         _from_factor(costs, net, link, weight, beliefs, messages, scratch, out)
         return
     count, kind, is_second = costs.n_labels[net.scope[link ^ 1]], costs.pairs.kind[term], link & 1 == 1
-    source, chances, gains = scratch.source[:count], scratch.chances[:count], scratch.gains
+    source, chances = scratch.source[:count], scratch.chances[:count]
     _share(costs, net, link ^ 1, weight, beliefs, messages, source)
     lowest, coldness = (least_of(source), 1 / weight) if weight > 0 else (0.0, 1.0)
     for label in range(count):
         chances[label] = weight_of((source[label] - lowest) * coldness)
-    is_table = kind in (TABLE, SCALED_TABLE)
+    is_table = not scratch.by_distance[kind]
     rows, columns = (count, len(out)) if is_second else (len(out), count)
-    radius = _prepare_gains(
-        costs, term, weight, rows if is_table else 1, columns if is_table else max(rows, columns), scratch
-    )
+    _prepare_gains(costs, term, weight, rows * columns if is_table else max(rows, columns), scratch)
     if is_table:
-        _multiply(chances, gains, is_second, out)
+        _multiply(chances, scratch.gains, is_second, out)
     else:
-        _convolve(chances, gains, radius, out)
-    if weight == 0:
-        return
+        _convolve(chances, scratch.gains, int(scratch.made_from[_GAINS_RADIUS]), out)
     underflows = False
-    for label in range(len(out)):
+    for label in range(len(out) if weight > 0 else 0):
         underflows |= out[label] < _SURE_SUM
         out[label] = lowest + weight * cost_of(out[label] + _SURE_SUM * (out[label] < _SURE_SUM))
-    for label in range(len(out) if underflows and (is_table or count <= _FEW_LABELS) else 0):
-        if out[label] - lowest > 600 * weight:
-            for other in range(count):
-                a, b = (other, label) if is_second else (label, other)
-                chances[other] = source[other] + _pair_excess(costs, term, columns, a, b)
-            out[label] = _soft_minimum(chances, weight)
+    if underflows and not is_table and count > _FEW_LABELS:
+        radius, spread = int(scratch.made_from[_EXCESS_RADIUS]), weight * np.log(count + 1)
+        _raise_to_minima(source, scratch.excess, radius, lowest, spread, scratch.owed[: len(out)], out)
+    elif underflows:
+        for label in range(len(out)):
+            if out[label] - lowest > 600 * weight:
+                for other in range(count):
+                    a, b = (other, label) if is_second else (label, other)
+                    chances[other] = source[other] + scratch.excess[a * columns + b if is_table else abs(a - b)]
+                out[label] = _soft_minimum(chances, weight)
 
 
 @kernel(allocates=False, inline=True)
-def _pair_excess(costs: GraphCosts, pair: int, columns: int, a: int, b: int) -> float:
-    pairs, start = costs.pairs, costs.tables.start[costs.pairs.table[pair]]
-    cost = pair_cost(pairs.kind[pair], pairs.weight[pair], pairs.cap[pair], costs.tables.values, start, columns, a, b)
-    return cost - costs.least[len(costs.n_labels) + pair]
-
-
-@kernel(allocates=False, inline=True)
-def _prepare_gains(costs: GraphCosts, pair: int, weight: float, rows: int, columns: int, scratch: Scratch) -> int:
-    """Write the gains, unless the last pair had the same. Return the last place that differs from the very last."""
-    pairs, known, gains, is_known = costs.pairs, scratch.gains_of, scratch.gains[: rows * columns], True
-    shape = float(pairs.kind[pair]), float(pairs.table[pair]), float(rows), float(columns)
-    key = shape + (pairs.weight[pair], pairs.cap[pair], costs.least[len(costs.n_labels) + pair], weight)  # noqa: RUF005
+def _prepare_gains(costs: GraphCosts, pair: int, weight: float, size: int, scratch: Scratch) -> None:
+    """Write out a pair's table as one long row, or its costs by distance, unless the last pair had the same."""
+    pairs, known, is_known = costs.pairs, scratch.made_from, True
+    kind, scale, cap, least = (
+        pairs.kind[pair],
+        pairs.weight[pair],
+        pairs.cap[pair],
+        costs.least[len(costs.n_labels) + pair],
+    )
+    key = float(kind), float(pairs.table[pair]), float(size), scale, cap, least, weight
     for item in range(len(key)):
         is_known, known[item] = is_known and known[item] == key[item], key[item]
     if not is_known:
-        for a in range(rows):
-            for b in range(columns):
-                gains[a * columns + b] = min(_pair_excess(costs, pair, columns, a, b), _INFINITE_GAIN)
-        for entry in range(len(gains) if weight > 0 else 0):
-            gains[entry] = weight_of(gains[entry] * (1 / weight))
-        radius = len(gains) - 1
-        while radius > 0 and gains[radius] == gains[len(gains) - 1]:
-            radius -= 1
-        known[len(key)] = radius
-    return int(known[len(key)])
+        start, excess, gains = costs.tables.start[pairs.table[pair]], scratch.excess[:size], scratch.gains[:size]
+        for entry in range(size):
+            excess[entry] = pair_cost(kind, scale, cap, costs.tables.values, start, size, 0, entry) - least
+        for entry in range(size):
+            gains[entry] = weight_of(excess[entry] * (1 / weight)) if weight > 0 else min(excess[entry], _INFINITE_GAIN)
+        known[_EXCESS_RADIUS], known[_GAINS_RADIUS] = _radius(excess), _radius(gains)
+
+
+@kernel(allocates=False, inline=True)
+def _radius(values: np.ndarray) -> int:
+    """Return the last place that differs from the very last, or 0."""
+    radius = len(values) - 1
+    while radius > 0 and values[radius] == values[len(values) - 1]:
+        radius -= 1
+    return radius
+
+
+@kernel(allocates=False)
+def _raise_to_minima(
+    source: np.ndarray,
+    excess: np.ndarray,
+    radius: int,
+    lowest: float,
+    spread: float,
+    least: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """A soft minimum is at most `spread` below the minimum, which is near enough for a label so unlikely."""
+    for label in range(len(out)):
+        least[label] = lowest + excess[max(len(source), len(out)) - 1]
+    for shift in range(-radius, radius + 1):
+        target, given, cost = least[max(shift, 0) :], source[max(-shift, 0) :], excess[abs(shift)]
+        for label in range(min(len(target), len(given))):
+            target[label] = given[label] + cost if given[label] + cost < target[label] else target[label]
+    for label in range(len(out)):
+        out[label] = max(out[label], least[label] - spread)
 
 
 @kernel(allocates=False)
@@ -192,7 +215,7 @@ def _from_factor(
     out: np.ndarray,
 ) -> None:
     term, joint, size, inner = net.term[link], scratch.gains, 1, 1
-    scratch.gains_of[0], joint[0] = np.nan, 0.0
+    scratch.made_from[0], joint[0] = np.nan, 0.0
     for other in range(net.scope_start[term + 1] - 1, net.scope_start[term] - 1, -1):
         if other == link:
             inner = size
@@ -204,7 +227,7 @@ def _from_factor(
                 joint[label * size + entry] = joint[entry] + source[label]
         size *= len(source)
     table = costs.tables.values[costs.tables.start[costs.factors.table[term - len(costs.pairs.kind)]] :]
-    least, values = costs.least[len(costs.n_labels) + term], joint[size : 2 * size]
+    least, values = costs.least[len(costs.n_labels) + term], scratch.excess[:size]
     for label in range(len(out)):
         expected = 0.0
         for first in range(0, size, inner):

@@ -17,10 +17,9 @@ from polymrf.kernels.exponentials import cost_of, weight_of
 from polymrf.kernels.sums import accurate_sum
 from polymrf.model.cost_tables import CostTables
 from polymrf.rounding import sum_error
-from polymrf.solvers.exact.buckets import Buckets, backward, entry_under, forward, label_cost, with_room
+from polymrf.solvers.exact.buckets import Buckets, backward, entry_under, forward, label_cost, least_of, with_room
 from polymrf.solvers.sums.bracket import Bracket, TableMarginals, Trust
 from polymrf.solvers.sums.conditioning import total_of
-from polymrf.solvers.sums.messages import least_of
 from polymrf.solvers.sums.narrowing import Narrowed
 from polymrf.solvers.sums.plans import Plan, plan_for
 
@@ -110,8 +109,11 @@ def tighten(bracket: Bracket, parts: MiniBuckets, budget: Budget, most_passes: i
     """Descend with momentum, and shorten the step where the bound rises. Return the last pass's bound, if it ended."""
     point = before = ahead = Point(np.zeros(len(parts.label)), np.zeros(len(parts.split)))
     best, step, streak, value = math.inf, _FIRST_STEP, 0, None
-    for _ in range(most_passes):
-        if budget.exhausted() or (value := parts.bound(ahead, budget)) is None:
+    begun = budget.elapsed
+    for done in range(most_passes):
+        if bracket.should_stop() or budget.remaining < (budget.elapsed - begun) / max(done, 1) / 2:
+            break
+        if (value := parts.bound(ahead, budget)) is None:
             return None
         if value == -math.inf:
             bracket.offer_infeasible("mini-buckets")
@@ -120,7 +122,7 @@ def tighten(bracket: Bracket, parts: MiniBuckets, budget: Budget, most_passes: i
         bracket.record()
         if value < best:
             if (direction := parts.direction(budget)) is None:
-                return None
+                break
             best, before, point, way, step, streak = value, point, ahead, direction, min(step * 1.1, 1.0), streak + 1
             if value == bracket.upper:
                 bracket.offer_guess(value, parts.marginals(bracket, parts.beliefs), Trust.BOUND)

@@ -29,10 +29,11 @@ class Ordering:
         cells = np.diff(greedy.table_start).astype(float) * tables.n_labels[greedy.variable]
         self.work = float(cells.sum()) if len(cells) == n else math.inf
         self._n_cheap = int(np.argmax(np.append(cells, np.inf) > _CHEAP_CELLS))
+        self.n_idle = 0  # how many calls of `improve` in a row have gained little
         self._tree: ContractionTree | None = None
-        self.can_improve = self._is_small(greedy.variable[: self._n_cheap])
+        self._can_improve = self._is_small(greedy.variable[: self._n_cheap])
         if (
-            not self.can_improve
+            not self._can_improve
             and self.work > _CHEAP_CELLS * len(tables.cost)
             and budget.affords(len(tables.scope) * 100)
         ):
@@ -53,14 +54,21 @@ class Ordering:
                 self._offer(plan)
 
     def improve(self, work: float, budget: Budget) -> None:
-        if self.can_improve:
+        before = self.work
+        if self._can_improve:
             if self._tree is None:
                 self._tree = ContractionTree(self._tables, plan_for(self._tables, self._greedy), self._n_cheap)
             self._tree.anneal(work, self._rng, budget)
             self._offer(plan_for(self._tables, self._tree.sequence()))
+        self.n_idle = 0 if self.work < 0.8 * before else self.n_idle + 1
+
+    def candidates(self) -> list[np.ndarray]:
+        """The narrowest order, the greedy one, and the numbering both ways, which may follow a network's arrows."""
+        numbers = np.arange(len(self.sequence))
+        return [self.sequence, self._greedy, numbers, numbers[::-1].copy()]
 
     def try_sequence(self, sequence: np.ndarray) -> None:
-        if self.can_improve:
+        if self._can_improve:
             self._offer(plan_for(self._tables, sequence))
 
     def _offer(self, plan: Plan) -> None:

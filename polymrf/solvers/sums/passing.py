@@ -13,7 +13,7 @@ from polymrf.rounding import sum_error
 from polymrf.solvers.core.progress import Progress
 from polymrf.solvers.sums.bracket import Bracket, Trust
 from polymrf.solvers.sums.messages import scratch_for
-from polymrf.solvers.sums.network import FIRST, Network
+from polymrf.solvers.sums.network import Network, network_of
 from polymrf.solvers.sums.sweep import BACKWARD, COLLECT, FORWARD, LARGEST_MESSAGE, MEAN_FIELD, State, sweep
 
 _WINDOW = 3
@@ -65,8 +65,11 @@ class Passing:
         return (chances / chances.sum(axis=1, keepdims=True)).reshape(-1, *shape)
 
 
-def started(graph: FactorGraph, net: Network, allowed: np.ndarray, messages: np.ndarray | None = None) -> Passing:
+def started(
+    graph: FactorGraph, allowed: np.ndarray, messages: np.ndarray | None = None, net: Network | None = None
+) -> Passing:
     """Return beliefs from a copy of these messages, or from none."""
+    net = net or network_of(graph, allowed)
     passing = Passing(graph, net, allowed, np.zeros(net.message_start[-1]) if messages is None else messages.copy())
     passing.run(COLLECT, Budget())
     return passing
@@ -79,7 +82,9 @@ def tree_reweighted(bracket: Bracket, passing: Passing, budget: Budget, toleranc
     """
     progress, damping, before, first = Progress(), 0.0, math.inf, math.nan
     is_exact = not bracket.has_switches and _is_exact(passing)
-    while not budget.exhausted() and (swept := _iterate(passing, budget, damping)) is not None:
+    while (
+        not (bracket.should_stop() or budget.exhausted()) and (swept := _iterate(passing, budget, damping)) is not None
+    ):
         first = swept.value if math.isnan(first) else first
         if swept.value > before + swept.error:
             damping = min((1 + 3 * damping) / 4, _MOST_DAMPING)
@@ -107,7 +112,6 @@ def _is_exact(passing: Passing) -> bool:
     net, extremes, n = passing.net, passing.graph.extremes, passing.graph.n_variables
     return bool(
         net.weight.min(initial=1) == 1
-        and np.bincount(net.scope[net.rank != FIRST]).max(initial=0) <= 1
         and not extremes.forbids[n:].any()
         and extremes.spread[n:].max(initial=0) <= _UNCUT_SPREAD
         and extremes.spread.max(initial=0) <= LARGEST_MESSAGE
@@ -119,15 +123,15 @@ def belief_propagation(
 ) -> None:
     """Give every term the weight 1. At a fixed point, the pass's value is Bethe's approximation, and bounds nothing."""
     net = start.net._replace(weight=np.ones(len(start.net.weight)))
-    passing = started(start.graph, net, start.state.allowed, start.state.messages)
-    swept = None
+    passing, swept = started(start.graph, start.state.allowed, start.state.messages, net), None
     for iteration in range(most_iterations):
-        damping = 0.5 * (4 * iteration > most_iterations)
-        if budget.exhausted() or (swept := _iterate(passing, budget, damping)) is None:
-            return
-        if swept.change <= tolerance:
+        if budget.exhausted() or (latest := _iterate(passing, budget, 0.5 * (4 * iteration > most_iterations))) is None:
             break
-    if swept is not None and bracket.lower <= swept.value <= bracket.upper:
+        if (swept := latest).change <= tolerance:
+            break
+    if swept is not None and (
+        swept.change <= tolerance or bracket.lower - bracket.gap / 10 < swept.value < bracket.upper
+    ):
         bracket.offer_guess(swept.value, passing, Trust.BETHE)
 
 
@@ -140,8 +144,8 @@ def mean_field(bracket: Bracket, start: Passing, labels: np.ndarray | None, budg
     else:
         passing.state.beliefs[:] = np.inf
         passing.state.beliefs[graph.label_start[:-1] + labels] = 0.0
-    while not budget.exhausted() and (swept := passing.run(MEAN_FIELD, budget, n_summed=n_summed)) is not None:
-        if swept.value == -math.inf:
+    while not (bracket.should_stop() or budget.exhausted()):
+        if (swept := passing.run(MEAN_FIELD, budget, n_summed=n_summed)) is None or swept.value == -math.inf:
             return
         bracket.offer_lower(swept.value - swept.error, "mean field")
         bracket.record()

@@ -30,10 +30,10 @@ def offers(monkeypatch):
         "_BOUNDS_FROM": 0,
         "_FIRST_ROUND": 3e4,
         "_LAST_ROUND": 1e5,
-        "_IF_SETTLED": 0,
+        "_EXACT_A_ROUND": (0, 0, 0),
     }.items():
         monkeypatch.setattr(schedule, name, value)
-    monkeypatch.setattr(schedule, "_SEARCH_SECONDS", (0.02, 0))
+    monkeypatch.setattr(schedule, "_LEAST_SEARCH", 2e6)
     seen = {"lower": [], "upper": []}
     for rows, original in zip(seen.values(), (Bracket.offer_lower, Bracket.offer_upper), strict=True):
 
@@ -87,6 +87,16 @@ def test_structured_costs_pass_the_same_messages_as_their_tables(offers, name, s
     assert max(value for _, value in offers["lower"]) <= log_z
 
 
+@pytest.mark.parametrize("cost", [pm.TruncatedQuadratic(25, 200), pm.TruncatedLinear(-300, 4), pm.Potts(np.inf)])
+def test_steep_costs_on_many_labels(cost):
+    model = pm.Model()
+    x = model.add_variables(6, labels=50)
+    model.add_unary(x, (np.arange(50) - np.array([0, 49, 3, 45, 20, 21])[:, None]) ** 2 * 10)
+    model.add_pairwise(pm.grid_edges(x), cost)
+    exact, bound = pm.log_partition(model), pm.log_partition(model, method="trw")
+    assert exact.lower <= bound.upper < exact.upper + (20 if np.min(cost.weight) > 0 else 2000)
+
+
 @pytest.mark.parametrize("name", COSTS)
 def test_sum_product_is_exact_on_a_chain(name):
     model, log_z = grid(3, (40, 1), 7, COSTS[name])
@@ -116,7 +126,7 @@ def test_the_gradient_of_the_tree_reweighted_bound_is_its_marginals(scope):
 
 def test_an_image_gets_a_bracket_without_its_tables(monkeypatch):
     monkeypatch.setattr("polymrf.model.FactorGraph.entries", None)
-    monkeypatch.setattr(schedule.Schedule, "_search", lambda _: None)
+    monkeypatch.setattr(schedule.Schedule, "_search", lambda *_: None)
     model = pm.Model()
     x = model.add_variables((30, 30), labels=64)
     model.add_unary(x, 5 * np.random.default_rng(0).random((30, 30, 64)))
