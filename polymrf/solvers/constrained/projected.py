@@ -2,23 +2,21 @@
 
 import numpy as np
 
-from polymrf.arrays import starts_of
 from polymrf.evidence import LocalDuals
 from polymrf.model.constraint_sets import RowSet
 from polymrf.solvers.constrained.multipliers import best_trial
 from polymrf.solvers.constrained.pricing import priced, priced_run
-from polymrf.solvers.constrained.repair import offer_repaired
 from polymrf.solvers.core.best import Goal
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.dual.trws import start_passing
 from polymrf.solvers.frank_wolfe import frank_wolfe
+from polymrf.solvers.primal.repair import offer_repaired
 
 
 def frank_wolfe_with_rows(run: Run, rows: RowSet) -> None:
     """After each iteration, one of TRW-S on the priced graph gives an exact bound with a certificate."""
 
-    def certify(prices: list[np.ndarray], duals: LocalDuals) -> None:
-        multipliers = np.concatenate(prices)[starts_of(np.array(list(map(len, prices))))[rows.owner] + rows.place]
+    def certify(multipliers: np.ndarray, duals: LocalDuals) -> None:
         child = priced_run(run, priced(run.graph, rows, multipliers), Goal(False, certifying=run.certifies))
         child.warm_start = duals
         if (passing := start_passing(child, fine=True)) is not None:

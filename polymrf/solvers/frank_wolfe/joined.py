@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.arrays import padded_rows
+from polymrf.arrays import padded_rows, starts_of
 from polymrf.errors import InputError, SolverError
 from polymrf.evidence import LocalDuals, OracleDuals
 from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
+from polymrf.model.constraint_sets import row_set
 from polymrf.model.extremes import Totals, totals_of
 from polymrf.solvers.core.best import FEASIBLE_WITHIN
 from polymrf.solvers.core.call import Call
@@ -30,6 +31,7 @@ from polymrf.solvers.frank_wolfe.constraint_oracles import row_count
 from polymrf.solvers.frank_wolfe.local import FrankWolfe, Work
 from polymrf.solvers.frank_wolfe.proof import prove
 from polymrf.solvers.frank_wolfe.terms import Term
+from polymrf.solvers.primal import repair
 
 _PROBES, _SAMPLES = 8, 3
 _HEADROOM = 4  # of the ceiling over the sum of all terms' spreads, and of the scale over the largest
@@ -37,8 +39,8 @@ _TIE_BREAK = 0.01  # beside marginals, which are at most 1
 # Multipliers this many scale units long are running away, as they do where the terms cannot agree.
 _RUNAWAY = 2.0**60
 
-# Takes the multipliers of each constraint's rows, and those of the local polytope.
-Certify = Callable[[list[np.ndarray], LocalDuals], None]
+# Takes the multipliers of the constraints' `row_set`, and those of the local polytope.
+Certify = Callable[[np.ndarray, LocalDuals], None]
 
 
 def frank_wolfe(run: Run, in_face: bool = True, certify: Certify | None = None) -> Work:
@@ -170,6 +172,9 @@ class _Joined(FrankWolfe):
     ) -> None:
         super().__init__(passing, run, terms, in_face)
         self._certify, self._random = certify, np.random.default_rng(0)
+        added = [term.constraint for term in terms if term.constraint is not None]
+        self._constraints = list(dict.fromkeys([*run.best.constraints, *added]))
+        self._rows = row_set(self._constraints, self.graph.label_start)
         self._spreads = np.append(self.graph.extremes.spread, [_probed_spread(term) for term in terms])
         passing.restart(self.finest_scale(math.inf), None)
 
@@ -196,10 +201,16 @@ class _Joined(FrankWolfe):
         if solver.residual <= FEASIBLE_WITHIN**2:
             offer_repaired(run, self.marginals, self.entries, solver.term_excess())
         if self._certify is not None:
-            found = solver.row_prices()
-            self._certify([found.get(each, np.zeros(row_count(each))) for each in run.best.constraints], solver.duals())
+            self._certify(self._multipliers(), solver.duals())
+        elif len(self._rows.limits) and not (run.best.nearly_proved or run.exhausted()):
+            repair.offer_repaired(run, self._rows, self._multipliers(), rows.argmax(axis=1))
         self.is_spent = np.abs(solver.previous[solver.usable]).max() > _RUNAWAY
         return excess
+
+    def _multipliers(self) -> np.ndarray:
+        found = self.solver.row_prices()
+        prices = [found.get(constraint, np.zeros(row_count(constraint))) for constraint in self._constraints]
+        return np.concatenate(prices)[starts_of(np.array(list(map(len, prices))))[self._rows.owner] + self._rows.place]
 
     def _accepted(self, labels: np.ndarray, marginals: np.ndarray, loyalty: float) -> np.ndarray:
         """Let each term in turn choose its likeliest labels, where those chosen so far count `loyalty` more."""
