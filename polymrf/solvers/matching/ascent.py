@@ -20,21 +20,24 @@ from polymrf.kernels.assignment import assign
 from polymrf.kernels.lanes import load, maximum, splat, store
 from polymrf.kernels.sums import carried_add
 from polymrf.rounding import sum_error
-from polymrf.solvers.matching.problem import Problem
-from polymrf.solvers.matching.stars import CHARGED, COLUMN, COST, LINK, MOVED, ROW, SIZE, SLOT, Stars, write_block
-from polymrf.solvers.matching.updates import balance, read_rows, reprice
+from polymrf.solvers.matching.problem import OTHER, Problem, link_cost
+from polymrf.solvers.matching.stars import CHARGED, COLUMN, COST, LINK, MOVED, ORIGIN, ROW, SIZE, SLOT, Stars
+from polymrf.solvers.matching.updates import charge_columns, extrapolate, read_least, read_rows, reprice, share_out
 from polymrf.solvers.matching.vectors import LANES, WIDTH
 
 # The cells of `Ascent.state`.
-BOUND, HEAT, ROUNDS, GRID, CONSTANT, TOP, _STEP, _HIGHEST = range(8)
+BOUND, HEAT, ROUNDS, DOUBT, GRID, CONSTANT, TOP, PAID, WORK, _STEP, _HIGHEST, _GAIN, _SWEPT = range(13)
 # Why `ascend` returns.
 PAUSED, RISING, STALLED, SHRINKS, CLOSED = range(5)
 
-_SWEEPS = 4  # in a round, which ends with a bound
-_HEAT, _HALVING_ROUNDS, _COOLING = 0.8, 4.0, 0.6  # the first is times the gap for each term
+_SWEEPS, _UNWRITTEN_SWEEPS = 4, 2  # in a round, which ends with a bound
+_HEAT, _LEAST_DOUBT = 0.5, 0.02  # the first is times the gap for each term in doubt
+_HALVING_ROUNDS, _FASTEST_COOLING = 6.0, 0.5
+_INERTIA = 0.55  # times the mean number of links
+_MOMENTUM = 0.87
+_SHRINK_BY = 0.4
+_FADING = 0.4  # momentum makes the bound wobble, so a round's gain counts for this much in the next
 _COLDEST = 2.0**-52  # times the bound
-_INERTIA = 0.6  # times the mean number of links
-_SHRINK_BY = 0.3
 _GRID_BITS = 6
 # An entry takes four roundings, on numbers that are at most twice the sizes counted here, and sums are compensated.
 _ROUNDINGS = 8
@@ -46,12 +49,15 @@ class Ascent(NamedTuple):
     part: np.ndarray  # by slot. After a round, a bound on the labellings that take it
     chosen: np.ndarray  # after a round, each star's slot in the cheapest assignment
     price: np.ndarray  # and the prices that prove the bound, with a last zero
+    before: np.ndarray  # the multipliers of a sweep ago
 
 
 def ascent_on(stars: Stars, cost: np.ndarray, constant: float, top: float, resumed: tuple[float, ...]) -> Ascent:
-    """Start from the bound, the heat and the count of rounds of an earlier ascent."""
-    state = np.array([*resumed, 0.0, constant, top, 0.0, -np.inf])
-    return Ascent(state, cost, np.empty(len(stars.own)), np.empty(len(stars.places) - 1, np.int64), stars.price.copy())
+    """Start from the bound, the heat, the count of rounds and the share of terms in doubt of an earlier ascent."""
+    state = np.array([*resumed, 0.0, constant, top, np.inf, 0.0, 0.0, -np.inf, 0.0, 0.0])
+    before = np.zeros(len(stars.moved) + len(stars.charged) + len(stars.price))
+    chosen = np.empty(len(stars.places) - 1, np.int64)
+    return Ascent(state, cost, np.empty(len(stars.own)), chosen, np.zeros(len(stars.price)), before)
 
 
 @kernel
@@ -59,52 +65,80 @@ def ascend(problem: Problem, stars: Stars, ascent: Ascent, cutoff: float, patien
     """Go on for about this much work, or until the bound reaches the cutoff or many labels' bounds do.
 
     It has stalled if `patience` rounds like the last would not get there. Unless it has PAUSED, a round has just ended.
+    It also returns once its assignment costs less than the cutoff.
     """
-    places, state, n = stars.places, ascent.state, len(stars.places) - 1
-    most_rows = most_links = most_columns = 0
+    places, state, n, is_written = stars.places, ascent.state, len(stars.places) - 1, len(ascent.cost) > 0
+    most_rows, most_least, most_columns = 0, 0, len(stars.price)
     for star in range(n):
         most_rows = max(most_rows, places[star + 1, ROW] - places[star, ROW])
-        most_links = max(most_links, places[star + 1, LINK] - places[star, LINK])
-        most_columns = max(most_columns, places[star + 1, COLUMN] - places[star, COLUMN])
-    rows, written = np.empty((most_rows + WIDTH) * WIDTH), np.empty(most_rows * WIDTH)
-    least, sums = np.empty(most_links * WIDTH), np.empty(max(most_columns * WIDTH, len(stars.price)))
+        most_least = max(most_least, places[star + 1, MOVED] - places[star, MOVED])
+        most_columns = max(most_columns, (places[star + 1, COLUMN] - places[star, COLUMN]) * WIDTH)
+    rows = np.empty((most_rows + WIDTH) * WIDTH if is_written else len(problem.own))
+    least, sums = np.empty(most_least), np.empty(most_columns)
     inertia, step = max(_INERTIA * places[n, LINK] / n, _INERTIA), int(state[_STEP])
-    # A sweep is long where the costs are not written out, so each one then gets its bound.
-    sweeps = _SWEEPS if len(ascent.cost) else 1
-    while work > 0:
+    sweeps, limit, n_terms = _SWEEPS if is_written else _UNWRITTEN_SWEEPS, state[WORK] + work, n + places[n, LINK] / 2
+    while state[WORK] < limit:
         if not step:
-            heat = _HEAT * (cutoff - state[BOUND]) / (n + places[n, LINK] / 2) / (1 + state[ROUNDS] / _HALVING_ROUNDS)
-            state[HEAT] = max(heat, _COOLING * state[HEAT], _COLDEST * state[BOUND], 1e-300)
-            state[GRID] = math.ldexp(1.0, int(math.log2(state[HEAT])) - _GRID_BITS)
-        sweep, star = step // n, step % n
-        height, step = (places[star + 1, ROW] - places[star, ROW]) * WIDTH, step + 1
+            _set_heat(state, (cutoff - state[BOUND]) / n_terms)
+        sweep, star, step = step // n, step % n, step + 1
+        if not star and sweep < sweeps:
+            momentum, first = _MOMENTUM * (state[_SWEPT] > 1), len(stars.moved)
+            extrapolate(stars.moved, ascent.before, momentum, -np.inf)
+            extrapolate(stars.charged, ascent.before[first:], momentum, 0.0)
+            extrapolate(stars.price, ascent.before[first + len(stars.charged) :], momentum, 0.0)
+            state[_SWEPT] += 1
+        height, degree = places[star + 1, ROW] - places[star, ROW], places[star + 1, LINK] - places[star, LINK]
+        if not is_written:
+            read_least(problem, stars, star, state[TOP], rows, least)
         for block in range((places[star + 1, SLOT] - places[star, SLOT]) // WIDTH):
-            cost, work = ascent.cost[places[star, COST] + block * height :], work - height - 20 * WIDTH
-            if not len(ascent.cost):
-                cost = written
-                write_block(problem, stars, star, block, state[TOP], cost)
-            read_rows(stars, star, block, cost, rows, least)
-            if sweep < sweeps:
-                balance(stars, star, block, rows, least, sums, ascent.part, state[HEAT], inertia, state[GRID])
-            else:
-                _gather_parts(stars, star, block, least, ascent.part)
+            lows = least[block * degree * WIDTH :]
+            state[WORK] += (height if is_written else height / 4) * WIDTH + 20 * WIDTH
+            if is_written:
+                read_rows(stars, star, block, ascent.cost[places[star, COST] + block * height * WIDTH :], rows, lows)
+            if sweep == sweeps:
+                _gather_parts(stars, star, block, lows, ascent.part)
+                continue
+            if is_written:
+                charge_columns(stars, star, block, rows, lows, sums, state[HEAT], state[GRID])
+            share_out(stars, star, block, lows, ascent.part, inertia, state[GRID])
         if star == n - 1 and sweep < sweeps:
-            reprice(stars, ascent.part, state[HEAT] * inertia, sums[: len(stars.price)])
+            doubt = reprice(stars, ascent.part, state[HEAT] * inertia, sums[: len(stars.price)])
+            state[DOUBT] += (doubt / n_terms - state[DOUBT]) / _SWEEPS
         elif star == n - 1:
             step = state[_STEP] = 0
             bound, doomed = _assignment_bound(stars, ascent, cutoff)
-            gain, state[_HIGHEST], state[BOUND] = bound - state[_HIGHEST], max(bound, state[_HIGHEST]), bound
-            state[ROUNDS] += 1
+            gain = max(bound - state[_HIGHEST], _FADING * state[_GAIN])
+            state[_GAIN] = gain if gain < np.inf else 0.0
+            state[_HIGHEST], state[BOUND], state[ROUNDS] = max(bound, state[_HIGHEST]), bound, state[ROUNDS] + 1
             if bound >= cutoff:
                 return CLOSED
+            state[PAID] = _cost_of_assignment(problem, stars, ascent)
             if doomed > _SHRINK_BY:
                 return SHRINKS
-            if gain * patience < cutoff - bound:
+            if gain * patience < min(cutoff, state[PAID]) - bound or gain <= 0:
                 return STALLED
-            if work < (sweeps + 1) * places[n, COST]:
+            if state[PAID] < cutoff or state[WORK] + (sweeps + 1) * places[n, COST] > limit:
                 return RISING
     state[_STEP] = step
     return PAUSED
+
+
+@kernel(allocates=False, inline=True)
+def _set_heat(state: np.ndarray, gap_a_term: float) -> None:
+    heat = _HEAT * gap_a_term / max(state[DOUBT], _LEAST_DOUBT) / (1 + state[ROUNDS] / _HALVING_ROUNDS)
+    state[HEAT] = max(heat, _FASTEST_COOLING * state[HEAT], _COLDEST * state[BOUND], 1e-300)
+    state[GRID] = math.ldexp(1.0, int(math.log2(state[HEAT])) - _GRID_BITS)
+
+
+@kernel(allocates=False, inline=True)
+def _cost_of_assignment(problem: Problem, stars: Stars, ascent: Ascent) -> float:
+    chosen, total = ascent.chosen, ascent.state[CONSTANT]
+    for star in range(len(chosen) if chosen[0] >= 0 else 0):
+        total += stars.own[chosen[star]]
+        for link in stars.links[stars.places[star, LINK] : stars.places[star + 1, LINK]]:
+            if link[OTHER] < star:
+                total += link_cost(problem, link[ORIGIN], stars.label[chosen[star]], stars.label[chosen[link[OTHER]]])
+    return total if chosen[0] >= 0 else np.inf
 
 
 @kernel(allocates=False, inline=True)

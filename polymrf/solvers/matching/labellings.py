@@ -1,13 +1,12 @@
 """The search for good matchings, which gives its time to the kinds of move that have paid."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from polymrf.kernels.assignment import assignment
 from polymrf.solvers.core.run import Run
+from polymrf.solvers.matching.fusion import fused
 from polymrf.solvers.matching.moves import (
     COST,
     WORK,
@@ -22,13 +21,12 @@ from polymrf.solvers.matching.moves import (
     tabu_search,
 )
 from polymrf.solvers.matching.problem import Problem
-from polymrf.solvers.primal.fusion import fused
-from polymrf.solvers.primal.landscape import Landscape, landscape_of
 
-_LEAST_WORK, _MOST_WORK = 3e5, 1e7  # in a step
+_LEAST_WORK, _MOST_WORK, _WORK_A_STEP = 2e5, 1e7, 5e4
 _DESCENT_WORK = 1e8
-_TABU_VARIABLES, _SEED_VARIABLES = 64, 12
-_FORGETTING = 0.9
+_FEW = 64  # variables. On so few, a walk that goes uphill everywhere at once still finds better labellings
+_FORGETTING, _REWARD = 0.9, 4
+_TIE = 1e-12  # times the penalty
 
 
 class Labeller:
@@ -36,110 +34,104 @@ class Labeller:
 
     def __init__(self, run: Run, problem: Problem, start: np.ndarray, seed: int) -> None:
         self.run, self.problem, self.labels, self._rng = run, problem, start, np.random.default_rng(seed)
-        self._all, self._seen, self._wanderer = np.arange(len(start)), math.inf, start
-        self._moves: list[Callable[[], None]] = [self._propose, self._regrow_few, self._tabu, self._regrow_many]
-        self._spent, self._gains = np.zeros(len(self._moves)), np.zeros(len(self._moves))
-        self._effort = _LEAST_WORK
+        self._all, self._seen, self._is_small = np.arange(len(start)), math.inf, len(start) <= _FEW
+        self._walked: dict[str, np.ndarray] = {}  # where each walk that goes on from step to step has got to
+        self._moves = [Labeller._regrow_many, Labeller._regrow_few, Labeller._propose, Labeller._tabu]
+        if not self._is_small:  # the first goes first
+            self._moves[0], self._moves[2] = self._moves[2], self._moves[0]
+        self._shares = np.array([1, 2, 0.5, 1] if self._is_small else [1, 1, 1, 0.25])
+        self._spent, self._gains, self._effort = np.zeros(len(self._moves)), np.zeros(len(self._moves)), _LEAST_WORK
         #: All its work, and how much of that went before its last gain.
         self.work = self.work_to_gain = 0.0
         self._reset()
 
     def step(self, suggestion: np.ndarray | None = None) -> None:
         """Improve on a suggested matching and fuse it with the best, or else make one kind of move for a moment."""
-        run, before = self.run, self.work
-        if run.labels is not None and run.excess < self._seen:
-            self._seen, self.labels = run.excess, run.labels + self.problem.label_start[:-1]
+        run, first = self.run, self.problem.label_start[:-1]
+        with run.lock:
+            excess, labels = run.excess, run.labels
+        if labels is not None and excess < self._seen:
+            self._seen, self.labels = excess, labels + first
             self._cost = self._go_to(self.labels)
-        if run.excess < self._excess_at_reset / 16:
+        if 0 < 16 * excess < self._penalty:
             self._reset()
-        cost, self._walk.totals[WORK] = self._cost, 0.0
-        move = int(np.argmin(self._spent / (1 + 4 * self._gains)))
+        cost, totals = self._cost, self._walk.totals
         if suggestion is None:
-            self._moves[move]()
+            move = int(np.argmin(self._spent / (self._shares + _REWARD * self._gains)))
+            self._moves[move](self)
+            self._spent *= _FORGETTING
+            self._spent[move] += totals[WORK] + _WORK_A_STEP
+            self._gains[move] = _FORGETTING * self._gains[move] + (self._cost < cost)
         else:
             self._go_to(suggestion)
             self._polish_and_fuse()
-        self.work += self._walk.totals[WORK] + _LEAST_WORK / 4
+        self.work, totals[WORK] = self.work + totals[WORK] + _WORK_A_STEP, 0.0
         self._effort = min(max(self.work / 16, _LEAST_WORK), _MOST_WORK)
-        if suggestion is None:
-            self._spent *= _FORGETTING
-            self._spent[move] += self.work - before
-            self._gains[move] = _FORGETTING * self._gains[move] + (self._cost < cost)
-        if self._cost < cost or self._seen == math.inf:
-            self.work_to_gain = self.work if self._cost < cost else self.work_to_gain
-            if run.offer_labels(self.labels - self.problem.label_start[:-1]):
+        if self._cost < cost:
+            self.work_to_gain = self.work
+            if run.offer_labels(self.labels - first):
                 self._seen = run.excess
 
     def _reset(self) -> None:
         """Choose a penalty that no labelling of interest pays, and that drowns the other costs as little as can be."""
-        run, self._excess_at_reset = self.run, self.run.excess
-        self._penalty = 1.01 * min(run.excess, run.graph.totals.spread) or 1.0
+        self._penalty = 1.01 * min(self.run.excess, self.run.graph.totals.spread) or 1.0
         self._walk: Walk = empty_walk(self.problem, self._penalty, int(self._rng.integers(2**62)))
-        self._blank, self._cost = self._walk.field.copy(), self._go_to(self.labels)
-        vars(self).pop("_landscape", None)
-
-    @cached_property
-    def _landscape(self) -> Landscape:
-        return landscape_of(self.run.graph, self.run.excess)
+        self._blank = self._walk.field.copy()
+        self._cost = self._go_to(self.labels)
 
     def _go_to(self, labels: np.ndarray) -> float:
         go_to(self.problem, self._walk, self._all, labels)
         return float(self._walk.totals[COST])
 
-    def _keep_if_better(self) -> None:
-        cost = float(self._walk.totals[COST])
-        if cost <= self._cost + 1e-12 * self._penalty:  # a tie is a step across a plateau
-            self.labels = self._walk.chosen.copy()
-            self._cost = cost if cost < self._cost - 1e-12 * self._penalty else self._cost
+    def _keep(self, labels: np.ndarray, cost: float) -> None:
+        """Keep labels that are no worse, since a tie is a step across a plateau."""
+        if cost <= self._cost + _TIE * self._penalty:
+            self.labels = labels.copy()
+            self._cost = cost if cost < self._cost - _TIE * self._penalty else self._cost
 
-    def _regrow(self, smallest: int, largest: int) -> None:
-        self._go_to(self.labels)
-        regrow(self.problem, self._walk, min(smallest, len(self._all)), min(largest, len(self._all)), self._effort)
-        self._keep_if_better()
+    def _regrow(self, smallest: int, largest: int, heat: float) -> None:
+        self._go_to(self._walked.get("annealing", self.labels) if heat else self.labels)
+        sizes, best = (min(size, len(self._all)) for size in (smallest, largest)), self.labels.copy()
+        self._keep(best, regrow(self.problem, self._walk, *sizes, heat, best, self._cost, self._effort))
+        if heat:
+            self._walked["annealing"] = self._walk.chosen.copy()
 
     def _regrow_few(self) -> None:
-        self._regrow(3, 24)
+        self._regrow(4, 28, self._is_small * self._rng.uniform(0.3, 1.5) * max(self._cost, 0.0) / len(self._all))
 
     def _regrow_many(self) -> None:
-        self._regrow(max(len(self._all) // 8, 16), len(self._all))
+        self._regrow(max(len(self._all) // 8, 16), len(self._all), 0.0)
 
     def _tabu(self) -> None:
-        """On few variables one walk goes on from step to step. On many, each step starts from the best in a region."""
-        is_whole, variables, best = len(self._all) <= _TABU_VARIABLES, self._all, self.labels.copy()
-        self._go_to(self._wanderer if is_whole else self.labels)
-        if not is_whole:
-            variables = np.empty(self._rng.integers(8, _TABU_VARIABLES), np.int64)
+        """On many variables, start from the best labels, and move only those in a region."""
+        variables, best = self._all, self.labels.copy()
+        self._go_to(self._walked.get("tabu", best) if self._is_small else best)
+        if not self._is_small:
+            variables = np.empty(self._rng.integers(8, _FEW), np.int64)
             ball(self.problem, self._walk, variables, len(variables), 0.1)
-        self._cost = tabu_search(self.problem, self._walk, variables, best, self._cost, self._effort)
-        self.labels, self._wanderer = best, self._walk.chosen.copy()
+        self._keep(best, tabu_search(self.problem, self._walk, variables, best, self._cost, self._effort))
+        self._walked["tabu"] = self._walk.chosen.copy()
 
     def _propose(self) -> None:
         """Grow a new matching from the best of many seeds."""
         problem, walk = self.problem, self._walk
         walk.chosen[:], walk.holder[:], walk.field[:], walk.totals[COST] = -1, -1, self._blank, 0.0
-        best_seed(problem, walk, min(len(self._all), _SEED_VARIABLES), self._effort)
+        best_seed(problem, walk, min(len(self._all), int(self._rng.integers(8, 32))), self._effort)
         if not grow(problem, walk, self._rng.permutation(self._all), np.inf, self._rng.random()):
             chosen, _ = assignment(problem.label_start, problem.value, walk.field, problem.n_values)
             self._go_to(self.labels if chosen is None else chosen)
         self._polish_and_fuse()
 
     def _polish_and_fuse(self) -> None:
-        """Fusion moves for graph matching (Hutschenreiter and others 2021): each variable picks one of two labels."""
-        problem, walk, first = self.problem, self._walk, self.problem.label_start[:-1]
-        descend(problem, walk, self._all.copy(), len(self._all), _DESCENT_WORK)
-        old, new = self.labels, walk.chosen.copy()
-        self._keep_if_better()
-        better, worse = self.labels, new if self.labels is old else old
-        if len(self._all) <= _TABU_VARIABLES / 2 or np.array_equal(better, worse):
-            return
-        holder = np.full(problem.n_values + 1, -1)
-        holder[problem.value[better]], holder[-1] = self._all, -1
-        displaced = holder[problem.value[worse]]
-        movers = np.flatnonzero((displaced >= 0) & (displaced != self._all))
-        implied = np.column_stack([movers, displaced[movers]])
-        labels = fused(self._landscape, better - first, worse - first, self.run, implied) + first
-        walk.totals[WORK] += 100 * len(problem.links)
-        if not np.array_equal(labels, better):
-            self._go_to(labels)
-            descend(problem, walk, self._all.copy(), len(self._all), _DESCENT_WORK)
-            self._keep_if_better()
+        old, new = self.labels, self._polished()
+        better, worse = (old, new) if self.labels is old else (new, old)
+        if 2 * len(self._all) > _FEW and (better != worse).any():
+            self._walk.totals[WORK] += 50 * len(self.problem.links)
+            if ((labels := fused(self.problem, better, worse, self._penalty, self.run)) != better).any():
+                self._go_to(labels)
+                self._polished()
+
+    def _polished(self) -> np.ndarray:
+        descend(self.problem, self._walk, self._all.copy(), len(self._all), _DESCENT_WORK)
+        self._keep(self._walk.chosen, float(self._walk.totals[COST]))
+        return self._walk.chosen.copy()

@@ -16,6 +16,7 @@ COST, PENALTY, WORK, CLOCK = range(4)  # the cells of `Walk.totals`
 _MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407  # Knuth's linear congruential generator
 _NOISE = 1e-11  # times the penalty: a gain that the field's drift could explain
 _FRONTIER = 64  # of the variables that wait to be grown, the oldest so many compete
+_WON_BACK = 0.25  # of a region's cost, by the descent after it has grown
 _NEVER = -(2**40)
 
 
@@ -189,9 +190,7 @@ def tabu_search(
             walk.tabu_until[new] = now
         _make_move(problem, walk, label, other)
         if walk.totals[COST] < cost - _NOISE * walk.totals[PENALTY]:
-            cost = walk.totals[COST]
-            for variable, taken in enumerate(walk.chosen):
-                best[variable] = taken
+            cost = _keep(walk, best)
     return cost
 
 
@@ -281,7 +280,7 @@ def ball(problem: Problem, walk: Walk, listed: np.ndarray, size: int, jumps: flo
 
 
 @kernel(allocates=False)
-def sow(problem: Problem, walk: Walk, variable: int) -> None:
+def _sow(problem: Problem, walk: Walk, variable: int) -> None:
     """Give a variable that has no label the cheapest of a few random ones."""
     first, size = problem.label_start[variable], problem.label_start[variable + 1] - problem.label_start[variable]
     best, low = -1, np.inf
@@ -294,26 +293,43 @@ def sow(problem: Problem, walk: Walk, variable: int) -> None:
 
 
 @kernel
-def regrow(problem: Problem, walk: Walk, smallest: int, largest: int, work: float) -> None:
-    """Ruin and recreate (Schrimpf and others 2000): clear a region, grow it anew, and keep that unless it is worse."""
-    before, listed, limit = walk.chosen.copy(), np.empty(len(walk.chosen), np.int64), walk.totals[WORK] + work
+def regrow(
+    problem: Problem, walk: Walk, smallest: int, largest: int, heat: float, best: np.ndarray, cost: float, work: float
+) -> float:
+    """Ruin and recreate (Schrimpf and others 2000): clear a region, grow it anew, and keep that as annealing would.
+
+    Write into `best` any labelling that costs less than `cost`, or without `heat` the last one. Return its cost.
+    """
+    before, listed, limit = walk.chosen.copy(), np.empty(len(best), np.int64), walk.totals[WORK] + work
+    tiny = _NOISE * walk.totals[PENALTY]
     while walk.totals[WORK] < limit:
-        cost, size = walk.totals[COST], int(smallest * ((largest + 1) / smallest) ** _uniform(walk))
+        paid, size = walk.totals[COST], int(smallest * ((largest + 1) / smallest) ** _uniform(walk))
+        allowed = paid + tiny / 16 - heat * np.log(1 - _uniform(walk))
         ball(problem, walk, listed, size, 0.5 * _uniform(walk) ** 4)
         for variable in listed[:size]:
             _toggle(problem, walk, before[variable])
-        slack = 0.25 * (cost - walk.totals[COST])  # which the descent might win back
+        ceiling = allowed + _WON_BACK * (paid - walk.totals[COST])
         if _uniform(walk) < 0.5:
-            sow(problem, walk, listed[0])
-        is_complete = grow(problem, walk, listed[:size], cost + slack + _NOISE * walk.totals[PENALTY], _uniform(walk))
+            _sow(problem, walk, listed[0])
+        is_complete = grow(problem, walk, listed[:size], ceiling, _uniform(walk))
         if is_complete:
             size = descend(problem, walk, listed, size, work)
-        if not is_complete or walk.totals[COST] > cost + _NOISE * walk.totals[PENALTY] / 16:
+        if not is_complete or walk.totals[COST] > allowed:
             go_to(problem, walk, listed[:size], before)
-            walk.totals[COST] = cost
+            walk.totals[COST] = paid
         for variable in listed[:size]:
             before[variable] = walk.chosen[variable]
+        if heat and walk.totals[COST] < cost - tiny:
+            cost = _keep(walk, best)
         walk.totals[WORK] += 100
+    return cost if heat else min(cost, _keep(walk, best))
+
+
+@kernel(allocates=False, inline=True)
+def _keep(walk: Walk, best: np.ndarray) -> float:
+    for variable, label in enumerate(walk.chosen):
+        best[variable] = label
+    return walk.totals[COST]
 
 
 @kernel
@@ -323,7 +339,7 @@ def best_seed(problem: Problem, walk: Walk, size: int, work: float) -> None:
     ball(problem, walk, listed, size, 0.0)
     region, cost, limit, none = listed[:size], np.inf, walk.totals[WORK] + work, best.copy()
     while walk.totals[WORK] < limit:
-        sow(problem, walk, region[0])
+        _sow(problem, walk, region[0])
         if grow(problem, walk, region, cost, _uniform(walk)):
             cost = walk.totals[COST]
             for variable in region:

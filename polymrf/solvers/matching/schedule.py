@@ -13,20 +13,20 @@ from polymrf.kernels.assignment import assignment
 from polymrf.kernels.sums import accurate_sum
 from polymrf.kernels.threads import run_together
 from polymrf.model.constraints import Distinct
-from polymrf.rounding import sum_error
+from polymrf.rounding import lowered, sum_error
 from polymrf.solvers.core.progress import Progress
 from polymrf.solvers.core.run import Run
-from polymrf.solvers.matching.ascent import BOUND, CLOSED, GRID, PAUSED, ascend, ascent_on
+from polymrf.solvers.matching.ascent import BOUND, CLOSED, GRID, PAID, PAUSED, ascend, ascent_on
 from polymrf.solvers.matching.labellings import Labeller
 from polymrf.solvers.matching.problem import Problem, problem_of
 from polymrf.solvers.matching.proofs import match_step, price_step
 from polymrf.solvers.matching.stars import propagate, stars_of
 from polymrf.solvers.matching.tree import MOST_ENTRIES, SLICE, TOP_ABOVE, Tree, cutoff_of
 
-_FIRST_STEPS, _MOST_BRIEF_STEPS = 3, 64
+_FEWEST_BRIEF_STEPS, _MOST_BRIEF_STEPS, _STEPS_A_SUGGESTION = 8, 64, 64
 _SHORTEST_TURN, _LONGEST_TURN = 0.002, 0.05  # seconds
 # The share of time for labellings: while they improve, and once they have not for as long again as that took.
-_EAGER_SHARE, _LAST_SHARE = 0.5, 0.15
+_EAGER_SHARE, _LAST_SHARE = 0.3, 0.15
 _START_AGAIN_BELOW = 2.0**-10  # of the cutoff, as multipliers on the old scale would drown the costs
 _STALLING_ROUNDS, _STALLING_GAIN = 16, 1e-3
 
@@ -37,9 +37,7 @@ def solve_matching(run: Run) -> None:
         return
     problem, number, labels = started
     workers = [_Worker(run, problem, labels, seed) for seed in range(run.threads)]
-    for _ in range(_FIRST_STEPS):
-        if not run.should_stop():
-            workers[0].labeller.step()
+    workers[0].labeller.step()
     run.record()
     with run.executor() as executor:
         while not run.should_stop():
@@ -67,32 +65,31 @@ def matching_bound(run: Run) -> None:
         return
     problem, number, labels = started
     _label_briefly(run, labeller := Labeller(run, problem, labels, 0))  # the gap sets the scale of the smoothing
-    live, left, progress = problem.own < np.inf, np.empty(len(labels), np.int64), Progress()
+    live, left = problem.own < np.inf, np.empty(len(labels), np.int64)
     propagate(problem, live, -1, left)
     if left.max() == 1:
         excess = run.graph.evaluate(labels - problem.label_start[:-1])[1]
-        _offer(run, excess * (1 - sum_error(2, 1.0)), price_step(number, np.zeros(problem.n_values)))
-        return
-    top = TOP_ABOVE * cutoff_of(run)
-    stars, cost, constant = stars_of(problem, live, left, top, MOST_ENTRIES)
-    ascent, best = ascent_on(stars, cost, constant, top, (run.bound, 0.0, 0.0)), -math.inf
-    while not run.should_stop():
-        cutoff = cutoff_of(run) if run.labels is None else run.excess
-        if (status := ascend(problem, stars, ascent, cutoff, 0.0, SLICE)) == PAUSED:
-            continue
-        if (bound := float(ascent.state[BOUND])) > max(best, run.bound - 1):
-            _offer(run, bound, match_step(number, stars, ascent.state[GRID], ascent.price[:-1]))
-        if ascent.chosen[0] >= 0 and status != CLOSED:
-            labels = labels.copy()
-            labels[left > 1] = stars.label[ascent.chosen]
-            run.offer_labels(labels - problem.label_start[:-1])
-            if run.iterations & (run.iterations + 1) == 0:
+        return _offer(run, lowered(excess, 2, run.graph.integral), price_step(number, np.zeros(problem.n_values)))
+    scale = math.inf
+    while not run.should_stop() and cutoff_of(run) < _START_AGAIN_BELOW * scale:
+        scale, best, progress = cutoff_of(run), -math.inf, Progress()
+        stars, cost, constant = stars_of(problem, live, left, TOP_ABOVE * scale, MOST_ENTRIES)
+        ascent = ascent_on(stars, cost, constant, TOP_ABOVE * scale, (run.bound, 0.0, 0.0, 1.0))
+        while not run.should_stop() and cutoff_of(run) >= _START_AGAIN_BELOW * scale:
+            aim = scale if run.labels is None else run.excess
+            if (status := ascend(problem, stars, ascent, aim, 0.0, SLICE)) == PAUSED:
+                continue
+            if (bound := float(ascent.state[BOUND])) > max(best, 0.0):
+                _offer(run, bound, match_step(number, stars, ascent.state[GRID], ascent.price[:-1]))
+            if ascent.chosen[0] >= 0 and (ascent.state[PAID] < aim or run.iterations.bit_count() == 1):
+                labels = labels.copy()
+                labels[left > 1] = stars.label[ascent.chosen]
                 labeller.step(labels)
-        progress.note(best := max(best, bound))
-        run.record()
-        least_gain = max(_STALLING_GAIN, run.impatience) * min(cutoff - best, abs(best))
-        if status == CLOSED or (run.may_stall and progress.stalled(_STALLING_ROUNDS, least_gain)):
-            return
+            progress.note(best := max(best, bound))
+            run.record()
+            least_gain = max(_STALLING_GAIN, run.impatience) * (aim - best)
+            if status == CLOSED or (run.may_stall and progress.stalled(_STALLING_ROUNDS, least_gain)):
+                break
 
 
 def _offer(run: Run, bound: float, step: Step) -> None:
@@ -121,32 +118,35 @@ def _start(run: Run) -> tuple[Problem, int, np.ndarray] | None:
 
 def _label_briefly(run: Run, labeller: Labeller) -> None:
     for step in range(_MOST_BRIEF_STEPS):
-        if run.should_stop() or (step > 2 * _FIRST_STEPS and labeller.work > 3 * labeller.work_to_gain):
+        if run.should_stop() or (step >= _FEWEST_BRIEF_STEPS and labeller.work > 3 * labeller.work_to_gain):
             return
         labeller.step()
 
 
 class _Worker:
-    """One thread's two searches, and the seconds that each has had."""
+    """One thread's two searches, and the work that each has had."""
 
     def __init__(self, run: Run, problem: Problem, labels: np.ndarray, seed: int) -> None:
         self._start = run, problem, labels, seed
-        self._lead = 0.0  # by which the labellings are ahead of their share
+        self._lead = 1.0  # by which the labellings are ahead of their share
         self._steps = 0
 
     @cached_property
     def labeller(self) -> Labeller:
         return Labeller(*self._start)
 
-    def work(self, tree: Tree, search: Iterator[bool], timer: Budget) -> None:
-        while not timer.exhausted() and not tree.is_over:
-            started, labeller = timer.elapsed, self.labeller
-            share = _EAGER_SHARE if labeller.work < 2 * labeller.work_to_gain else _LAST_SHARE
-            if self._lead > 0 and next(search):
-                self._lead -= share * (timer.elapsed - started)
-                continue
-            suggestion, self._steps = None, self._steps + 1
-            if self._steps % (2 if tree.n_branchings == 0 else 8) == 0:
-                suggestion, tree.suggestion = tree.suggestion, None
-            labeller.step(suggestion)
-            self._lead = min(self._lead, 0.0) + (1 - share) * (timer.elapsed - started)
+    def work(self, tree: Tree, search: Iterator[float], timer: Budget) -> None:
+        labeller = self.labeller
+        while not (timer.exhausted() or tree.is_over):
+            before = labeller.work
+            share = _EAGER_SHARE if before < 2 * labeller.work_to_gain else _LAST_SHARE
+            self._steps += 1
+            if tree.suggestion is not None and (not tree.has_branched or self._steps >= _STEPS_A_SUGGESTION):
+                suggestion, tree.suggestion, self._steps = tree.suggestion, None, 0
+                labeller.step(suggestion)
+            elif self._lead > 0 and (work := next(search)):
+                self._lead -= share * work
+            else:
+                labeller.step()
+                self._lead = min(self._lead, 0.0)
+            self._lead += (1 - share) * (labeller.work - before)

@@ -132,7 +132,7 @@ def stars_of(
     for star in range(count * is_written):
         height = (places[star + 1, ROW] - places[star, ROW]) * WIDTH
         for block in range((places[star + 1, SLOT] - places[star, SLOT]) // WIDTH):
-            write_block(problem, stars, star, block, top, cost[places[star, COST] + block * height :])
+            _write_block(problem, stars, star, block, top, cost[places[star, COST] + block * height :])
     return stars, cost, min(carried_total(constant, lost), top)
 
 
@@ -164,8 +164,8 @@ def _number_columns(
         places[star + 1, CHARGED] = places[star, CHARGED] + count * (places[star + 1, SLOT] - places[star, SLOT])
 
 
-@kernel(allocates=False)
-def write_block(problem: Problem, stars: Stars, star: int, block: int, top: float, cost: np.ndarray) -> None:
+@kernel(allocates=False, inline=True)
+def _write_block(problem: Problem, stars: Stars, star: int, block: int, top: float, cost: np.ndarray) -> None:
     """Write each row's costs with a block of labels. Two labels of one value cost `top`."""
     places, slot, at = stars.places, stars.places[star, SLOT] + block * WIDTH, np.uint64(0)
     for link in range(places[star, LINK], places[star + 1, LINK]):

@@ -1,45 +1,45 @@
-"""Branch and bound on the level-1 bound, with reduced-cost fixing.
-
-A node has a child for each label of one variable or, where every value must be used, of one value. It picks the set
-whose labels' bounds leave the least of its gap (Anstreicher and others 2002). Children inherit its multipliers.
-"""
+"""Branch and bound on the level-1 bound, with reduced-cost fixing. Children inherit their parent's multipliers."""
 
 import heapq
 import itertools
 import math
 import threading
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from polymrf.evidence import Argument
 from polymrf.evidence.steps import STOP, Steps
-from polymrf.kernels import kernel
 from polymrf.rounding import lowered
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.matching.ascent import (
     BOUND,
     CLOSED,
+    DOUBT,
     GRID,
-    HEAT,
+    PAID,
     PAUSED,
     RISING,
-    ROUNDS,
     SHRINKS,
+    TOP,
+    WORK,
     Ascent,
     ascend,
     ascent_on,
 )
+from polymrf.solvers.matching.branching import branches_of, dear_labels
 from polymrf.solvers.matching.problem import Problem
 from polymrf.solvers.matching.proofs import Cases, match_step, price_step
-from polymrf.solvers.matching.stars import SIZE, SLOT, Stars, inherit, propagate, stars_of
+from polymrf.solvers.matching.stars import COST, Stars, inherit, propagate, stars_of
+from polymrf.solvers.matching.symmetry import symmetries, twins
 
-MOST_ENTRIES = 2**24  # that a node writes out
+# A node writes out so many entries: at once, and when plain message passing has stalled.
+_FEW_ENTRIES, MOST_ENTRIES = 2**20, 2**24
 SLICE = 2_000_000  # entries between looks at the clock
 TOP_ABOVE = 2.0**10  # times the cutoff, which is what a forbidden entry costs
-_PATIENCE, _ROOT_PATIENCE = 7.0, 30.0
-_REHEAT = 1.3
+_WORK_A_NODE = 40_000.0
+_PATIENCE, _ROOT_PATIENCE, _UNWRITTEN_PATIENCE = 16.0, 60.0, 5.0
 _DIVE_EVERY = 8
 _MOST_BYTES = 2**28  # that open nodes hold before the search goes depth first
 _BYTES_A_NODE = 500
@@ -55,21 +55,23 @@ def cutoff_of(run: Run) -> float:
     return run.excess - 0.75 * run.best.accepted_gap
 
 
-@dataclass(order=True, slots=True)
+@dataclass(slots=True)
 class Node:
     """The labellings within `live` that take `label`, if that is not -1."""
 
     bound: float  # as the steps logged above it prove
     guess: float  # a higher bound, which they do not
-    order: int
-    live: np.ndarray = field(compare=False)
-    label: int = field(compare=False, default=-1)
-    source: Stars | None = field(compare=False, default=None)
-    heat: float = field(compare=False, default=0.0)
-    rounds: float = field(compare=False, default=0.0)
-    is_root: bool = field(compare=False, default=False)  # or is what fixing has left of it
-    held: int = field(compare=False, default=0)  # bytes
-    proof: list[Steps] = field(compare=False, default_factory=lambda: [STOP])
+    live: np.ndarray
+    label: int = -1
+    source: Stars | None = None  # of its first multipliers
+    course: tuple[float, ...] = (0.0, 0.0, 1.0)  # the heat, the rounds and the doubt that its ascent starts from
+    group: np.ndarray | None = None  # the symmetries that keep the labels taken on the way here; None at the root
+    may_write: bool = False  # more than a few entries
+    held: int = 0  # bytes
+    proof: list[Steps] = field(default_factory=lambda: [STOP])
+
+    def __lt__(self, other: "Node") -> bool:
+        return (self.bound, self.guess) < (other.bound, other.guess)
 
 
 class Tree:
@@ -77,11 +79,12 @@ class Tree:
 
     def __init__(self, run: Run, problem: Problem, number: int) -> None:
         self.run, self.problem, self.number = run, problem, number
-        self.first_cutoff, self.n_branchings = cutoff_of(run), 0
+        self.first_cutoff, self.has_branched = cutoff_of(run), False
         #: The labels of the latest assignment at the root or in a dive, for local search to take away.
         self.suggestion: np.ndarray | None = None
-        root = Node(0.0, run.bound, 0, problem.own < np.inf, is_root=True)
-        self._proof, self._heap, self._order = root.proof, [root], itertools.count(1)
+        root = Node(0.0, run.bound, problem.own < np.inf)
+        self._proof, self._heap, self._no_twins = root.proof, [root], np.zeros((2, len(problem.own)), bool)
+        self._slice = SLICE // 8  # at first, so that the search soon hears of better labellings
         self._stacks: list[list[Node]] = []  # each thread's, with the node that it works on last
         self._lock, self._least_closed, self._held = threading.Lock(), math.inf, 0
 
@@ -98,8 +101,8 @@ class Tree:
             evidence = Argument.SEARCH if bounds else Argument.COMPLETE_SEARCH
             self.run.offer_bound(bound, "matching", evidence, self._proof)
 
-    def search(self) -> Iterator[bool]:
-        """Work in short steps, and say after each whether there was anything to do."""
+    def search(self) -> Iterator[float]:
+        """Work in short steps, and yield the work of each, which is 0 if there was nothing to do."""
         stack: list[Node] = []
         self._stacks.append(stack)
         for count in itertools.count():
@@ -107,7 +110,7 @@ class Tree:
                 stack += [heapq.heappop(self._heap)] if self._heap else []
             dives = count % _DIVE_EVERY == 0 or self.run.labels is None
             if not stack:
-                yield False
+                yield 0.0
             while stack:
                 children = yield from self._expand(stack[-1], dives)
                 with self._lock:
@@ -116,48 +119,66 @@ class Tree:
                     stack += reversed(children[:kept])
                     for child in children[kept:]:
                         heapq.heappush(self._heap, child)
-                yield True
+                yield _WORK_A_NODE
 
-    def _expand(self, node: Node, suggests: bool) -> Generator[bool, None, list[Node]]:
+    def _expand(self, node: Node, suggests: bool) -> Generator[float, None, list[Node]]:
         """Bound the node, and return its children, best first."""
         run, problem, live = self.run, self.problem, node.live.copy()
-        if node.bound >= (cutoff := cutoff_of(run)):
-            return self._closed(node.bound)
+        if (known := node.bound if run.certifies else max(node.bound, node.guess)) >= (cutoff := cutoff_of(run)):
+            return self._closed(known)
         left = np.empty(run.graph.n_variables, np.int64)
         is_possible = propagate(problem, live, node.label, left)
         if not is_possible or np.count_nonzero(live) == len(left):
             node.proof[:] = price_step(self.number, np.zeros(problem.n_values)), STOP
             return self._closed(self._leaf(live) if is_possible else math.inf)
-        stars, cost, constant = stars_of(problem, live, left, top := TOP_ABOVE * cutoff, MOST_ENTRIES)
+        most_entries = MOST_ENTRIES if node.may_write else min(_FEW_ENTRIES, MOST_ENTRIES)
+        stars, cost, constant = stars_of(problem, live, left, top := TOP_ABOVE * cutoff, most_entries)
         if node.source is not None:
             inherit(stars, node.source)
-        ascent = ascent_on(stars, cost, constant, top, (min(node.guess, cutoff), node.heat, node.rounds))
-        patience = _ROOT_PATIENCE if node.is_root else _PATIENCE
-        while (status := ascend(problem, stars, ascent, cutoff, patience, SLICE)) in (PAUSED, RISING):
+        ascent = ascent_on(stars, cost, constant, top, (min(node.guess, cutoff), *node.course))
+        will_write = most_entries < stars.places[-1, COST] <= MOST_ENTRIES
+        patience = _UNWRITTEN_PATIENCE if will_write else _ROOT_PATIENCE if node.group is None else _PATIENCE
+        ascent.state[WORK] = 2 * len(cost)
+        while (status := ascend(problem, stars, ascent, cutoff, patience, self._slice)) in (PAUSED, RISING):
             if status == RISING:
                 self._note(node, stars, ascent, live, suggests, None)
-            yield True
+            work, ascent.state[WORK], self._slice = ascent.state[WORK], 0.0, min(self._slice * 5 // 4, SLICE)
+            yield work
             cutoff = cutoff_of(run)
-        dropped, branches, guesses, least_dropped = _outcome(stars, ascent, cutoff if status != CLOSED else np.inf)
-        proof = self._note(node, stars, ascent, live, suggests and status != CLOSED, dropped)
-        if status == CLOSED:
+        dropped, least_dropped = dear_labels(stars, ascent, cutoff) if status != CLOSED else (left[:0], math.inf)
+        proof = self._note(node, stars, ascent, live, suggests, dropped)
+        yield ascent.state[WORK]
+        if node.bound >= min(cutoff, cutoff_of(run)):
             return self._closed(node.bound)
         self._closed(least_dropped)
         live[dropped] = False
         source = stars if self._held < 2 * _MOST_BYTES else node.source
         held = live.nbytes + sum(array.nbytes for array in stars) * (source is stars)
-        bound, heat, rounds = ascent.state[[BOUND, HEAT, ROUNDS]].tolist()
+        bound, heat, rounds, doubt = ascent.state[: DOUBT + 1].tolist()
+        rest = replace(node, guess=bound, live=live, label=-1, source=source, held=held, proof=proof)
         if status == SHRINKS:
-            order = next(self._order)
-            return [Node(node.bound, bound, order, live, -1, source, heat, rounds, node.is_root, held, proof)]
-        self.n_branchings += 1
-        held = held // len(branches) + _BYTES_A_NODE
-        children = [
-            Node(node.bound, guess, next(self._order), live, label, source, heat * _REHEAT, held=held)
-            for label, guess in zip(branches.tolist(), guesses.tolist(), strict=True)
-        ]
-        if run.certifies:
-            proof[:] = [self._cases(stars, live, branches, children, top)]
+            rest.course = heat, rounds, doubt
+            return [rest]
+        rest.course, rest.may_write = (0.0, 0.0, doubt), True
+        return [rest] if will_write else self._branch(rest, stars, ascent, cutoff)
+
+    def _branch(self, node: Node, stars: Stars, ascent: Ascent, cutoff: float) -> list[Node]:
+        problem, group, self.has_branched = self.problem, node.group, True
+        if group is None:  # the checker knows nothing of symmetries
+            group = np.zeros((0, len(node.live)), int) if self.run.certifies else symmetries(self.run.graph, problem)
+        skipped = twins(problem, group, node.live) if len(group) else self._no_twins
+        labels, bounds, by_value = branches_of(stars, ascent, cutoff, skipped)
+        held, children = node.held // len(labels) + _BYTES_A_NODE, []
+        for label, guess in zip(labels.tolist(), bounds.tolist(), strict=True):
+            kept = group[group[:, label] == label] if len(group) else group
+            children.append(Node(node.bound, guess, node.live, label, node.source, node.course, kept, True, held))
+        if self.run.certifies:
+            proofs: list[Steps] = [child.proof for child in children]
+            if by_value:  # if no variable takes the children's value, too few values are left
+                price = np.zeros(problem.n_values)
+                price[stars.value], price[problem.value[labels[0]]] = ascent.state[TOP], 0.0
+                proofs.append((price_step(self.number, price), STOP))
+            node.proof[:] = [Cases(len(node.live), labels[: len(proofs) - 1], proofs)]
         return sorted(children)
 
     def _note(
@@ -174,21 +195,15 @@ class Tree:
             # A step that has proved more stays, and this one follows it.
             node.proof[:] = (step, rest) if bound > node.bound else (*node.proof[:-1], step, rest)
         node.bound = max(node.bound, bound)
-        if suggests and ascent.chosen[0] >= 0:
+        is_better = ascent.state[PAID] < self.run.excess
+        if (suggests or is_better) and bound < cutoff_of(self.run) and ascent.chosen[0] >= 0:
             labels = np.empty(len(self.problem.label_start) - 1, np.int64)
             for taken in np.flatnonzero(live), stars.label[ascent.chosen]:
                 labels[self.problem.owner[taken]] = taken
             self.suggestion = labels
-            self.run.offer_labels(labels - self.problem.label_start[:-1])
+            if is_better:
+                self.run.offer_labels(labels - self.problem.label_start[:-1])
         return rest
-
-    def _cases(self, stars: Stars, live: np.ndarray, labels: np.ndarray, children: list[Node], top: float) -> Cases:
-        problem, proofs = self.problem, list[Steps](child.proof for child in children)
-        if np.array_equal(labels, np.flatnonzero(live & (problem.owner == problem.owner[labels[0]]))):
-            return Cases(len(live), labels[:-1], proofs)
-        price = np.zeros(problem.n_values)  # if no variable takes the children's value, too few are left
-        price[stars.value], price[problem.value[labels[0]]] = top, 0.0
-        return Cases(len(live), labels, [*proofs, (price_step(self.number, price), STOP)])
 
     def _leaf(self, live: np.ndarray) -> float:
         """Offer the one labelling that is left, and return a bound on its excess."""
@@ -201,33 +216,3 @@ class Tree:
         with self._lock:
             self._least_closed = min(self._least_closed, bound)
         return []
-
-
-@kernel
-def _outcome(stars: Stars, ascent: Ascent, cutoff: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """Return the labels whose bounds reach the cutoff, those to branch on, their bounds, and the least of the first."""
-    places, n, part, value = stars.places, len(stars.places) - 1, ascent.part, stars.value
-    # What the children would leave of the gap, for each star and each value; and the values that stars have.
-    scores, used = np.zeros(n + len(stars.price)), np.zeros(len(stars.price))
-    dropped, count, least = np.empty(len(part), np.int64), 0, np.inf
-    for star in range(n if cutoff < np.inf else 0):
-        for slot in range(places[star, SLOT], places[star, SLOT] + places[star, SIZE]):
-            used[value[slot]] = 1 if value[slot] >= 0 else np.inf
-            if part[slot] >= cutoff:
-                dropped[count], count, least = stars.label[slot], count + 1, min(least, part[slot])
-            else:
-                left = ((cutoff - part[slot]) / (cutoff - ascent.state[BOUND])) ** 2 + 1e-9
-                scores[star] += left
-                scores[n + value[slot] if value[slot] >= 0 else -1] += left
-    n_values = 0.0
-    for is_used in used:
-        n_values += is_used
-    best = 0
-    for choice in range(len(scores) if n_values == n else n):
-        best = choice if 0 < scores[choice] < scores[best] else best
-    branches, guesses, size = np.empty(len(part), np.int64), np.empty(len(part)), 0
-    for star in range(n if cutoff < np.inf else 0):
-        for slot in range(places[star, SLOT], places[star, SLOT] + places[star, SIZE]):
-            if part[slot] < cutoff and (star == best if best < n else value[slot] == best - n):
-                branches[size], guesses[size], size = stars.label[slot], part[slot], size + 1
-    return dropped[:count].copy(), branches[:size].copy(), guesses[:size], least

@@ -2,7 +2,8 @@
 
 A soft minimum at temperature `heat` stands in for each minimum, so that the ascent has no corner to stall in. The step
 on a label's multipliers is then one of Sinkhorn's, on the matrix of its star's links against its columns (Kushinsky and
-others 2019). Any multipliers give a bound, so nothing here needs to be exact.
+others 2019). Any multipliers give a bound, so only the reading of costs needs care. They are kept on a `grid`, which
+makes them small integers in a certificate.
 """
 
 import math
@@ -10,13 +11,25 @@ import math
 import numpy as np
 
 from polymrf.kernels import kernel
-from polymrf.kernels.hints import peek
+from polymrf.kernels.hints import keep_rolled, peek, unchecked
 from polymrf.kernels.lanes import load, maximum, minimum, splat, store, whole_part
-from polymrf.solvers.matching.problem import BACK, OTHER
-from polymrf.solvers.matching.stars import CHARGED, COLUMN, FIRST_ROW, LINK, MOVED, ROW, SIZE, SLOT, Stars
+from polymrf.solvers.matching.problem import BACK, BASE, OTHER, STRIDE, Problem
+from polymrf.solvers.matching.stars import (
+    CHARGED,
+    COLUMN,
+    FIRST_ROW,
+    LINK,
+    MOVED,
+    ORIGIN,
+    ROW,
+    SIZE,
+    SLOT,
+    VARIABLE,
+    Stars,
+    lane_start,
+)
 from polymrf.solvers.matching.vectors import LANES, WIDTH, exp2, log2, reciprocal, transposed
 
-_OVERRELAXATION = 1.7
 _LONGEST_FALL = 8.0  # of a multiplier in one step, in temperatures
 
 
@@ -35,7 +48,8 @@ def read_rows(stars: Stars, star: int, block: int, cost: np.ndarray, rows: np.nd
         theirs, moved = places[other, CHARGED], places[other, MOVED] + (links[link, BACK] - places[other, LINK]) * WIDTH
         my_rows = links[back, FIRST_ROW] + block * WIDTH
         last = links[back, FIRST_ROW] + places[star, SIZE] - 1
-        for rank in range(0, size, WIDTH):
+        for rank in range(-(-size // WIDTH)):
+            keep_rolled()
             given = load(stars.moved, moved, LANES)
             # The other star keeps its multipliers along its own labels, which are the rows here.
             square = transposed((
@@ -48,7 +62,7 @@ def read_rows(stars: Stars, star: int, block: int, cost: np.ndarray, rows: np.nd
                 load(charged, theirs + peek(column, min(my_rows + 6, last)), LANES) - given,
                 load(charged, theirs + peek(column, min(my_rows + 7, last)), LANES) - given,
             ))  # fmt: skip
-            to = at + rank * WIDTH
+            to = at + rank * WIDTH * WIDTH
             store(rows, to, square[0])
             store(rows, to + WIDTH, square[1])
             store(rows, to + 2 * WIDTH, square[2])
@@ -61,6 +75,7 @@ def read_rows(stars: Stars, star: int, block: int, cost: np.ndarray, rows: np.nd
             moved += WIDTH * (places[after, LINK] - places[other, LINK])
         low = splat(np.inf, rows, LANES)
         for rank in range(size):
+            keep_rolled()
             to = at + rank * WIDTH
             entry = (
                 load(cost, to, LANES) + load(charged, mine + peek(column, row + rank), LANES) + load(rows, to, LANES)
@@ -71,71 +86,116 @@ def read_rows(stars: Stars, star: int, block: int, cost: np.ndarray, rows: np.nd
 
 
 @kernel(allocates=False)
-def balance(
-    stars: Stars,
-    star: int,
-    block: int,
-    rows: np.ndarray,
-    least: np.ndarray,
-    sums: np.ndarray,
-    part: np.ndarray,
-    heat: float,
-    inertia: float,
-    grid: float,
-) -> None:
-    """After `read_rows`, charge each column for what the links want of it, and share out each label's total cost.
+def read_least(problem: Problem, stars: Stars, star: int, top: float, low: np.ndarray, least: np.ndarray) -> None:
+    """Write those least costs for all of a star's blocks, straight from the problem. It must have no columns."""
+    places, variable = stars.places, stars.places[star, VARIABLE]
+    first, degree = problem.label_start[variable], places[star + 1, LINK] - places[star, LINK]
+    size, value, out = problem.label_start[variable + 1] - first, unchecked(problem.value, first), unchecked(low, 0)
+    for rank in range(degree):
+        link = stars.links[places[star, LINK] + rank]
+        other, back = link[OTHER], problem.links[link[ORIGIN], BACK]
+        weight, floor, height = (
+            problem.scales[back, 0],
+            problem.scales[back, 1],
+            places[other + 1, LINK] - places[other, LINK],
+        )
+        low[:size] = top
+        for there in range(places[other, SIZE]):
+            slot = places[other, SLOT] + there
+            row = unchecked(
+                problem.pool, problem.links[back, BASE] + stars.label[slot] * problem.links[back, STRIDE] + first
+            )
+            given = stars.moved[
+                lane_start(places[other, MOVED], there, height) + (link[BACK] - places[other, LINK]) * WIDTH
+            ]
+            taken = stars.value[slot] if stars.value[slot] >= 0 else -2
+            for label in range(size):
+                entry = (weight * row[label] - floor) - given
+                out[label] = entry if (entry < out[label]) & (value[label] != taken) else out[label]
+        for slot in range(places[star + 1, SLOT] - places[star, SLOT]):
+            least[lane_start(rank * WIDTH, slot, degree)] = low[stars.label[places[star, SLOT] + slot] - first]
 
-    Each link gets one share, and the label keeps `inertia` shares as its `part`. Multipliers are multiples of `grid`.
-    """
+
+@kernel(allocates=False)
+def charge_columns(
+    stars: Stars, star: int, block: int, rows: np.ndarray, least: np.ndarray, sums: np.ndarray, heat: float, grid: float
+) -> None:
+    """After `read_rows`, charge each column for what the links want of it, and make each link's least a soft one."""
     places, links, column, charged = stars.places, stars.links, stars.column, stars.charged
-    first, first_row, slot = places[star, LINK], places[star, ROW], places[star, SLOT] + block * WIDTH
-    degree, height = places[star + 1, LINK] - first, places[star + 1, COLUMN] - places[star, COLUMN]
-    mine, moved = places[star, CHARGED] + block * WIDTH * height, places[star, MOVED] + block * WIDTH * degree
-    zero, hot, cold = splat(0.0, rows, LANES), splat(heat, rows, LANES), splat(1 / heat, rows, LANES)
-    stride, spacing = splat(_OVERRELAXATION * heat, rows, LANES), splat(grid, rows, LANES)
-    for at in range(0, height * WIDTH, WIDTH):
-        store(sums, at, zero)
-    for link in range(first, first + degree):
-        start, low, total = links[link, FIRST_ROW], load(least, (link - first) * WIDTH, LANES), zero
-        end = start + places[links[link, OTHER], SIZE]
+    first, end_link, first_row = places[star, LINK], places[star + 1, LINK], places[star, ROW]
+    height = places[star + 1, COLUMN] - places[star, COLUMN]
+    mine, zero = places[star, CHARGED] + block * WIDTH * height, splat(0.0, rows, LANES)
+    hot, cold = splat(heat, rows, LANES), splat(1 / heat, rows, LANES)
+    for at in range(height):
+        store(sums, at * WIDTH, zero)
+    for link in range(first, end_link):
+        start, low, total = peek(links, 4 * link + FIRST_ROW), load(least, (link - first) * WIDTH, LANES), zero
+        end = start + places[np.uint64(peek(links, 4 * link + OTHER)), SIZE]
         for row in range(start, end):
+            keep_rolled()
             chance = exp2((low - load(rows, (row - first_row) * WIDTH, LANES)) * cold)
             store(rows, (row - first_row) * WIDTH, chance)
             total = total + chance
         total = reciprocal(total)
-        for row in range(start, end if height > 1 else start):
+        for row in range(start, end):
+            keep_rolled()
             at = peek(column, row)
             store(sums, at, load(sums, at, LANES) + load(rows, (row - first_row) * WIDTH, LANES) * total)
-    belief = load(stars.own, slot, LANES)
     store(sums, 0, splat(1.0, rows, LANES))
-    for at in range(WIDTH, height * WIDTH, WIDTH):
-        old, overuse = load(charged, mine + at, LANES), log2(load(sums, at, LANES))
-        new = maximum(old + stride * maximum(overuse, splat(-_LONGEST_FALL, rows, LANES)), zero)
-        new = whole_part(new, 1 / grid) * spacing
-        store(charged, mine + at, new)
-        store(sums, at, exp2(minimum((old - new) * cold, splat(2 * _LONGEST_FALL, rows, LANES))))
-        belief = belief - new
-    for link in range(first, first + degree):
-        start, total, at = links[link, FIRST_ROW], zero, (link - first) * WIDTH
-        for row in range(start, start + places[links[link, OTHER], SIZE]):
+    for at in range(1, height):
+        keep_rolled()
+        old, overuse = load(charged, mine + at * WIDTH, LANES), log2(load(sums, at * WIDTH, LANES))
+        new = maximum(old + hot * maximum(overuse, splat(-_LONGEST_FALL, rows, LANES)), zero)
+        store(charged, mine + at * WIDTH, whole_part(new, 1 / grid) * splat(grid, rows, LANES))
+        store(sums, at * WIDTH, exp2((old - new) * cold))
+    for link in range(first, end_link):
+        start, total, at = peek(links, 4 * link + FIRST_ROW), zero, (link - first) * WIDTH
+        for row in range(start, start + places[np.uint64(peek(links, 4 * link + OTHER)), SIZE]):
+            keep_rolled()
             total = total + load(rows, (row - first_row) * WIDTH, LANES) * load(sums, peek(column, row), LANES)
-        soft = load(least, at, LANES) - hot * log2(total)
-        store(least, at, soft)
-        belief = belief + soft
-    for lane in range(WIDTH):
-        sums[lane] = stars.price[stars.value[slot + lane]]
-    share = (belief + load(sums, 0, LANES)) * splat(1 / (degree + inertia), rows, LANES)
-    for at in range(0, degree * WIDTH, WIDTH):
-        belief = belief - share
-        store(stars.moved, moved + at, whole_part(load(least, at, LANES) - share, 1 / grid) * spacing)
-    store(part, slot, belief)
+        store(least, at, load(least, at, LANES) - hot * log2(total))
 
 
 @kernel(allocates=False)
-def reprice(stars: Stars, part: np.ndarray, heat: float, demand: np.ndarray) -> None:
-    """Take one of Sinkhorn's steps on the values' prices. This uses up the labels' parts."""
+def share_out(
+    stars: Stars, star: int, block: int, least: np.ndarray, part: np.ndarray, inertia: float, grid: float
+) -> None:
+    """Give each link one share of each label's total cost, and leave `inertia` shares as the label's `part`."""
+    places, slot = stars.places, stars.places[star, SLOT] + block * WIDTH
+    degree, height = places[star + 1, LINK] - places[star, LINK], places[star + 1, COLUMN] - places[star, COLUMN]
+    belief, moved = load(stars.own, slot, LANES), places[star, MOVED] + block * WIDTH * degree
+    for at in range(height):
+        keep_rolled()
+        belief = belief - load(stars.charged, places[star, CHARGED] + (block * height + at) * WIDTH, LANES)
+    for at in range(degree):
+        keep_rolled()
+        belief = belief + load(least, at * WIDTH, LANES)
+    for lane in range(slot, slot + WIDTH):
+        part[lane] = stars.price[stars.value[lane]]
+    share = (belief + load(part, slot, LANES)) * splat(1 / (degree + inertia), part, LANES)
+    store(part, slot, belief - share * splat(degree, part, LANES))
+    for at in range(degree):
+        keep_rolled()
+        amount = load(least, at * WIDTH, LANES) - share
+        store(stars.moved, moved + at * WIDTH, whole_part(amount, 1 / grid) * splat(grid, part, LANES))
+
+
+@kernel(allocates=False)
+def extrapolate(numbers: np.ndarray, before: np.ndarray, momentum: float, floor: float) -> None:
+    """Go on by a share of the last sweep's change (Nesterov 1983)."""
+    for at in range(len(numbers)):
+        now = numbers[at]
+        numbers[at], before[at] = max(now + momentum * (now - before[at]), floor), now
+
+
+@kernel(allocates=False)
+def reprice(stars: Stars, part: np.ndarray, heat: float, demand: np.ndarray) -> float:
+    """Take one of Sinkhorn's steps on the values' prices. This uses up the labels' parts.
+
+    Return about how many terms are in doubt, which times the heat is what smoothing costs the bound.
+    """
     places, value, price = stars.places, stars.value, stars.price
-    demand[:] = 2.0**-_LONGEST_FALL
+    demand[:], doubt = 2.0**-_LONGEST_FALL, 0.0
     for star in range(len(places) - 1):
         slots, low, total = range(places[star, SLOT], places[star, SLOT] + places[star, SIZE]), np.inf, 0.0
         for slot in slots:
@@ -148,5 +208,7 @@ def reprice(stars: Stars, part: np.ndarray, heat: float, demand: np.ndarray) -> 
             total += part[slot]
         for slot in slots:
             demand[value[slot]] += part[slot] / total
+        doubt += (1 - 1 / total) * (1 + (places[star + 1, LINK] - places[star, LINK]) / 2)
     for number in range(len(price) - 1):
         price[number] = max(price[number] + heat * math.log2(demand[number]), 0.0)
+    return doubt

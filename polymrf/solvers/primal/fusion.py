@@ -10,25 +10,26 @@ from polymrf.solvers.primal.landscape import Landscape, cost_of
 _FLOW_STEPS, _STEPS_AN_EDGE = 10**7, 40
 
 
-def fused(
-    land: Landscape, labels: np.ndarray, proposal: np.ndarray, budget: Budget, implied: np.ndarray | None = None
-) -> np.ndarray:
+def fused(land: Landscape, labels: np.ndarray, proposal: np.ndarray, budget: Budget) -> np.ndarray:
     """Take the proposal wherever roof duality shows that it pays. For pairwise graphs.
 
-    A proposal of one label throughout makes this an expansion move, which is exact for metric costs. For each row
-    (u, v) of `implied`, u takes the proposal only if v does.
+    A proposal of one label throughout makes this an expansion move, which is exact for metric costs.
     """
     own = land.label_start[:-1]
     excess = land.unary[own + proposal] - land.unary[own + labels]
     edges, flips, residual = _binary_choice(land, labels.copy(), proposal, excess)
-    if implied is not None:
-        edges, flips = np.concatenate([edges, implied]), np.append(flips, np.zeros(len(implied), np.bool_))
-        residual = np.concatenate([residual, np.tile([0.0, np.inf], (len(implied), 1))])
-    flow, side = np.zeros(len(edges)), np.empty(len(labels), np.int8)
+    return np.where(sure_takers(excess, edges, flips, residual, budget), proposal, labels)
+
+
+def sure_takers(
+    excess: np.ndarray, edges: np.ndarray, flips: np.ndarray, residual: np.ndarray, budget: Budget
+) -> np.ndarray:
+    """Mark the nodes of a signed network that roof duality puts on side 1; none if the budget runs out."""
+    flow, side = np.zeros(len(edges)), np.empty(len(excess), np.int8)
     while not budget.should_stop():
         if push_flow(excess, edges, flips, residual, flow, side, _FLOW_STEPS + _STEPS_AN_EDGE * len(edges))[1]:
-            return np.where(side == 1, proposal, labels)
-    return labels
+            return side == 1
+    return np.zeros(len(excess), np.bool_)
 
 
 @kernel

@@ -84,3 +84,20 @@ def quadratic_assignment(seed, n):
     model.add_pairwise(np.argwhere(flow), pm.Scaled(distance, flow[flow > 0]))
     terms = [(list(pair), flow[tuple(pair)] * distance) for pair in np.argwhere(flow)]
     return Matching(model, np.tile(np.arange(n), (n, 1)), terms)
+
+
+def symmetric(seed):
+    """Locations, or else facilities, on a grid or round a one-way ring. At times a cost tells some of them apart."""
+    rng, model, size = np.random.default_rng(seed), pm.Model(), 8
+    places, n = np.arange(size), size - 2 * (seed % 8 == 6)
+    regular = np.abs(places // 4 - places[:, None] // 4) + np.abs(places % 4 - places[:, None] % 4)
+    regular = (places - places[:, None]) % size if seed % 3 == 0 else regular
+    drawn = np.triu(rng.integers(0, 6, (size, size)), 1)
+    flow, distance = (np.triu(regular), drawn + drawn.T * (seed % 4 == 1)) if seed % 2 else (drawn, regular)
+    flow, own = flow[:n, :n] * (rng.random(n) < 0.8 if seed % 4 == 0 else 1), np.zeros((n, size))
+    own[rng.integers(n), rng.integers(size)] = -9 * (seed % 5 == 0)
+    model.require_distinct(x := model.add_variables(n, size))
+    model.add_unary(x, own)
+    model.add_pairwise(np.argwhere(flow), pm.Scaled(distance, flow[flow > 0]))
+    terms = [(list(pair), 1.0 * flow[tuple(pair)] * distance) for pair in np.argwhere(flow)]
+    return Matching(model, np.tile(places, (n, 1)), terms + [([v], own[v]) for v in x])
