@@ -2,7 +2,8 @@
 
 toulbar2 lists what lies below a given energy, so it first finds the optimum and then enumerates. It is told the energy
 of the 100th best and may stop at any 100 within that, and each of its two runs has the quicker of two settings.
-Reading is timed for neither solver. Every run starts from a freshly read model.
+Every run starts from a freshly read model. `ratio` times neither solver's reading, though toulbar2 propagates as it
+reads; the column before it adds one reading of the file to each.
 
     python -m benchmarks.suites.ranking proteins | untuned | images
 """
@@ -55,11 +56,11 @@ def peer_with(vac, path, ceiling, most, limit):
         return made
 
     seconds, found = quickest(network, lambda made: made.Solve(allSolutions=most, timeLimit=limit))
-    return seconds, *(found or (None, math.inf, 0))[1:]
+    return seconds, *(found or (None, math.inf, 0))[1:], timed(network, 3, ENOUGH / 2)[0] if ceiling is None else 0.0
 
 
 def peer(path, ceiling=None, most=0):
-    """Return toulbar2's seconds, the energy in its terms, and how many labellings it listed."""
+    """Return toulbar2's seconds, the energy in its terms, how many labellings it listed, and its seconds to read."""
     outcomes, limit = [], LIMIT
     for vac in 1, 0:
         with multiprocessing.get_context("fork").Pool(1) as pool:  # toulbar2 keeps a file's settings for the next
@@ -68,41 +69,43 @@ def peer(path, ceiling=None, most=0):
     return min(outcomes)
 
 
-def compared(path):
+def compared(path, has_window):
     """Return a row for the best labellings and, unless it holds too many, one for the window."""
     fresh = partial(pickle.loads, pickle.dumps(model := pm.read(path)))
     above = 1 if model.graph.integral else 1e-4  # toulbar2 rounds costs, and its ceiling is not reached
     pm.k_best(model, COUNT, time_limit=LIMIT)  # compiles
-    is_small = len(pm.k_best(model, MOST_IN_WINDOW + 1, WINDOW, time_limit=LIMIT)) <= MOST_IN_WINDOW
+    is_small = has_window and len(pm.k_best(model, MOST_IN_WINDOW + 1, WINDOW)) <= MOST_IN_WINDOW
     with tempfile.TemporaryDirectory() as folder:
         (plain := Path(folder, plain_name(path).name)).write_bytes(read_bytes(path))
-        to_optimum, optimum, _ = peer(plain)
+        (to_optimum, optimum, _, its_reading), our_reading = peer(plain), timed(partial(pm.read, plain), 3, ENOUGH)[0]
         rows = {}
         for count, window in [(COUNT, None), (None, WINDOW)][: 1 + is_small]:
             seconds, ours = quickest(fresh, partial(pm.k_best, k=count, within=window, time_limit=LIMIT))
             assert ours.status == "optimal", (path, ours)
             width = np.ptp(ours.energies) if count or model.graph.integral else window
-            to_list, _, listed = peer(plain, optimum + width + above, count or 2 * MOST_IN_WINDOW)
+            to_list, _, listed, _ = peer(plain, optimum + width + above, count or 2 * MOST_IN_WINDOW)
             rows[count] = {
                 "model": plain.stem,
                 "listed": len(ours),
                 "by toulbar2": listed,
                 "polymrf ms": 1e3 * seconds,
                 "toulbar2 ms": 1e3 * (to_optimum + to_list),
+                "with reading": (its_reading + to_optimum + to_list) / (our_reading + seconds),
                 "ratio": (to_optimum + to_list) / seconds,
             }
     return rows
 
 
-def compare(title, paths):
-    rows = list(map(compared, paths))
+def compare(title, paths, has_window=False):
+    rows = [compared(path, has_window) for path in paths]
     report(f"The {COUNT} best: {title}", [row[COUNT] for row in rows])
-    report(f"All within {WINDOW}: {title}", [row[None] for row in rows if None in row])
+    if has_window:
+        report(f"All within {WINDOW}: {title}", [row[None] for row in rows if None in row])
 
 
 def proteins():
     paths = [*(UAI / "sidechain").iterdir(), *(SHARED / "challenges" / "design").iterdir()]
-    compare("side chains and designs", sorted(paths))
+    compare("side chains and designs", sorted(paths), has_window=True)
 
 
 def untuned():

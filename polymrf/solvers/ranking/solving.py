@@ -78,9 +78,7 @@ def needed_labels(
     size = graph.evaluate(optimum)[1] + window + max(graph.totals.magnitude - abs(graph.constant), 0.0)
     is_exact = graph.integral and size + graph.n_variables * (window + 1) < EXACT_BELOW / 4
     bonus = (
-        math.floor(window) + 1.0
-        if is_exact
-        else window + _BONUS_MARGIN * (size + graph.n_variables * window or graph.cost_step)
+        math.floor(window) + 1.0 if is_exact else window + _BONUS_MARGIN * (size + graph.n_variables * window or 1.0)
     )
     allowed[graph.label_start[model.n_variables] :] = True  # switches only stand for costs
     for factor in itertools.chain([1 if is_exact else _FIRST_BONUS], itertools.repeat(1)):
