@@ -62,13 +62,12 @@ def test_the_search_alone_finds_the_optimum(monkeypatch, settings):
 
 
 def test_a_search_that_is_stopped_has_a_proof_of_its_bound(monkeypatch):
-    monkeypatch.setattr(tree, "_ROOT_PATIENCE", 0.0)
-    monkeypatch.setattr(schedule, "_LONGEST_TURN", 1e-4)
-    case = quadratic_assignment(0, 8)
-    for goal in 0.5 * case.optimum, 0.9 * case.optimum:
-        result = watched(solve_matching, case, callback=lambda row, goal=goal: row.bound >= goal)
-        assert result.stopped_by == "callback" and goal <= result.bound < case.optimum
-    check_solved(case, threads=2)
+    monkeypatch.setattr(schedule, "_LONGEST_TURN", 1e-3)
+    model = quadratic_assignment(0, 16).model
+    root = run_stage(matching_bound, model).bound
+    result = run_stage(solve_matching, model, certify=True, threads=2, callback=lambda row: row.bound > 1.005 * root)
+    assert result.stopped_by == "callback" and root < result.bound < result.energy
+    check_certificate(model, result, result.energy)
 
 
 def test_symmetries_keep_every_cost_and_lose_no_optimum(monkeypatch):
