@@ -47,7 +47,7 @@ def read(path):
 def tables_of(model):
     """The model's terms as (scope, potentials), with observed variables sliced out."""
     graph, observed = model.graph, model.evidence
-    (scope, start), entries = graph.scopes, np.exp(-graph.excess_entries())
+    (scope, start), entries = graph.scopes, np.exp(-graph.entries())
     for on, table in zip(np.split(scope, start[1:-1]), np.split(entries, graph.entry_start[1:-1]), strict=True):
         fixed = {v: observed.get(v, 0) for v in on.tolist() if v in observed or graph.n_labels[v] == 1}
         if len(fixed) < len(on):

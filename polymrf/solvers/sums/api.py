@@ -16,7 +16,7 @@ from polymrf.arrays import require_memory
 from polymrf.budget import Budget
 from polymrf.errors import InputError, TooLargeError
 from polymrf.machine import usable_cores, usable_memory
-from polymrf.model import Model
+from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
 from polymrf.model.automata import deterministic_form
 from polymrf.solvers.core.call import check_options
@@ -95,7 +95,7 @@ def log_partition(
     memory = min(memory_limit or _MOST_MEMORY, usable_memory() * (1 if memory_limit else _SHARE_OF_MEMORY))
     with Budget(time_limit) as budget, _bar(progress) as bar:
         form = _summable(model)
-        bracket, passing = Bracket(form, budget, callback, bar), None
+        bracket, passing = Bracket(form, budget, callback and partial(_called, callback, model, model.graph), bar), None
         bracket.max_iterations = max_iterations or (_MOST_ITERATIONS if method == "trw" else math.inf)
         if (allowed := form.graph.supported) is None:
             bracket.offer_infeasible("arc consistency")
@@ -108,12 +108,19 @@ def log_partition(
                 if tree_reweighted(bracket, passing, bracket, _TOLERANCE if tolerance is None else tolerance, 0.0):
                     bracket.stop("converged")
             else:
-                bracket.tolerance, schedule = tolerance or 0.0, Schedule(bracket, allowed, threads, memory)
+                bracket.tolerance, schedule = tolerance or 0.0, Schedule(bracket, model, allowed, threads, memory)
                 schedule.run(passing)
                 passing = schedule.passing
         return _result(
             model, bracket, passing, budget.elapsed, partial(log_partition, threads=threads, memory_limit=memory)
         )
+
+
+def _called(callback: Callable[[Any], Any], model: Model, graph: FactorGraph, row: Any) -> Any:
+    answer = callback(row)
+    if model.graph is not graph:
+        raise InputError("The callback changed the model. Stop the solver first, and then use warm_start.")
+    return answer
 
 
 def _bar(progress: bool) -> Any:

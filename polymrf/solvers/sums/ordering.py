@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from polymrf.arrays import starts_of
 from polymrf.budget import Budget
 from polymrf.model.cost_tables import CostTables
 from polymrf.model.min_fill import elimination_order
@@ -14,7 +15,8 @@ _MOST_NEIGHBOURS, _FEW_NEIGHBOURS = 40, 14  # for min-fill, whose steps take the
 _MOST_ANNEALED = 4096, 40_000  # variables and terms left by the cheap steps; each has a bit for each
 _MANY_VARIABLES = 20_000
 _CHEAP_CELLS = 32
-_WIDEST_SWEEP = 2.0**28  # cells
+_WORTH_A_SWEEP, _WIDEST_SWEEP = 1e8, 2.0**28  # cells
+_MOST_SWEPT_TERMS = 100  # of a variable
 
 
 class Ordering:
@@ -32,11 +34,7 @@ class Ordering:
         self.n_idle = 0  # how many calls of `improve` in a row have gained little
         self._tree: ContractionTree | None = None
         self._can_improve = self._is_small(greedy.variable[: self._n_cheap])
-        if (
-            not self._can_improve
-            and self.work > _CHEAP_CELLS * len(tables.cost)
-            and budget.affords(len(tables.scope) * 100)
-        ):
+        if self.work > max(_WORTH_A_SWEEP, _CHEAP_CELLS * len(tables.cost)) and budget.affords(100 * len(tables.scope)):
             self._try_a_sweep()
 
     def _is_small(self, cheap: np.ndarray) -> bool:
@@ -46,11 +44,15 @@ class Ordering:
         return 2 < len(is_left) - len(cheap) <= _MOST_ANNEALED[0] and int(n_links) <= 2 * _MOST_ANNEALED[1]
 
     def _try_a_sweep(self) -> None:
-        """Long narrow models, such as strips of a grid, are often numbered along their length."""
-        sequence = np.arange(len(self.sequence))
-        if np.bincount(self._tables.scope).max() < 100:
-            plan = plan_for(self._tables, sequence, _WIDEST_SWEEP)
-            if len(plan.variable) == len(sequence):
+        """Follow the numbering, as along a strip of a grid. An automaton's state goes before the next label."""
+        tables = self._tables
+        arity, reach = tables.arity[tables.arity > 0], np.zeros(len(self.sequence), np.int64)
+        lowest = tables.scope[starts_of(arity)[:-1]]  # scopes are sorted
+        np.maximum.at(reach, tables.scope[len(reach) :], lowest.repeat(arity)[len(reach) :])
+        reach[lowest[len(reach) :]] = lowest[len(reach) :]
+        if np.bincount(tables.scope).max() < _MOST_SWEPT_TERMS:
+            plan = plan_for(tables, np.lexsort((-np.arange(len(reach)), reach)), _WIDEST_SWEEP)
+            if len(plan.variable) == len(reach):
                 self._offer(plan)
 
     def improve(self, work: float, budget: Budget) -> None:

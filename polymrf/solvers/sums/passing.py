@@ -17,6 +17,7 @@ from polymrf.solvers.sums.network import Network, network_of
 from polymrf.solvers.sums.sweep import BACKWARD, COLLECT, FORWARD, LARGEST_MESSAGE, MEAN_FIELD, State, sweep
 
 _WINDOW = 3
+_CLOSED = 1e-5  # no larger gap is put down to rounding
 _MOST_DAMPING = 0.9
 _UNCUT_SPREAD = 600.0  # no message of a pair whose costs lie this close underflows
 
@@ -82,15 +83,14 @@ def tree_reweighted(bracket: Bracket, passing: Passing, budget: Budget, toleranc
     """
     progress, damping, before, first = Progress(), 0.0, math.inf, math.nan
     is_exact = not bracket.has_switches and _is_exact(passing)
-    while (
-        not (bracket.should_stop() or budget.exhausted()) and (swept := _iterate(passing, budget, damping)) is not None
-    ):
+    # The first iteration may take all the time there is, as nothing else would give a bound sooner.
+    while not bracket.should_stop() and (swept := _iterate(passing, bracket if math.isnan(first) else budget, damping)):
         first = swept.value if math.isnan(first) else first
         if swept.value > before + swept.error:
             damping = min((1 + 3 * damping) / 4, _MOST_DAMPING)
         bracket.offer_upper(swept.value + swept.error, "tree-reweighted")
         bracket.offer_guess(swept.value, passing, Trust.BOUND)
-        if is_exact and passing.run(FORWARD, budget) is not None:
+        if is_exact and passing.run(FORWARD, bracket) is not None:
             bracket.offer_exact(swept.value - swept.error, swept.value, bracket.upper, passing, "sum-product")
             return True
         bracket.record()
@@ -98,6 +98,8 @@ def tree_reweighted(bracket: Bracket, passing: Passing, budget: Budget, toleranc
         before = swept.value
         if swept.change <= tolerance * (1 - damping):
             return True
+        if budget.exhausted():
+            break
         if least_gain and progress.stalled(_WINDOW, least_gain * min(bracket.gap, abs(first - before) + 1)):
             break
     return False
@@ -144,10 +146,13 @@ def mean_field(bracket: Bracket, start: Passing, labels: np.ndarray | None, budg
     else:
         passing.state.beliefs[:] = np.inf
         passing.state.beliefs[graph.label_start[:-1] + labels] = 0.0
-    while not (bracket.should_stop() or budget.exhausted()):
-        if (swept := passing.run(MEAN_FIELD, budget, n_summed=n_summed)) is None or swept.value == -math.inf:
+    while not (bracket.should_stop() or (before > -math.inf and budget.exhausted())):
+        if (swept := passing.run(MEAN_FIELD, bracket, n_summed=n_summed)) is None or swept.value == -math.inf:
             return
         bracket.offer_lower(swept.value - swept.error, "mean field")
+        if bracket.gap <= min(4 * swept.error, _CLOSED) and bracket.upper_stage == "tree-reweighted":
+            bracket.offer_exact(bracket.lower, swept.value, bracket.upper, start, "mean field")  # independent variables
+            return
         bracket.record()
         if swept.value - before <= least_gain * (bracket.upper - swept.value) + swept.error:
             return

@@ -10,10 +10,12 @@ import math
 import numpy as np
 
 from polymrf.budget import WORK_A_SECOND, Budget
+from polymrf.model import Model
 from polymrf.model.cost_tables import float_tables
-from polymrf.solvers.sums.bracket import Bracket, Trust
+from polymrf.solvers.core.result import Result
+from polymrf.solvers.sums.bracket import Bracket, Trust, UnaryMarginals
 from polymrf.solvers.sums.conditioning import BYTES_AN_ENTRY, sum_exactly
-from polymrf.solvers.sums.labellings import search, sum_around
+from polymrf.solvers.sums.labellings import likeliest, offer_labelling, search, sum_around
 from polymrf.solvers.sums.mini_buckets import MOST_PARTS, MiniBuckets, plan_within, sample, tighten
 from polymrf.solvers.sums.narrowing import narrowed, singleton_consistent
 from polymrf.solvers.sums.ordering import Ordering
@@ -24,6 +26,7 @@ _LAST_ROUND, _MOST_EXACT = 1e8, 2e10  # where there is no time limit
 _EXACT_A_ROUND = 6, 18, 60  # by how many rounds in a row have found no much better order
 _BOUNDS_FROM = 2e7  # the round, and the exact sum that is worth a quick bracket first; less if time is short
 _PROBING_FROM, _MOST_PROBING = 1e9, 10.0  # cells, seconds
+_ORDERING_A_LINK, _LONG_ORDERING = 500, 3e7  # from which messages come before even a greedy order
 _HOPELESS = 1e18
 _PASSES, _LAST_PASSES = 10, 40
 _BYTES_A_COST = 40  # written out, narrowed, and with marginals
@@ -35,34 +38,36 @@ _NEAR = 25.0  # the distance of the upper bound from the estimate, past which sa
 class Schedule:
     """One call of `run` closes the bracket, or narrows it as far as the time and the memory allow."""
 
-    def __init__(self, bracket: Bracket, allowed: np.ndarray, threads: int, memory: float) -> None:
-        self.bracket, self.graph = bracket, bracket.graph
+    def __init__(self, bracket: Bracket, model: Model, allowed: np.ndarray, threads: int, memory: float) -> None:
+        self.bracket, self.graph, self.model = bracket, bracket.graph, model
         self.allowed, self.threads, self.memory = allowed, threads, memory
         self.passing: Passing | None = None
+        self.found: Result | None = None
         self.labels: np.ndarray | None = None
-        self.has_passed = self.has_probed = self.has_guessed = self.has_optimum = self.has_tried = False
+        self.has_passed = self.has_probed = self.has_guessed = self.has_tried = False
         self.favourite: int | None = None
         self.pace = 1 / WORK_A_SECOND  # seconds a cell, for a pass of mini-buckets
 
     def run(self, passing: Passing | None) -> None:
         bracket, graph, self.passing = self.bracket, self.graph, passing
-        entries = graph.entry_start[-1]
-        if (
-            bracket.has_switches
-            or entries * _BYTES_A_COST > max(self.memory, 2**27)
-            or not bracket.affords(5 * entries)
-        ):
+        entries, n_links = graph.entry_start[-1], len(graph.scopes[0])
+        is_large = entries * _BYTES_A_COST > max(self.memory, 2**27) or not bracket.affords(5 * entries)
+        if is_large or bracket.has_switches:
             self._pass_messages(0.4)
             self._guess(0.3)
             is_cold = bracket.gap > bracket.most and bracket.remaining < math.inf
             self._search(math.inf if is_cold else _LEAST_SEARCH + _SEARCH_A_LABEL * len(graph.unary), 0.8)
-            return
-        if graph.n_variables > 10**4 and len(graph.scopes[0]) > 4 * graph.n_variables:
-            self._pass_messages(0.3)  # as even a greedy order takes long
-        if not bracket.should_stop():
+        elif n_links * _ORDERING_A_LINK > min(self._affordable, _LONG_ORDERING):
+            self._pass_messages(0.3)
+            if n_links > 4 * graph.n_variables:  # so that no order is likely to be narrow
+                self._guess(0.2)
+        if not (is_large or bracket.has_switches or bracket.should_stop()):
             self.tables = float_tables(graph)
             self._narrow()
             self._work_in_rounds()
+        if bracket.lower == -math.inf < bracket.upper and bracket.affords(5 * len(graph.unary) + 5 * n_links):
+            chances = (bracket.marginals or UnaryMarginals(graph)).of_variables()
+            offer_labelling(bracket, self.allowed, likeliest(graph, chances)[: self.model.n_variables])
 
     @property
     def _affordable(self) -> float:
@@ -111,7 +116,8 @@ class Schedule:
         ):
             return True
         self._guess(0.3)
-        if not self.has_optimum and (self.labels is None or self.bracket.gap > self.bracket.most):
+        has_optimum = self.found is not None and self.found.status == "optimal"
+        if not has_optimum and (self.labels is None or self.bracket.gap > self.bracket.most):
             self._search(max(work, _LEAST_SEARCH), 0.3)
         return self._bound(work) and (work * _GROWTH <= _LAST_ROUND or self._affordable < math.inf)
 
@@ -141,8 +147,11 @@ class Schedule:
 
     def _search(self, work: float, share: float) -> None:
         if not self.bracket.should_stop():
-            run = search(self.bracket, min(work, share * self._affordable) / WORK_A_SECOND, self.threads, self.labels)
-            self.labels, self.has_optimum = run.labels if run.excess < math.inf else None, run.proved
+            seconds = min(work, share * self._affordable) / WORK_A_SECOND
+            self.found = search(self.bracket, self.model, seconds, self.threads, self.found)
+            if self.found.labels is not None:
+                self.labels = offer_labelling(self.bracket, self.allowed, self.found.labels)
+            self.bracket.record()
             if self.passing is not None and self.labels is not None:
                 mean_field(self.bracket, self.passing, self.labels, self._turn(share), _LEAST_GAIN)
 

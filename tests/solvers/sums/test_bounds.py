@@ -64,6 +64,14 @@ def test_bounds_on_awkward_models_in_exact_arithmetic(offers, seed):
     assert sums.lower <= precise_log_z(map(case.energy, case.labellings())) <= sums.upper
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_bounds_with_automata(offers, seed):
+    model = required_model(seed, connected=seed % 4 == 0)
+    log_z, sums = logsumexp(-all_energies(model)), pm.log_partition(model)
+    assert sums.lower <= log_z <= sums.upper
+    assert (sums.lower > -np.inf) == (log_z > -np.inf)
+
+
 @pytest.mark.parametrize("seed", range(15))
 def test_potentials_with_too_many_states_keep_a_bracket(monkeypatch, seed):
     model = required_model(seed).without_constraints()
@@ -122,6 +130,17 @@ def test_the_gradient_of_the_tree_reweighted_bound_is_its_marginals(scope):
         pm.log_partition(model, warm_start=sums)
     with pytest.raises(pm.InputError, match="No term"):
         sums.marginal([0, 7])
+
+
+def test_bounds_that_meet_are_exact():
+    model = pm.Model()
+    x = model.add_variables((30, 30), labels=3)
+    model.add_unary(x, -np.log([1, 2, 5]))
+    model.add_pairwise(pm.grid_edges(x), pm.Potts(0))
+    sums = pm.log_partition(model)
+    assert sums.exact
+    assert sums.lower <= 900 * np.log(8) <= sums.upper
+    assert sums.marginal([0, 1]) == pytest.approx(np.outer([1, 2, 5], [1, 2, 5]) / 64)
 
 
 def test_an_image_gets_a_bracket_without_its_tables(monkeypatch):

@@ -1,6 +1,7 @@
 import itertools
 import math
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -59,6 +60,22 @@ def test_potentials_of_extreme_size():
     assert_matches(pm.log_partition(model), all_energies(model), edges[:3])
 
 
+@pytest.mark.parametrize(("method", "shape"), [("auto", "ring"), ("trw", "chain")])
+def test_rounding_is_counted_along_thousands_of_steps(method, shape):
+    model, n, weight = pm.Model(), 5000, 0.1
+    x = model.add_variables(n)
+    model.add_pairwise(np.column_stack([x, np.roll(x, -1)])[: n - (shape == "chain")], pm.Potts(weight))
+    gain, sums = Decimal(-weight).exp(), pm.log_partition(model, method=method)
+    log_z = ((1 + gain) ** n + (1 - gain) ** n if shape == "ring" else 2 * (1 + gain) ** (n - 1)).ln()
+    assert sums.lower <= log_z <= sums.upper < sums.lower + 1e-7
+
+
+def test_a_callback_may_not_change_the_model():
+    model = grid(0, (3, 3), 2)[0]
+    with pytest.raises(pm.InputError, match="callback changed"):
+        pm.log_partition(model, callback=lambda _: model.add_constant(1))
+
+
 def test_a_penalty_that_nobody_pays_blurs_nothing():
     model = pm.Model()
     model.add_variables(4)
@@ -73,6 +90,14 @@ def test_counting_permutations_and_subsets():
     sums = pm.log_partition(model)
     assert sums.estimate == pytest.approx(math.log(math.factorial(8) * math.comb(60, 20)), abs=1e-10)
     assert sums.marginals[8:, 1] == pytest.approx(1 / 3)
+
+
+def test_derangements_of_twelve():
+    model = pm.Model()
+    x = model.add_variables(12, labels=12)
+    model.add_unary(x, np.where(np.eye(12), np.inf, 0))
+    model.require_distinct(x)
+    assert math.exp(pm.log_partition(model).estimate) == pytest.approx(math.factorial(12) / math.e, abs=0.5)
 
 
 def test_models_without_variables_or_terms():
