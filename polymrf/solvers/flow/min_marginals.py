@@ -17,13 +17,13 @@ from polymrf.kernels.maxflow import UNLIMITED, push_flow
 from polymrf.kernels.search_trees import CLOCK, FREE, Network, Region, plant, reroot, search
 from polymrf.kernels.sums import CHUNK_BITS, accurate_sum
 from polymrf.kernels.threads import run_together
-from polymrf.rounding import EXACT_BELOW, negligible_gap, sum_error
+from polymrf.rounding import EXACT_BELOW, ROUNDING_GAP, negligible_gap, sum_error
 from polymrf.solvers.core.run import Run
 
 _CLAMP = 2.0**52  # units; eight times all that a node's edges can carry
 _STEPS_A_POLL, _SECONDS_A_POLL, _OLDEST_CLOCK = 10**8, 0.02, 2**30
 _WORTH_A_THREAD = 2**13  # nodes
-_MERE_ROUNDING = 1e-9  # of the sum of all spreads. Only infinite pairwise costs make the loss nearly so large
+_MERE_ROUNDING = 1e-9  # of the excess. Only infinite pairwise costs make the loss nearly so large
 
 
 def cut_min_marginals(run: Run, window: float = math.inf) -> tuple[np.ndarray, np.ndarray, bool] | None:
@@ -64,9 +64,17 @@ def cut_min_marginals(run: Run, window: float = math.inf) -> tuple[np.ndarray, n
         )  # the posiform's, and these sums'
         lower, upper = lower * (1 - error), upper * (1 + error)
     run.offer_bound(float(lower[0].min()), "max-flow", Argument.SEARCH)
-    is_fine = cut.loss <= min(_MERE_ROUNDING * graph.totals.spread, negligible_gap(math.inf, graph.cost_step))
+    is_fine = _is_mere_rounding(cut.loss, run)
     present = np.arange(2) < graph.n_labels[:, None]
     return lower[present], upper[present], bool(is_fine and not np.isnan(extra).any())
+
+
+def _is_mere_rounding(loss: float, run: Run) -> bool:
+    """Penalties on pairs make the unit coarse, and must not make a wide bracket pass for exact."""
+    graph, spread = run.graph, run.graph.extremes.spread
+    usual = float(np.median(spread[spread > 0])) if loss > _MERE_ROUNDING * run.excess and spread.any() else 0.0
+    is_small = loss <= max(_MERE_ROUNDING * run.excess, ROUNDING_GAP * graph.n_terms * usual)
+    return is_small and loss <= negligible_gap(math.inf, graph.cost_step)
 
 
 class _FixedPoint:

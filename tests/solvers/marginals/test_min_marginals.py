@@ -96,6 +96,13 @@ def test_flows_hold_on_awkward_costs(no_search, monkeypatch):
     check_awkward_models(range(300), closed=False, max_labels=2, max_arity=2)
 
 
+def test_a_penalty_that_coarsens_the_flow_does_not_pass_for_exact(no_search):
+    model, _ = strip(0, rows=6, columns=25, labels=2, attractive=True)
+    model.add_pairwise([[0, 1]], pm.Potts(1e9))
+    table = pm.min_marginals(model)
+    assert not table.exact and 1e-6 < np.max(table.upper - table.lower) < 0.1
+
+
 def image(side, labels):
     rng, model = np.random.default_rng(0), pm.Model()
     x, bands = model.add_variables((side, side), labels), np.add.outer(*[np.arange(side)] * 2) * labels // (2 * side)
