@@ -99,7 +99,7 @@ def _crossings(graph: FactorGraph, chains: Chains, count: int) -> np.ndarray:
             slice(*chains.start[chains.layer_start[layer : layer + 2]]),
         )
         planes = pieces(graph.pairs.ends.take(others >> 1, axis=0), np.ones(graph.n_variables, bool))
-        share[layer, (numbers[layer] >= 0) & ~_meet_again(numbers[layer], planes)] = 1.0
+        share[layer, (share[layer] > 0) & ~_meet_again(numbers[layer], planes)] = 1.0
     return share
 
 

@@ -28,12 +28,13 @@ _SEARCH_SECONDS, _DEFAULT_MESSAGES = 10.0, 500
 # Clamping is worth while if the time can close this share of the brackets: without a time limit, and with one.
 _LEAST_SHARE, _LEAST_SHARE_ON_REQUEST = 1 / 3, 1 / 100
 # If it is not, closing the gap is worth this share of the time so far, or these seconds on a small graph.
-_GAP_SHARE, _GAP_SECONDS = 0.45, 2.0
+_GAP_SHARE, _GAP_SECONDS = 0.55, 2.0
 _QUICK_WORK, _MOST_WORK, _ELIMINATION_PASSES = 1e6, 1e9, 4
 _ORDERING_WORK, _BRACKETING_MESSAGES = 50, 12  # for each term
 _WORTH_A_SAMPLE, _SAMPLED = 5000, 16  # variables, of which one in so many
 _MOST_IN_AUTOMATA, _STEP_WORK, _AUTOMATA_WORK = 20_000, 1e4, 1e8  # variables; work by their square, and at most
-_FEW_ENTRIES, _PRECISION = 1000, 1e-6  # that need no flow; of the relaxation
+_FEW_ENTRIES = 1000  # that need no flow
+_PRECISION, _ROUGHEST = 1e-6, 1e-3  # of the relaxation
 _GRACE = 0.25  # seconds for reading brackets off the multipliers, once the call should have ended
 
 
@@ -157,7 +158,7 @@ def _relax(brackets: Brackets, clock: Clock) -> None:
         seconds = min(seconds, clock.remaining / 3)  # as a search may follow
     run = clock.run(best if brackets.required is None else Best(graph, best.goal), seconds)
     goal = best.goal
-    run.best.aim_for(goal._replace(searching=False, precision=_PRECISION))
+    run.best.aim_for(goal._replace(searching=False, precision=_precision(best, clock)))
     if not run.should_stop():
         relax_local(run)
     run.best.aim_for(goal)
@@ -170,6 +171,12 @@ def _relax(brackets: Brackets, clock: Clock) -> None:
         dual_lower_bounds(sweep, chains, run.best.local_duals, brackets.lower)
         if best.labels is not None:
             try_moves(brackets, sweep, chains, best.labels, best.excess)
+
+
+def _precision(best: Best, clock: Clock) -> float:
+    """A part of the model needs no smaller gap than the whole."""
+    is_part = 0 < best.excess < clock.root.excess < math.inf
+    return min(_PRECISION * clock.root.excess / best.excess, _ROUGHEST) if is_part else _PRECISION
 
 
 def _sweeper(best: Best, clock: Clock) -> Sweeper:

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import polymrf as pm
+from polymrf.budget import Budget
+from polymrf.solvers.exact.elimination import exact_min_marginals
 from polymrf.solvers.marginals import chains, stages, sweeps
 from tests.random_models import random_case
 from tests.random_requirements import all_energies, required_model
@@ -81,6 +83,17 @@ def test_chains_that_cross_twice_count_once(linkings, no_search, monkeypatch):
         edges = np.array([(v, v + step) for step in (1, 3, 4)[: 2 + seed % 2] for v in range(10 - step)])
         model.add_pairwise(edges, pm.Potts(3 * rng.random(len(edges))))
         check_brackets(pm.min_marginals(model), min_marginals_of(all_energies(model)))
+
+
+def test_a_chain_that_two_others_meet_at_one_variable_counts_once(no_search, monkeypatch):
+    """The chains are 0-1-2-3, 0-3 and 0-5, and the last one's cost reaches variable 3 along both of the others."""
+    monkeypatch.setattr(chains, "_LINKINGS", [(1, 0)])
+    for seed in range(20):
+        rng, model = np.random.default_rng(seed), pm.Model()
+        model.add_unary(model.add_variables(6, 3), rng.random((6, 3)) + np.arange(3))
+        model.add_pairwise([[0, 1], [1, 2], [2, 3], [0, 3], [0, 5], [4, 5]], pm.Potts(9))
+        truth = exact_min_marginals(model.graph, Budget())[0].reshape(6, 3) + model.graph.floor
+        check_brackets(pm.min_marginals(model), truth)
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -36,7 +36,8 @@ def test_agreement_with_enumeration(is_wide, request):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_grids_are_narrowed_to_the_end(seed, wide):
+def test_grids_are_narrowed_to_the_end(seed, wide, monkeypatch):
+    monkeypatch.setattr(persistency, "_WORTH_SPLITTING", 100 * (seed % 3))
     model, truth = strip(seed, whole=seed % 2, attractive=seed % 4 < 2, forbidden=0.1 * (seed > 3))
     truth = np.where(truth < truth.min() + 1e-11, truth.min(), truth)
     for within in 0, 1:
