@@ -21,7 +21,19 @@ from polymrf.kernels.lanes import load, maximum, splat, store
 from polymrf.kernels.sums import carried_add
 from polymrf.rounding import sum_error
 from polymrf.solvers.matching.problem import OTHER, Problem, link_cost
-from polymrf.solvers.matching.stars import CHARGED, COLUMN, COST, LINK, MOVED, ORIGIN, ROW, SIZE, SLOT, Stars
+from polymrf.solvers.matching.stars import (
+    CHARGED,
+    COLUMN,
+    COST,
+    LINK,
+    MOVED,
+    ORIGIN,
+    ROW,
+    SIZE,
+    SLOT,
+    Stars,
+    write_block,
+)
 from polymrf.solvers.matching.updates import charge_columns, extrapolate, read_least, read_rows, reprice, share_out
 from polymrf.solvers.matching.vectors import LANES, WIDTH
 
@@ -30,7 +42,7 @@ BOUND, HEAT, ROUNDS, DOUBT, GRID, CONSTANT, TOP, PAID, WORK, _STEP, _HIGHEST, _G
 # Why `ascend` returns.
 PAUSED, RISING, STALLED, SHRINKS, CLOSED = range(5)
 
-_SWEEPS, _UNWRITTEN_SWEEPS = 4, 2  # in a round, which ends with a bound
+_SWEEPS, _PLAIN_SWEEPS = 4, 2  # in a round, which ends with a bound. Plain ones have no columns or soft minima
 _HEAT, _LEAST_DOUBT = 0.5, 0.02  # the first is times the gap for each term in doubt
 _HALVING_ROUNDS, _FASTEST_COOLING = 6.0, 0.5
 _INERTIA = 0.55  # times the mean number of links
@@ -67,16 +79,17 @@ def ascend(problem: Problem, stars: Stars, ascent: Ascent, cutoff: float, patien
     It has stalled if `patience` rounds like the last would not get there. Unless it has PAUSED, a round has just ended.
     It also returns once its assignment costs less than the cutoff.
     """
-    places, state, n, is_written = stars.places, ascent.state, len(stars.places) - 1, len(ascent.cost) > 0
+    places, state, n = stars.places, ascent.state, len(stars.places) - 1
+    is_smooth = len(ascent.cost) > 0 or places[n, COLUMN] > n
     most_rows, most_least, most_columns = 0, 0, len(stars.price)
     for star in range(n):
         most_rows = max(most_rows, places[star + 1, ROW] - places[star, ROW])
         most_least = max(most_least, places[star + 1, MOVED] - places[star, MOVED])
         most_columns = max(most_columns, (places[star + 1, COLUMN] - places[star, COLUMN]) * WIDTH)
-    rows = np.empty((most_rows + WIDTH) * WIDTH if is_written else len(problem.own))
-    least, sums = np.empty(most_least), np.empty(most_columns)
+    rows = np.empty((most_rows + WIDTH) * WIDTH if is_smooth else len(problem.own))
+    least, sums, one_block = np.empty(most_least), np.empty(most_columns), np.empty(len(rows) * is_smooth)
     inertia, step = max(_INERTIA * places[n, LINK] / n, _INERTIA), int(state[_STEP])
-    sweeps, limit, n_terms = _SWEEPS if is_written else _UNWRITTEN_SWEEPS, state[WORK] + work, n + places[n, LINK] / 2
+    sweeps, limit, n_terms = _SWEEPS if is_smooth else _PLAIN_SWEEPS, state[WORK] + work, n + places[n, LINK] / 2
     while state[WORK] < limit:
         if not step:
             _set_heat(state, (cutoff - state[BOUND]) / n_terms)
@@ -88,17 +101,21 @@ def ascend(problem: Problem, stars: Stars, ascent: Ascent, cutoff: float, patien
             extrapolate(stars.price, ascent.before[first + len(stars.charged) :], momentum, 0.0)
             state[_SWEPT] += 1
         height, degree = places[star + 1, ROW] - places[star, ROW], places[star + 1, LINK] - places[star, LINK]
-        if not is_written:
+        if not is_smooth:
             read_least(problem, stars, star, state[TOP], rows, least)
         for block in range((places[star + 1, SLOT] - places[star, SLOT]) // WIDTH):
             lows = least[block * degree * WIDTH :]
-            state[WORK] += (height if is_written else height / 4) * WIDTH + 20 * WIDTH
-            if is_written:
-                read_rows(stars, star, block, ascent.cost[places[star, COST] + block * height * WIDTH :], rows, lows)
+            state[WORK] += (height if is_smooth else height / 4) * WIDTH + 20 * WIDTH
+            if is_smooth:
+                cost = ascent.cost[places[star, COST] + block * height * WIDTH :]
+                if not len(ascent.cost):
+                    cost = one_block
+                    write_block(problem, stars, star, block, state[TOP], cost)
+                read_rows(stars, star, block, cost, rows, lows)
             if sweep == sweeps:
                 _gather_parts(stars, star, block, lows, ascent.part)
                 continue
-            if is_written:
+            if is_smooth:
                 charge_columns(stars, star, block, rows, lows, sums, state[HEAT], state[GRID])
             share_out(stars, star, block, lows, ascent.part, inertia, state[GRID])
         if star == n - 1 and sweep < sweeps:

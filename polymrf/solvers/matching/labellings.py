@@ -22,7 +22,7 @@ from polymrf.solvers.matching.moves import (
 )
 from polymrf.solvers.matching.problem import Problem
 
-_LEAST_WORK, _MOST_WORK, _WORK_A_STEP = 2e5, 1e7, 5e4
+_LEAST_WORK, _MOST_WORK, _WORK_A_STEP = 1.5e5, 5e6, 5e4
 _DESCENT_WORK = 1e8
 _FEW = 64  # variables. On so few, a walk that goes uphill everywhere at once still finds better labellings
 _FORGETTING, _REWARD = 0.9, 4
@@ -39,7 +39,7 @@ class Labeller:
         self._moves = [Labeller._regrow_many, Labeller._regrow_few, Labeller._propose, Labeller._tabu]
         if not self._is_small:  # the first goes first
             self._moves[0], self._moves[2] = self._moves[2], self._moves[0]
-        self._shares = np.array([1, 2, 0.5, 1] if self._is_small else [1, 1, 1, 0.25])
+        self._shares = np.array([0.7, 2, 0.3, 3] if self._is_small else [1, 1, 1, 0.25])
         self._spent, self._gains, self._effort = np.zeros(len(self._moves)), np.zeros(len(self._moves)), _LEAST_WORK
         #: All its work, and how much of that went before its last gain.
         self.work = self.work_to_gain = 0.0
@@ -97,7 +97,7 @@ class Labeller:
             self._walked["annealing"] = self._walk.chosen.copy()
 
     def _regrow_few(self) -> None:
-        self._regrow(4, 28, self._is_small * self._rng.uniform(0.3, 1.5) * max(self._cost, 0.0) / len(self._all))
+        self._regrow(4, 28, self._is_small * 2 ** self._rng.uniform(-2.5, 0.7) * max(self._cost, 0.0) / len(self._all))
 
     def _regrow_many(self) -> None:
         self._regrow(max(len(self._all) // 8, 16), len(self._all), 0.0)

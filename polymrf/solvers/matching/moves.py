@@ -125,7 +125,7 @@ def _best_move(
         walk.offered[problem.owner[label]] = -1
     for link in links:
         walk.link_to[problem.links[link, OTHER]] = -1
-    walk.totals[WORK] += 8 * (problem.label_start[variable + 1] - problem.label_start[variable] + len(links))
+    walk.totals[WORK] += 4 * (problem.label_start[variable + 1] - problem.label_start[variable] + len(links))
     return best, best_label, best_other
 
 
@@ -178,7 +178,7 @@ def tabu_search(
     while walk.totals[WORK] < limit:
         walk.totals[CLOCK] += 1
         now, aspiration = np.int64(walk.totals[CLOCK]), cost - walk.totals[COST] - _NOISE * walk.totals[PENALTY]
-        least, label, other, horizon = np.inf, -1, -1, now - 5 * size * size if is_whole else 0
+        least, label, other, horizon = np.inf, np.int64(-1), np.int64(-1), now - 5 * size * size if is_whole else 0
         for variable in variables:
             move = _best_move(problem, walk, variable, variable * is_whole, now, aspiration, horizon)
             if move[0] < least:

@@ -21,12 +21,14 @@ from polymrf.solvers.matching.labellings import Labeller
 from polymrf.solvers.matching.problem import Problem, problem_of
 from polymrf.solvers.matching.proofs import match_step, price_step
 from polymrf.solvers.matching.stars import propagate, stars_of
-from polymrf.solvers.matching.tree import MOST_ENTRIES, SLICE, TOP_ABOVE, Tree, cutoff_of
+from polymrf.solvers.matching.tree import MOST_CHARGES, MOST_ENTRIES, SLICE, Tree, cutoff_of, top_for
 
 _FEWEST_BRIEF_STEPS, _MOST_BRIEF_STEPS, _STEPS_A_SUGGESTION = 8, 64, 64
 _SHORTEST_TURN, _LONGEST_TURN = 0.002, 0.05  # seconds
-# The share of time for labellings: while they improve, and once they have not for as long again as that took.
-_EAGER_SHARE, _LAST_SHARE = 0.3, 0.15
+# The share of work for labellings: while they improve, and once they have not for as long again as that took.
+_EAGER_SHARE, _LAST_SHARE = 0.25, 0.12
+# And from the first of these amounts of their work to the second, if branching has not yet halved the root's gap.
+_PATIENT_SHARE, _PATIENT_WORK = 0.7, (1e8, 5e10)
 _START_AGAIN_BELOW = 2.0**-10  # of the cutoff, as multipliers on the old scale would drown the costs
 _STALLING_ROUNDS, _STALLING_GAIN = 16, 1e-3
 
@@ -73,8 +75,8 @@ def matching_bound(run: Run) -> None:
     scale = math.inf
     while not run.should_stop() and cutoff_of(run) < _START_AGAIN_BELOW * scale:
         scale, best, progress = cutoff_of(run), -math.inf, Progress()
-        stars, cost, constant = stars_of(problem, live, left, TOP_ABOVE * scale, MOST_ENTRIES)
-        ascent = ascent_on(stars, cost, constant, TOP_ABOVE * scale, (run.bound, 0.0, 0.0, 1.0))
+        stars, cost, constant = stars_of(problem, live, left, top_for(scale), MOST_ENTRIES, MOST_CHARGES)
+        ascent = ascent_on(stars, cost, constant, top_for(scale), (run.bound, 0.0, 0.0, 1.0))
         while not run.should_stop() and cutoff_of(run) >= _START_AGAIN_BELOW * scale:
             aim = scale if run.labels is None else run.excess
             if (status := ascend(problem, stars, ascent, aim, 0.0, SLICE)) == PAUSED:
@@ -140,6 +142,8 @@ class _Worker:
         while not (timer.exhausted() or tree.is_over):
             before = labeller.work
             share = _EAGER_SHARE if before < 2 * labeller.work_to_gain else _LAST_SHARE
+            if _PATIENT_WORK[0] < before < _PATIENT_WORK[1] and tree.is_far_from_done:
+                share = _PATIENT_SHARE
             self._steps += 1
             if tree.suggestion is not None and (not tree.has_branched or self._steps >= _STEPS_A_SUGGESTION):
                 suggestion, tree.suggestion, self._steps = tree.suggestion, None, 0

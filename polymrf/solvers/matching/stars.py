@@ -62,11 +62,11 @@ def propagate(problem: Problem, live: np.ndarray, taken: int, left: np.ndarray) 
 
 @kernel
 def stars_of(
-    problem: Problem, live: np.ndarray, left: np.ndarray, top: float, most_entries: int
+    problem: Problem, live: np.ndarray, left: np.ndarray, top: float, most_entries: int, most_charges: int
 ) -> tuple[Stars, np.ndarray, float]:
     """Return the stars with no multipliers, their rows' costs, and what the fixed variables cost. All stop at `top`.
 
-    Beyond `most_entries`, no costs are written out, and there are no columns.
+    Beyond `most_entries`, no costs are written out. Nor are there columns, if they could need over `most_charges`.
     """
     n, n_values, start = len(left), len(problem.taker_start) - 1, problem.label_start
     # A free variable's star, or a fixed one's label; each link's new number; and by value, a link and a column.
@@ -100,9 +100,8 @@ def stars_of(
             for link in range(first, end):
                 other = problem.links[link, OTHER]
                 if other < variable and left[other] == 1:
-                    constant, lost = carried_add(
-                        constant, lost, link_cost(problem, link, place[variable], place[other])
-                    )
+                    paid = link_cost(problem, link, place[variable], place[other])
+                    constant, lost = carried_add(constant, lost, paid)
             continue
         star = place[variable]
         slots, row, slot = range(places[star, SLOT], places[star + 1, SLOT]), places[star, ROW], places[star, SLOT]
@@ -123,17 +122,26 @@ def stars_of(
                 links[new, OTHER], links[new, BACK] = place[other], renumbered[back]
                 links[new, FIRST_ROW], links[new, ORIGIN], row = row, link, row + left[other]
     places = places[: count + 1]
-    _number_columns(places, links, value, is_written, seen[0], seen[1], column, column_value)
+    has_columns = is_written or charges_needed(places, n_values) <= most_charges
+    _number_columns(places, links, value, has_columns, seen[0], seen[1], column, column_value)
     multipliers = np.zeros(totals[MOVED]), np.zeros(totals[CHARGED]), np.zeros(n_values + 1)
-    stars, cost = (
-        Stars(places, links, label, value, own, column, column_value, *multipliers),
-        np.empty(entries * is_written),
-    )
+    stars = Stars(places, links, label, value, own, column, column_value, *multipliers)
+    cost = np.empty(entries * is_written)
     for star in range(count * is_written):
         height = (places[star + 1, ROW] - places[star, ROW]) * WIDTH
         for block in range((places[star + 1, SLOT] - places[star, SLOT]) // WIDTH):
-            _write_block(problem, stars, star, block, top, cost[places[star, COST] + block * height :])
+            write_block(problem, stars, star, block, top, cost[places[star, COST] + block * height :])
     return stars, cost, min(carried_total(constant, lost), top)
+
+
+@kernel(allocates=False)
+def charges_needed(places: np.ndarray, n_values: int) -> int:
+    """Return at least the number of multipliers that columns would have."""
+    total = 0
+    for star in range(len(places) - 1):
+        width, rows = places[star + 1, SLOT] - places[star, SLOT], places[star + 1, ROW] - places[star, ROW]
+        total += width * min(rows // 2, n_values)
+    return total
 
 
 @kernel(allocates=False, inline=True)
@@ -164,8 +172,8 @@ def _number_columns(
         places[star + 1, CHARGED] = places[star, CHARGED] + count * (places[star + 1, SLOT] - places[star, SLOT])
 
 
-@kernel(allocates=False, inline=True)
-def _write_block(problem: Problem, stars: Stars, star: int, block: int, top: float, cost: np.ndarray) -> None:
+@kernel(allocates=False)
+def write_block(problem: Problem, stars: Stars, star: int, block: int, top: float, cost: np.ndarray) -> None:
     """Write each row's costs with a block of labels. Two labels of one value cost `top`."""
     places, slot, at = stars.places, stars.places[star, SLOT] + block * WIDTH, np.uint64(0)
     for link in range(places[star, LINK], places[star + 1, LINK]):

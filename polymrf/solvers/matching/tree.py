@@ -31,15 +31,15 @@ from polymrf.solvers.matching.ascent import (
 from polymrf.solvers.matching.branching import branches_of, dear_labels
 from polymrf.solvers.matching.problem import Problem
 from polymrf.solvers.matching.proofs import Cases, match_step, price_step
-from polymrf.solvers.matching.stars import COST, Stars, inherit, propagate, stars_of
+from polymrf.solvers.matching.stars import COST, Stars, charges_needed, inherit, propagate, stars_of
 from polymrf.solvers.matching.symmetry import symmetries, twins
 
 # A node writes out so many entries: at once, and when plain message passing has stalled.
-_FEW_ENTRIES, MOST_ENTRIES = 2**20, 2**24
+_FEW_ENTRIES, MOST_ENTRIES = 2**18, 2**24
+MOST_CHARGES = 2**23  # multipliers of the products, beyond which there are none
 SLICE = 2_000_000  # entries between looks at the clock
-TOP_ABOVE = 2.0**10  # times the cutoff, which is what a forbidden entry costs
 _WORK_A_NODE = 40_000.0
-_PATIENCE, _ROOT_PATIENCE, _UNWRITTEN_PATIENCE = 16.0, 60.0, 5.0
+_PATIENCE, _ROOT_PATIENCE, _PRELUDE_PATIENCE = 16.0, 60.0, 5.0
 _DIVE_EVERY = 8
 _MOST_BYTES = 2**28  # that open nodes hold before the search goes depth first
 _BYTES_A_NODE = 500
@@ -55,6 +55,11 @@ def cutoff_of(run: Run) -> float:
     return run.excess - 0.75 * run.best.accepted_gap
 
 
+def top_for(cutoff: float) -> float:
+    """Return what a forbidden entry costs. Sums of it must not overflow."""
+    return min(1024 * cutoff, 1e303)
+
+
 @dataclass(slots=True)
 class Node:
     """The labellings within `live` that take `label`, if that is not -1."""
@@ -66,7 +71,7 @@ class Node:
     source: Stars | None = None  # of its first multipliers
     course: tuple[float, ...] = (0.0, 0.0, 1.0)  # the heat, the rounds and the doubt that its ascent starts from
     group: np.ndarray | None = None  # the symmetries that keep the labels taken on the way here; None at the root
-    may_write: bool = False  # more than a few entries
+    has_stalled: bool = False  # or one above it has; until then, large tables get a prelude of plain passes
     held: int = 0  # bytes
     proof: list[Steps] = field(default_factory=lambda: [STOP])
 
@@ -79,7 +84,7 @@ class Tree:
 
     def __init__(self, run: Run, problem: Problem, number: int) -> None:
         self.run, self.problem, self.number = run, problem, number
-        self.first_cutoff, self.has_branched = cutoff_of(run), False
+        self.first_cutoff, self.has_branched, self._root_bound = cutoff_of(run), False, 0.0
         #: The labels of the latest assignment at the root or in a dive, for local search to take away.
         self.suggestion: np.ndarray | None = None
         root = Node(0.0, run.bound, problem.own < np.inf)
@@ -92,6 +97,10 @@ class Tree:
     def is_over(self) -> bool:
         with self._lock:
             return not (self._heap or any(self._stacks))
+
+    @property
+    def is_far_from_done(self) -> bool:
+        return self.has_branched and 2 * self.run.gap > self.run.excess - self._root_bound
 
     def report(self) -> None:
         """Offer the bound, while no thread searches."""
@@ -131,13 +140,14 @@ class Tree:
         if not is_possible or np.count_nonzero(live) == len(left):
             node.proof[:] = price_step(self.number, np.zeros(problem.n_values)), STOP
             return self._closed(self._leaf(live) if is_possible else math.inf)
-        most_entries = MOST_ENTRIES if node.may_write else min(_FEW_ENTRIES, MOST_ENTRIES)
-        stars, cost, constant = stars_of(problem, live, left, top := TOP_ABOVE * cutoff, most_entries)
+        limits = (MOST_ENTRIES, MOST_CHARGES) if node.has_stalled else (min(_FEW_ENTRIES, MOST_ENTRIES), -1)
+        stars, cost, constant = stars_of(problem, live, left, top := top_for(cutoff), *limits)
         if node.source is not None:
             inherit(stars, node.source)
         ascent = ascent_on(stars, cost, constant, top, (min(node.guess, cutoff), *node.course))
-        will_write = most_entries < stars.places[-1, COST] <= MOST_ENTRIES
-        patience = _UNWRITTEN_PATIENCE if will_write else _ROOT_PATIENCE if node.group is None else _PATIENCE
+        is_prelude = not node.has_stalled and stars.places[-1, COST] > limits[0]
+        is_prelude = is_prelude and charges_needed(stars.places, problem.n_values) <= MOST_CHARGES
+        patience = _PRELUDE_PATIENCE if is_prelude else _ROOT_PATIENCE if node.group is None else _PATIENCE
         ascent.state[WORK] = 2 * len(cost)
         while (status := ascend(problem, stars, ascent, cutoff, patience, self._slice)) in (PAUSED, RISING):
             if status == RISING:
@@ -159,12 +169,13 @@ class Tree:
         if status == SHRINKS:
             rest.course = heat, rounds, doubt
             return [rest]
-        rest.course, rest.may_write = (0.0, 0.0, doubt), True
-        return [rest] if will_write else self._branch(rest, stars, ascent, cutoff)
+        rest.course, rest.has_stalled = (0.0, 0.0, doubt), True
+        return [rest] if is_prelude else self._branch(rest, stars, ascent, cutoff)
 
     def _branch(self, node: Node, stars: Stars, ascent: Ascent, cutoff: float) -> list[Node]:
         problem, group, self.has_branched = self.problem, node.group, True
         if group is None:  # the checker knows nothing of symmetries
+            self._root_bound = node.bound
             group = np.zeros((0, len(node.live)), int) if self.run.certifies else symmetries(self.run.graph, problem)
         skipped = twins(problem, group, node.live) if len(group) else self._no_twins
         labels, bounds, by_value = branches_of(stars, ascent, cutoff, skipped)

@@ -51,7 +51,12 @@ def test_seeded_models_agree_with_enumeration():
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"_PATIENCE": 0.0, "_ROOT_PATIENCE": 0.0}, {"MOST_ENTRIES": 500, "SLICE": 1000, "_MOST_BYTES": 0}]
+    "settings",
+    [
+        {"_PATIENCE": 0.0, "_ROOT_PATIENCE": 0.0},
+        {"MOST_ENTRIES": 500, "SLICE": 1000, "_MOST_BYTES": 0},
+        {"MOST_ENTRIES": 100, "MOST_CHARGES": 100, "_PATIENCE": 1.0, "_ROOT_PATIENCE": 1.0},
+    ],
 )
 def test_the_search_alone_finds_the_optimum(monkeypatch, settings):
     without_local_search(monkeypatch)
