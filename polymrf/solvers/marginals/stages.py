@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from polymrf.budget import WORK_A_SECOND, Budget
+from polymrf.budget import WORK_A_SECOND
 from polymrf.errors import TooLargeError
 from polymrf.model import FactorGraph, Model
 from polymrf.model.automata import deterministic_form
@@ -18,10 +18,8 @@ from polymrf.solvers.marginals.brackets import Brackets
 from polymrf.solvers.marginals.chains import chains_of
 from polymrf.solvers.marginals.clamping import Wanted, clamp_each, least_seconds, solve_optimum
 from polymrf.solvers.marginals.clock import Clock
-from polymrf.solvers.marginals.lower_bounds import dual_lower_bounds
-from polymrf.solvers.marginals.sweeps import Sweeper, message_work
-from polymrf.solvers.marginals.upper_bounds import try_moves
-from polymrf.solvers.schedule import relax_local
+from polymrf.solvers.marginals.relaxing import PRECISION, bracket_by_relaxation, bracketing_seconds, move_from_best
+from polymrf.solvers.marginals.sweeps import message_work
 
 # Without a time limit, a call has these seconds to search, and as long as so many messages a term take for the rest.
 _SEARCH_SECONDS, _DEFAULT_MESSAGES = 10.0, 500
@@ -30,12 +28,10 @@ _LEAST_SHARE, _LEAST_SHARE_ON_REQUEST = 1 / 3, 1 / 100
 # If it is not, closing the gap is worth this share of the time so far, or these seconds on a small graph.
 _GAP_SHARE, _GAP_SECONDS = 0.55, 2.0
 _QUICK_WORK, _MOST_WORK, _ELIMINATION_PASSES = 1e6, 1e9, 4
-_ORDERING_WORK, _BRACKETING_MESSAGES = 50, 12  # for each term
+_ORDERING_WORK = 50  # for each term
 _WORTH_A_SAMPLE, _SAMPLED = 5000, 16  # variables, of which one in so many
 _MOST_IN_AUTOMATA, _STEP_WORK, _AUTOMATA_WORK = 20_000, 1e4, 1e8  # variables; work by their square, and at most
 _FEW_ENTRIES = 1000  # that need no flow
-_PRECISION, _ROUGHEST = 1e-6, 1e-3  # of the relaxation
-_GRACE = 0.25  # seconds for reading brackets off the multipliers, once the call should have ended
 
 
 def clock_for(root: Run, time_limit: float | None) -> Clock:
@@ -72,9 +68,9 @@ def search(brackets: Brackets, clock: Clock, wanted: Wanted, any_will_do: bool =
         clamp_each(brackets, clock, wanted, least_share, any_will_do)
         brackets.offer_bound("min-marginals", False)
         brackets.take_best()
-    elif best.bound.value < (1 - _PRECISION) * best.excess:  # the gap widens every bracket
+    elif best.bound.value < (1 - PRECISION) * best.excess:  # the gap widens every bracket
         seconds = max(
-            clock.root.elapsed * _GAP_SHARE - _bracketing_seconds(graph),
+            clock.root.elapsed * _GAP_SHARE - bracketing_seconds(graph),
             _GAP_SECONDS * (graph.n_variables < _WORTH_A_SAMPLE),
         )
         find_optimum(brackets, clock, clock.remaining if clock.root.has_time_limit or best.labels is None else seconds)
@@ -82,12 +78,12 @@ def search(brackets: Brackets, clock: Clock, wanted: Wanted, any_will_do: bool =
 
 def find_optimum(brackets: Brackets, clock: Clock, seconds: float) -> None:
     best, before, graph = brackets.best, brackets.best.excess, brackets.graph
-    seconds = min(seconds, clock.remaining - _bracketing_seconds(graph))
+    seconds = min(seconds, clock.remaining - bracketing_seconds(graph))
     if best.proved or clock.exhausted() or seconds <= 0:
         return
     solve_optimum(brackets, clock, seconds)
-    if best.labels is not None and best.excess < before:
-        try_moves(brackets, _sweeper(best, clock), chains_of(graph), best.labels, best.excess)
+    if best.excess < before:
+        move_from_best(brackets, clock, chains_of(graph))
 
 
 def _is_binary(brackets: Brackets) -> bool:
@@ -95,7 +91,7 @@ def _is_binary(brackets: Brackets) -> bool:
 
 
 def _cut(brackets: Brackets, clock: Clock, window: float) -> bool:
-    run = clock.run(brackets.best, max(clock.remaining - 2 * _bracketing_seconds(brackets.graph), clock.remaining / 2))
+    run = clock.run(brackets.best, max(clock.remaining - 2 * bracketing_seconds(brackets.graph), clock.remaining / 2))
     if (found := cut_min_marginals(run, window)) is None:
         return False
     lower, upper, is_done = found
@@ -151,38 +147,8 @@ def _starts_wide(graph: FactorGraph, clock: Clock, work: float) -> bool:
 
 
 def _relax(brackets: Brackets, clock: Clock) -> None:
-    """Requirements are left out, which keeps lower bounds valid."""
-    graph, best = brackets.graph, brackets.best
-    seconds = max(clock.remaining - _bracketing_seconds(graph), clock.remaining / 2)
+    graph = brackets.graph
+    seconds = max(clock.remaining - bracketing_seconds(graph), clock.remaining / 2)
     if len(graph.unary) * least_seconds(graph) * _LEAST_SHARE < clock.remaining or brackets.required is not None:
         seconds = min(seconds, clock.remaining / 3)  # as a search may follow
-    run = clock.run(best if brackets.required is None else Best(graph, best.goal), seconds)
-    goal = best.goal
-    run.best.aim_for(goal._replace(searching=False, precision=_precision(best, clock)))
-    if not run.should_stop():
-        relax_local(run)
-    run.best.aim_for(goal)
-    if run.best is not best:
-        best.offer_bound(run.best.bound)
-        if run.labels is not None:
-            best.offer_labels(run.labels)
-    if best.bound.value < math.inf:
-        sweep, chains = _sweeper(best, clock), chains_of(graph)
-        dual_lower_bounds(sweep, chains, run.best.local_duals, brackets.lower)
-        if best.labels is not None:
-            try_moves(brackets, sweep, chains, best.labels, best.excess)
-
-
-def _precision(best: Best, clock: Clock) -> float:
-    """A part of the model needs no smaller gap than the whole."""
-    is_part = 0 < best.excess < clock.root.excess < math.inf
-    return min(_PRECISION * clock.root.excess / best.excess, _ROUGHEST) if is_part else _PRECISION
-
-
-def _sweeper(best: Best, clock: Clock) -> Sweeper:
-    is_late = clock.exhausted() or clock.remaining < _GRACE
-    return Sweeper(clock.run(best), Budget(_GRACE) if is_late else clock)
-
-
-def _bracketing_seconds(graph: FactorGraph) -> float:
-    return _BRACKETING_MESSAGES * message_work(graph) / WORK_A_SECOND
+    bracket_by_relaxation(brackets, clock, seconds)

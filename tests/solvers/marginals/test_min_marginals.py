@@ -138,6 +138,17 @@ def test_an_images_brackets_are_narrow_and_hold_clamped_solves(labels):
         assert table.lower[variable, label] <= result.energy and result.bound <= table.upper[variable, label]
 
 
+def test_a_constraints_multiplier_raises_the_lower_bounds(no_search):
+    model = image(30, 3)
+    free = pm.solve(model)
+    model.add_constraint(np.arange(900), [0, 1, 0], upper=np.sum(free.labels == 1) - 60)
+    table = pm.min_marginals(model)
+    assert table.lower.min() > free.energy + 1 and np.mean(table.confidence > 0) > 0.5
+    for variable in table.confidence.argsort()[[0, 450]]:
+        model.set_evidence({variable: (label := table.lower[variable].argsort()[1])})
+        assert table.lower[variable, label] <= pm.solve(model, 0.2).energy
+
+
 def test_single_changes_that_keep_the_requirements_give_upper_bounds(no_search):
     model = pm.Model()
     x = model.add_variables(6)

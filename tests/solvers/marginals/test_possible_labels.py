@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import polymrf as pm
-from polymrf.solvers.marginals import persistency, stages
+from polymrf.solvers.marginals import persistency, relaxing
 from tests.random_models import random_case
 from tests.random_requirements import all_energies, required_model
 from tests.solvers.marginals.test_min_marginals import image
@@ -57,7 +57,7 @@ def test_dead_ends_go_where_no_bound_helps_and_ties_stay(wide, monkeypatch):
     """A frustrated triangle leaves a gap of 100. Label 2 is label 0 at a cost of 1 more, and label 3 ties with it."""
     monkeypatch.setattr(persistency, "search", lambda *_, **__: None)
     monkeypatch.setattr(persistency, "find_optimum", lambda *_: None)
-    monkeypatch.setattr(stages, "try_moves", lambda *_: None)
+    monkeypatch.setattr(relaxing, "try_moves", lambda *_: None)
     model, side = pm.Model(), np.array([0, 1, 0, 0])
     model.add_unary(model.add_variables(3, 4), [0, 0, 1, 0])
     model.add_pairwise([[0, 1], [1, 2], [0, 2]], 100 * (side == side[:, None]))
