@@ -12,7 +12,7 @@ from polymrf.solvers.exact.diving import Diver, Node
 from polymrf.solvers.ranking.lists import Listing, Wanted
 from polymrf.solvers.ranking.rows import Rows
 
-_FEWEST_A_DIVE, _LABELS_A_DIVE, _QUICKLY_SORTED = 64, 2**16, 1024
+_FEWEST_A_DIVE, _LABELS_A_DIVE, _QUICKLY_SORTED = 160, 2**16, 1024
 _REFINEMENT = 4  # how many times finer a unit must be to repay starting again
 
 
