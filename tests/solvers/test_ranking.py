@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 
 import polymrf as pm
+from polymrf.solvers.core.units import integer_tables
+from polymrf.solvers.ranking.leaves import Leaves
+from polymrf.solvers.ranking.lists import Wanted
 from tests.random_models import random_case
 from tests.random_requirements import all_energies, required_model
-from tests.solvers.conformance import frustrated, knotted
+from tests.solvers.conformance import frustrated, knotted, searching
 
 SOLVE_FIRST = {"plan._TINY_ENTRIES": -1, "plan._SMALL_ENTRIES": -1}
 NO_ELIMINATION = {"stages.list_by_elimination": lambda *_: None, "stages.list_around_core": lambda *_: None}
@@ -251,3 +254,12 @@ def test_edge_cases_and_names():
 def test_bad_options_are_named(options):
     with pytest.raises(pm.InputError, match=next(iter(options))):
         pm.k_best(pm.Model(), **options)
+
+
+def test_leaves_that_are_dropped_stay_above_the_bound():
+    """A long list is cut only now and then, so it can hold more leaves than are wanted."""
+    model = pm.Model()
+    model.add_unary(model.add_variables(11), np.outer(2 ** np.arange(11), [0, 1]))  # energies 0 to 2047
+    run = searching(model)
+    (leaves := Leaves(run, integer_tables(run), Wanted(2000, math.inf, math.inf, 11))).run_to(math.inf)
+    assert leaves.listing().excess.tolist() == list(range(2000)) and 1998 < leaves.listing().rest <= 2000

@@ -109,9 +109,15 @@ def priced(run: Run, multipliers: np.ndarray, largest_sum: float = 0.0) -> Price
     return Priced(tables._replace(top=tables.top + refund), prices, refund, charges)
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inline=True)
 def propagate_with_rows(net: Network, side: SideRows, work_limit: int) -> bool:
-    """`propagate`, in turn with the rows. Their prices are the network's last cells."""
+    """`propagate`, in turn with the rows. Without any, this spares a call with many arguments at each node."""
+    return propagate(net, work_limit) if len(side.rows) == 1 else _take_turns(net, side, work_limit)
+
+
+@kernel(allocates=False)
+def _take_turns(net: Network, side: SideRows, work_limit: int) -> bool:
+    """The rows' prices are the network's last cells."""
     rounds, n_rows = 0, len(side.rows) - 1
     while propagate(net, work_limit):
         changed, may_reprice = False, rounds < _MOST_ROUNDS and net.registers[WORK] <= work_limit

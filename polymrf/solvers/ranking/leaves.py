@@ -54,7 +54,9 @@ class Leaves(Frontier):
     def listing(self) -> Listing:
         leaves, unit = self._best(), self.costs.unit
         is_complete = self.bound >= self.cutoff
-        rest = self._wanted.ceiling if is_complete and len(leaves) < self._wanted.size else max(self.bound, 0) * unit
+        rest = self._wanted.ceiling if is_complete else min(max(self.bound, 0) * unit, self._wanted.ceiling)
+        if len(leaves) == self._wanted.size:  # leaves beyond these may have been found, and dropped
+            rest = min(rest, max(int(leaves[-1, -1]) - self.slack, 0) * unit)
         return Listing(Rows.of(leaves[:, :-1]), leaves[:, -1] * unit, rest, is_complete)
 
     def _dive(self, diver: Diver, decisions: np.ndarray, work: int) -> list[Node]:
