@@ -175,7 +175,7 @@ def merlin_bound(model):
 
     Each i-bound gets the whole limit, and tries about 16 times larger tables than the last, until one is no better.
     """
-    bits, best = np.log2(model.n_labels).mean(), (math.inf, 0)
+    bits, best = np.log2(model.n_labels[model.n_labels > 1].mean()), (math.inf, 0)
     with tempfile.TemporaryDirectory() as folder:
         free, observed = model.copy(), model.evidence
         free.set_evidence(None)
