@@ -20,6 +20,11 @@ nav:
       - adapters.md
   - Solving:
       - solve.md
+      - matching.md
+      - ranking.md
+      - min-marginals.md
+      - probabilities.md
+      - learning.md
       - relaxations.md
       - tighter-relaxations.md
       - roof-duality.md

@@ -41,8 +41,10 @@ from .solvers.core.result import Result as Result
 from .solvers.cuts_found import connected_lp as connected_lp
 from .solvers.marginals import min_marginals as min_marginals
 from .solvers.marginals import possible_labels as possible_labels
+from .solvers.ranking import Ranking as Ranking
 from .solvers.ranking import k_best as k_best
 from .solvers.relax import relax as relax
 from .solvers.solve import solve as solve
+from .solvers.sums import Sums as Sums
 from .solvers.sums import log_partition as log_partition
 from .tightness import check_tightness as check_tightness
