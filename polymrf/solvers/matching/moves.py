@@ -17,6 +17,7 @@ _MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407  # Knuth's li
 _NOISE = 1e-11  # times the penalty: a gain that the field's drift could explain
 _FRONTIER = 64  # of the variables that wait to be grown, the oldest so many compete
 _WON_BACK = 0.25  # of a region's cost, by the descent after it has grown
+_TENURE, _HORIZON = 7, 6  # in moves: times the number of variables, and times its square
 _NEVER = -(2**40)
 
 
@@ -178,7 +179,12 @@ def tabu_search(
     while walk.totals[WORK] < limit:
         walk.totals[CLOCK] += 1
         now, aspiration = np.int64(walk.totals[CLOCK]), cost - walk.totals[COST] - _NOISE * walk.totals[PENALTY]
-        least, label, other, horizon = np.inf, np.int64(-1), np.int64(-1), now - 5 * size * size if is_whole else 0
+        least, label, other, horizon = (
+            np.inf,
+            np.int64(-1),
+            np.int64(-1),
+            now - _HORIZON * size * size if is_whole else 0,
+        )
         for variable in variables:
             move = _best_move(problem, walk, variable, variable * is_whole, now, aspiration, horizon)
             if move[0] < least:
@@ -186,7 +192,7 @@ def tabu_search(
         if label < 0:
             continue
         for new in label, other if other >= 0 else label:
-            walk.tabu_until[walk.chosen[problem.owner[new]]] = now + 2 + int(size * 2 * _uniform(walk) ** 2)
+            walk.tabu_until[walk.chosen[problem.owner[new]]] = now + 2 + int(_TENURE * size * _uniform(walk) ** 2)
             walk.tabu_until[new] = now
         _make_move(problem, walk, label, other)
         if walk.totals[COST] < cost - _NOISE * walk.totals[PENALTY]:
