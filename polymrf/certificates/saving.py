@@ -21,6 +21,7 @@ from polymrf.evidence.constraint_rows import is_constraint_row
 from polymrf.files import PathLike
 from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
+from polymrf.model.constraints import Linear
 
 # How far rounding may put the checker's bound below the solver's, relative to the numbers that were added.
 _ROUNDING = 1e-12
@@ -58,7 +59,7 @@ def save_certificate(model: Model, result: Any, path: PathLike) -> None:
     try:
         steps = list(_proof(graph, result))
         seen = math.inf if result.labels is None else feasible_energy(model, result.labels, Model.energy)
-        is_close = math.isclose(seen, result.energy, rel_tol=_ROUNDING, abs_tol=_slack(graph, ()))
+        is_close = math.isclose(seen, result.energy, rel_tol=_ROUNDING, abs_tol=_slack(model, ()))
         require(is_close, f"The labelling has energy {seen!r}, not {result.energy!r}.")
         proved = proved_bound(statement, steps, meter)
         is_close = proved >= result.bound or _is_short_by_rounding(model, steps, proved, result.bound)
@@ -93,18 +94,23 @@ def _is_checkable(reason: Any) -> bool:
 
 def _is_short_by_rounding(model: Model, steps: list[Step], proved: float, bound: float) -> bool:
     """Whether the steps reach the bound to within rounding, if need be on the merged costs that the solver saw."""
-    enough = min(bound, model.cutoff) - _slack(model.graph, steps)
+    enough = min(bound, model.cutoff) - _slack(model, steps)
     if proved >= enough:
         return True
     merged = merged_statement(model)._replace(requirements=model.connectivity, constraints=tuple(model.constraints))
     return proved_bound(merged, steps, Meter(math.inf)) >= enough
 
 
-def _slack(graph: FactorGraph, steps: Iterable[Step]) -> float:
-    if graph.floor == math.inf:
+def _slack(model: Model, steps: Iterable[Step]) -> float:
+    if (graph := model.graph).floor == math.inf:
         return 0.0
     size = np.abs(graph.extremes.least).sum() + graph.extremes.spread.sum() + abs(graph.constant)
+    sums = [
+        min(each.most.sum(), 2**52) if isinstance(each, Linear) else len(each.variables) for each in model.constraints
+    ]
     for rule, arguments in steps:
+        if rule in ("price", "rows"):
+            size += float(np.sum(arguments[-1])) * max(sums)
         if rule in ("local", "move"):
             moved, unit = arguments[:2] if rule == "local" else (arguments[2], 1.0)
             size += np.abs(moved).sum(dtype=float) * unit

@@ -1,11 +1,13 @@
 """What several constraints say together: their rows, the labels that they leave, and their form on fewer labels."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from polymrf.arrays import starts_of
+from polymrf.arrays import ranges, starts_of
+from polymrf.kernels.buckets import bucket_order
 from polymrf.model.constraints import EXEMPT, Constraint, Distinct, Linear, Rows
 
 
@@ -52,23 +54,24 @@ def propagated(constraints: Sequence[Constraint], label_start: np.ndarray, allow
 
     Return the constraints that unmarked any, in order. If no labelling is left, so is no label of some variable.
     """
-    used, changed_at = list[int](), np.zeros(len(label_start) - 1, np.int64)
-    seen_at = [-1] * len(constraints)
-    while True:
-        before = len(used)
-        for number, constraint in enumerate(constraints):
-            if changed_at[constraint.variables].max(initial=0) <= seen_at[number]:
-                continue
-            columns, seen_at[number] = constraint.columns(label_start), len(used)
-            if (left := _supported(constraint, allowed[columns])) is None:
-                allowed[:] = False
-                return [*used, number]
-            if (lost := left != allowed[columns]).any():
-                used.append(number)
-                allowed[columns] = left
-                changed_at[constraint.variables[np.logical_or.reduceat(lost, constraint.start[:-1])]] = len(used)
-        if len(used) == before:
-            return used
+    scopes = [constraint.variables for constraint in constraints]
+    links, start = bucket_order(np.concatenate([np.zeros(0, np.int64), *scopes]), len(label_start) - 1)
+    owners = np.repeat(np.arange(len(scopes)), list(map(len, scopes)))[links]
+    used, waiting, is_waiting = list[int](), deque(range(len(scopes))), np.ones(len(scopes), bool)
+    while waiting:
+        constraint = constraints[number := waiting.popleft()]
+        columns, is_waiting[number] = constraint.columns(label_start), False
+        if (left := _supported(constraint, allowed[columns])) is None:
+            allowed[:] = False
+            return [*used, number]
+        if (lost := left != allowed[columns]).any():
+            used.append(number)
+            allowed[columns] = left
+            changed = constraint.variables[np.logical_or.reduceat(lost, constraint.start[:-1])]
+            woken = np.unique(owners[ranges(start[changed], start[changed + 1] - start[changed])])
+            waiting.extend(woken[~is_waiting[woken]].tolist())
+            is_waiting[woken] = True
+    return used
 
 
 def restricted_constraints(

@@ -17,6 +17,7 @@ from polymrf.model.checks import variable_array
 
 EXEMPT = -1  # the value of a label that any number of variables may take
 _ROW_BITS = 52  # so that every sum along a row is a float
+_TAME_BITS = 20  # smaller weights are kept as they are
 _FEW_DIGITS, _SURE_DIGITS = 6, 1e15  # no two decimals of 15 digits round to one float
 
 
@@ -73,6 +74,7 @@ class Linear(Scoped):
         plain = cls.normalised(
             scope, n_labels[scope], whole, *(x if isinstance(x, float) else x * scale for x in (low, high))
         )
+        plain = plain._tamed() if plain.weights.max(initial=0) >> _TAME_BITS else plain
         divisor = int(np.gcd.reduce(plain.weights)) or 1
         if divisor == 1:
             return plain
@@ -92,6 +94,18 @@ class Linear(Scoped):
         low = math.ceil(min(max(lower, floor), floor + total + 1)) - floor
         high = math.floor(min(max(upper, floor - 1), floor + total)) - floor
         return cls(variables[matters], starts_of(sizes[matters]), whole, low, high)
+
+    def _tamed(self) -> Linear:
+        """Shrink the weights that decide the matter alone, as they would drown the others in a solver's floats."""
+        tamed = self
+        for _ in range(2):  # the second time from the other side, on what each weight lacks of the largest
+            total, lower, upper = int(tamed.most.sum()), tamed.lower, tamed.upper
+            enough = min(lower if upper == total else (max(upper, 0) + 1) << (_TAME_BITS // 2), total)
+            weights = np.minimum(tamed.weights, enough)
+            clipped = self.normalised(tamed.variables, tamed.n_labels, weights, lower, upper)
+            (lacking, most), total = clipped.sides[1], int(clipped.most.sum())
+            tamed = self.normalised(clipped.variables, clipped.n_labels, lacking, total - clipped.upper, most)
+        return tamed
 
     def holds(self, labels: np.ndarray) -> bool:
         return bool(self.lower <= self.weights[self.taken(labels)].sum() <= self.upper)

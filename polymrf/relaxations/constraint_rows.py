@@ -17,7 +17,7 @@ from polymrf.relaxations.cuts import Cuts, Point, Separator
 from polymrf.relaxations.program import MarginalProgram
 
 _LP_BITS = 30  # HiGHS takes a coefficient that is smaller still, beside a row's largest, for zero
-_PLAIN_BITS = 20  # smaller weights are left as they are
+_PLAIN_BITS, _EXPORT_BITS = 20, 40  # smaller weights, and in an export smaller sums, are left as they are
 _BYTES_A_PRODUCT, _TINY, _LEEWAY = 80, 2.0**-27, 2.0**-14
 
 
@@ -41,9 +41,12 @@ def with_constraints(program: MarginalProgram, model: Model, products: bool = Fa
     if not model.constraints:
         return program
     rows, size = row_set(model.constraints, program.simplex_start), program.simplex_start[len(program.n_labels)]
-    matrix, limits, _ = scaled_rows(rows, size)
-    program.add_matrix(matrix, -np.inf, limits, np.arange(size))
-    if products and len(limits):
+    # No weight is dropped here. HiGHS loads none above 1e15.
+    scale = np.where(np.bincount(rows.row, rows.weights, len(rows.limits)) < 2.0**_EXPORT_BITS, 1.0, 2.0**-16)
+    whole = sparse.csr_array((rows.weights * scale[rows.row], rows.labels, rows.start), shape=(len(scale), size))
+    program.add_matrix(whole, -np.inf, rows.limits * scale, np.arange(size))
+    if products and len(scale):
+        matrix, limits, _ = scaled_rows(rows, size)
         tables = np.flatnonzero(np.diff(program.scope_start) == 2)
         ends = program.variables[program.scope_start[tables, None] + np.arange(2)]
         lifted = Products(program.n_labels, ends, program.simplex_start[tables], matrix, limits)

@@ -13,6 +13,7 @@ from polymrf.budget import Budget
 from polymrf.evidence import Argument, Bound, LocalDuals
 from polymrf.graphs import special_vertices
 from polymrf.model import FactorGraph, Model
+from polymrf.model.constraints import Linear
 from polymrf.rounding import ROUNDING_GAP, excess_error, lowered, negligible_gap, sum_error
 from polymrf.solvers.core.best import FEASIBLE_WITHIN, Best, Goal
 from polymrf.solvers.core.call import Call
@@ -144,7 +145,7 @@ class Comparison:
         if is_first or has_point or (self.value == np.inf and found.dual.value > self.lower):
             self.relaxed = result
         if has_point:
-            self.value, self._error = found.point_excess, FEASIBLE_WITHIN * found.point_excess
+            self.value, self._error = found.point_excess, FEASIBLE_WITHIN * found.point_excess * _leverage(self.model)
             if stage == "roof" and not hides_coupling(self.graph):  # its point is exact, and only summed in floats
                 self._error = sum_error(2 * self.graph.n_terms + 4, self.value)
         if found.dual.value >= self.lower:
@@ -251,6 +252,13 @@ class Comparison:
         variable = int(marginals.max(axis=1).argmin())
         labels = np.argsort(marginals[variable, : self.model.n_labels[variable]])
         return [(*fixed, (variable, label)) for label in labels.tolist()]
+
+
+def _leverage(model: Model) -> float:
+    """Return how much more a point can gain by a residual in a row of very unequal weights than in an ordinary one."""
+    used = [each.weights[each.weights > 0] for each in model.constraints if isinstance(each, Linear)]
+    ratio = max((weights.max() // weights.min() for weights in used if len(weights)), default=1)
+    return max(float(ratio), 1.0) if ratio < 1 / FEASIBLE_WITHIN else 1 / FEASIBLE_WITHIN
 
 
 def _least_excess(best: Best) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import polymrf as pm
+from polymrf.model import constraint_sets
 
 
 @pytest.mark.parametrize(
@@ -78,3 +79,23 @@ def test_copies_and_pickles_keep_their_own_constraints():
     opened = pickle.loads(pickle.dumps(twin))
     assert [each.energy([0, 0]) for each in (model, twin, opened)] == [0, np.inf, np.inf]
     assert model.energy([1, 1]) == np.inf and model.without_constraints().energy([1, 1]) == 0
+
+
+@pytest.mark.parametrize("big", [1e10, -1e10, 1e17, -1e17])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_huge_weight_does_not_drown_the_others(big, sign):
+    model = pm.Model()
+    model.add_unary(x := model.add_variables(6), [[0, 9]] + [[0, -1]] * 5)
+    model.add_constraint(x, sign * np.outer([big, 1, 1, 1, 1, 1], [0, 1]), *sorted([-sign * np.inf, sign * 2]))
+    assert pm.local_polytope(model, integer=True).solve().objective == pytest.approx(-2)
+    assert pm.relax(model).bound == pytest.approx(-2) and pm.check_tightness(model, level=2).tight
+
+
+def test_propagation_along_a_chain_visits_each_constraint_a_few_times(monkeypatch):
+    model, visits, supported = pm.Model(), [], constraint_sets._supported
+    x = model.add_variables(200)
+    for pair in pm.grid_edges(x):
+        model.add_constraint(pair, [[0, 1], [0, -1]], lower=0)
+    model.set_evidence({199: 1})
+    monkeypatch.setattr(constraint_sets, "_supported", lambda *given: visits.append(1) or supported(*given))
+    assert pm.solve(model).labels.all() and len(visits) < 1000
