@@ -215,3 +215,13 @@ def test_a_copy_is_independent(change, changed):
 def test_help_shows_short_signatures():
     for subject in pm.Model, pm.read, pm.write, pm.grid_edges:
         assert not re.search("_SupportsArray|getfixture|os.PathLike", pydoc.render_doc(subject))
+
+
+def test_a_files_cutoff_survives_in_a_pickle_that_kept_it_in_three_fields():
+    model = pm.Model()
+    model.add_unary(model.add_variables(1), [0, 3])
+    old = {"_cutoff": 3.0, "_cutoff_follows_costs": True, "_cutoff_error": (), "_graph": None, "_merged": None}
+    (opened := object.__new__(pm.Model)).__setstate__(model.__getstate__() | old)
+    opened.add_constant(10)
+    assert (opened.cutoff, opened.energy([0]), opened.energy([1])) == (13, 10, np.inf)
+    assert vars(opened).keys() == vars(model).keys()
