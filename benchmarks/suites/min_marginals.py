@@ -24,14 +24,16 @@ def square_stereo(labels=16):
 
 
 TUNED = {
+    "motorcycle, 500x500, 16 labels": square_stereo,
+    "venus": partial(middlebury, "venus"),
     "tsukuba": partial(middlebury, "tsukuba"),
     "volume, 48x48x48": partial(volume, 48, 4),
     "point cloud": point_cloud,
     "astronaut, 2 labels": partial(yardstick.colour, 1, 2, "astronaut"),
 }
 UNTUNED = {
-    "motorcycle, 500x500": square_stereo,
-    "venus": partial(middlebury, "venus"),
+    "motorcycle, 500x500, 12 labels": partial(square_stereo, 12),
+    "motorcycle, a quarter, cap 6": partial(yardstick.stereo, 4, 16, 6.0),
     "chelsea, 5 labels": partial(yardstick.colour, 1, 5, "chelsea"),
     "stained cells, 2 labels": partial(yardstick.colour, 1, 2, "immunohistochemistry"),
 }

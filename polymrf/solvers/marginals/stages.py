@@ -18,15 +18,14 @@ from polymrf.solvers.marginals.brackets import Brackets
 from polymrf.solvers.marginals.chains import chains_of
 from polymrf.solvers.marginals.clamping import Wanted, clamp_each, least_seconds, solve_optimum
 from polymrf.solvers.marginals.clock import Clock
-from polymrf.solvers.marginals.relaxing import PRECISION, bracket_by_relaxation, bracketing_seconds, move_from_best
+from polymrf.solvers.marginals.relaxing import bracket_by_relaxation, bracketing_seconds, has_gap, move_from_best
 from polymrf.solvers.marginals.sweeps import message_work
 
 # Without a time limit, a call has these seconds to search, and as long as so many messages a term take for the rest.
 _SEARCH_SECONDS, _DEFAULT_MESSAGES = 10.0, 500
 # Clamping is worth while if the time can close this share of the brackets: without a time limit, and with one.
 _LEAST_SHARE, _LEAST_SHARE_ON_REQUEST = 1 / 3, 1 / 100
-# If it is not, closing the gap is worth this share of the time so far, or these seconds on a small graph.
-_GAP_SHARE, _GAP_SECONDS = 0.55, 2.0
+_GAP_SECONDS = 2.0  # for the optimum of a small graph, if it is not
 _QUICK_WORK, _MOST_WORK, _ELIMINATION_PASSES = 1e6, 1e9, 4
 _ORDERING_WORK = 50  # for each term
 _WORTH_A_SAMPLE, _SAMPLED = 5000, 16  # variables, of which one in so many
@@ -68,12 +67,10 @@ def search(brackets: Brackets, clock: Clock, wanted: Wanted, any_will_do: bool =
         clamp_each(brackets, clock, wanted, least_share, any_will_do)
         brackets.offer_bound("min-marginals", False)
         brackets.take_best()
-    elif best.bound.value < (1 - PRECISION) * best.excess:  # the gap widens every bracket
-        seconds = max(
-            clock.root.elapsed * _GAP_SHARE - bracketing_seconds(graph),
-            _GAP_SECONDS * (graph.n_variables < _WORTH_A_SAMPLE),
-        )
-        find_optimum(brackets, clock, clock.remaining if clock.root.has_time_limit or best.labels is None else seconds)
+    elif has_gap(best) and (clock.root.has_time_limit or best.labels is None):  # the gap widens every bracket
+        find_optimum(brackets, clock, clock.remaining)
+    elif has_gap(best) and graph.n_variables < _WORTH_A_SAMPLE:
+        find_optimum(brackets, clock, _GAP_SECONDS)
 
 
 def find_optimum(brackets: Brackets, clock: Clock, seconds: float) -> None:

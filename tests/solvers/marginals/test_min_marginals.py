@@ -8,7 +8,7 @@ import pytest
 import polymrf as pm
 from polymrf.budget import Budget
 from polymrf.solvers.exact.elimination import exact_min_marginals
-from polymrf.solvers.marginals import chains, stages, sweeps
+from polymrf.solvers.marginals import chains, relaxing, stages, sweeps
 from tests.random_models import random_case
 from tests.random_requirements import all_energies, required_model
 from tests.solvers.marginals.truth import check_brackets, min_marginals_of, strip
@@ -136,6 +136,15 @@ def test_an_images_brackets_are_narrow_and_hold_clamped_solves(labels):
         model.set_evidence({variable: label})
         result = pm.solve(model)
         assert table.lower[variable, label] <= result.energy and result.bound <= table.upper[variable, label]
+
+
+def test_a_large_models_labelling_is_polished(no_search, monkeypatch):
+    monkeypatch.setattr(relaxing, "_POLISHING_SHARE", 100)
+    model, rng = image(75, 3), np.random.default_rng(0)
+    for first in range(0, 5000, 500):  # frustrated cliques, which the relaxation rounds badly
+        model.add_pairwise(first + np.transpose(np.triu_indices(5, 1)), 6 * rng.random((10, 3, 3)))
+    optimum = pm.solve(model).energy
+    assert pm.min_marginals(model).energy - optimum < (pm.relax(model).energy - optimum) / 2
 
 
 def test_a_constraints_multiplier_raises_the_lower_bounds(no_search):
