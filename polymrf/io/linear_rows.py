@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.arrays import ranges, require_memory, starts_of
-from polymrf.model.constraints import Linear
+from polymrf.model.constraints import TAME_BITS, Linear
 
 _FLOAT_SUMS, _INTEGER_SUMS = 2**52, 2.0**61
 
@@ -49,7 +49,8 @@ class LinearRows(NamedTuple):
             if is_large or total >= _FLOAT_SUMS:
                 weights = weights.astype(object if total >= _FLOAT_SUMS else np.int64)
             scope = self.variables[head : head + length - 1]
-            constraints.append(Linear(scope, starts[place : place + length], weights, lower, upper))
+            constraint = Linear(scope, starts[place : place + length], weights, lower, upper)
+            constraints.append(constraint.tamed() if total >> TAME_BITS else constraint)
         return constraints
 
     def truth_tables(self, rows: np.ndarray, arity: int) -> tuple[np.ndarray, np.ndarray]:

@@ -17,7 +17,7 @@ from polymrf.model.checks import variable_array
 
 EXEMPT = -1  # the value of a label that any number of variables may take
 _ROW_BITS = 52  # so that every sum along a row is a float
-_TAME_BITS = 20  # smaller weights are kept as they are
+TAME_BITS = 20  # smaller weights are kept as they are
 _FEW_DIGITS, _SURE_DIGITS = 6, 1e15  # no two decimals of 15 digits round to one float
 
 
@@ -74,12 +74,7 @@ class Linear(Scoped):
         plain = cls.normalised(
             scope, n_labels[scope], whole, *(x if isinstance(x, float) else x * scale for x in (low, high))
         )
-        plain = plain._tamed() if plain.weights.max(initial=0) >> _TAME_BITS else plain
-        divisor = int(np.gcd.reduce(plain.weights)) or 1
-        if divisor == 1:
-            return plain
-        weights, lower, upper = plain.weights // divisor, -(-plain.lower // divisor), plain.upper // divisor
-        return cls.normalised(plain.variables, plain.n_labels, weights, lower, upper)
+        return plain._in_lowest_terms().tamed()
 
     @classmethod
     def normalised(cls, variables: np.ndarray, sizes: np.ndarray, whole: np.ndarray, lower: Any, upper: Any) -> Linear:
@@ -95,17 +90,25 @@ class Linear(Scoped):
         high = math.floor(min(max(upper, floor - 1), floor + total)) - floor
         return cls(variables[matters], starts_of(sizes[matters]), whole, low, high)
 
-    def _tamed(self) -> Linear:
+    def _in_lowest_terms(self) -> Linear:
+        if (divisor := int(np.gcd.reduce(self.weights))) <= 1:
+            return self
+        weights, lower, upper = self.weights // divisor, -(-self.lower // divisor), self.upper // divisor
+        return self.normalised(self.variables, self.n_labels, weights, lower, upper)
+
+    def tamed(self) -> Linear:
         """Shrink the weights that decide the matter alone, as they would drown the others in a solver's floats."""
+        if not self.weights.max(initial=0) >> TAME_BITS:
+            return self
         tamed = self
         for _ in range(2):  # the second time from the other side, on what each weight lacks of the largest
             total, lower, upper = int(tamed.most.sum()), tamed.lower, tamed.upper
-            enough = min(lower if upper == total else (max(upper, 0) + 1) << (_TAME_BITS // 2), total)
+            enough = min(lower if upper == total else (max(upper, 0) + 1) << (TAME_BITS // 2), total)
             weights = np.minimum(tamed.weights, enough)
             clipped = self.normalised(tamed.variables, tamed.n_labels, weights, lower, upper)
             (lacking, most), total = clipped.sides[1], int(clipped.most.sum())
             tamed = self.normalised(clipped.variables, clipped.n_labels, lacking, total - clipped.upper, most)
-        return tamed
+        return tamed._in_lowest_terms()
 
     def holds(self, labels: np.ndarray) -> bool:
         return bool(self.lower <= self.weights[self.taken(labels)].sum() <= self.upper)
