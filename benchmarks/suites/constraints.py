@@ -78,7 +78,8 @@ def toulbar2_labels(free, weights, upper, limit):
     ]
     given = json.dumps([list(range(free.n_variables)), f"{-upper} " + " ".join(terms)])
     with tempfile.TemporaryDirectory() as folder:
-        pm.write(free, path := Path(folder, "model.wcsp" if free.graph.integral else "model.uai"))
+        suffix = ".wcsp" if free.graph.integral else ".cfn" if free.names.variables else ".uai"
+        pm.write(free, path := Path(folder, "model").with_suffix(suffix))
         for vac in 0, 1:
             command = [sys.executable, "-c", PEER_SCRIPT, str(path), str(vac), str(math.ceil(limit))]
             try:

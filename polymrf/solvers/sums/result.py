@@ -86,7 +86,7 @@ class Sums:
 
         Examples
         --------
-        >>> import polymrf as pm
+        >>> import numpy as np, polymrf as pm
         >>> model = pm.Model()
         >>> model.add_factor(model.add_variables(2), -np.log([[1, 2], [3, 4]]))
         >>> pm.log_partition(model).marginal([1, 0]).round(3).tolist()
