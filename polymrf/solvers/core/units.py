@@ -1,6 +1,7 @@
 """Rounding a run's costs down to integers, so that a search adds them exactly and its bounds hold for the true ones."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -81,6 +82,14 @@ def is_precise(run: Run, unit: float) -> bool:
 def too_coarse(run: Run, tables: CostTables) -> bool:
     """Whether rounding stands in the way of a proof, and a better labelling now allows a much finer unit."""
     return _REFINEMENT * ceiling_of(run) < tables.top * tables.unit and not is_precise(run, tables.unit)
+
+
+def on_ever_finer_units(run: Run, search: Callable[[], object]) -> None:
+    """Repeat a search that rounds the costs, for as long as it has found a labelling that allows a finer unit."""
+    ceiling = math.inf
+    while not run.should_stop() and ceiling_of(run) < ceiling / 2:
+        ceiling = ceiling_of(run)
+        search()
 
 
 def offer_integer_bound(run: Run, tables: CostTables, bound: int, stage: str, complete: bool, steps: Steps) -> None:

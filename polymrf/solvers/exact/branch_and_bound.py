@@ -1,7 +1,5 @@
 """Branch and bound with cheap bounds, for small dense models on which linear programs are weak or slow."""
 
-import math
-from collections.abc import Callable
 from concurrent.futures import Executor
 
 import numpy as np
@@ -11,10 +9,10 @@ from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.traits import enumeration_work, small_cover
 from polymrf.solvers.core.units import (
-    ceiling_of,
     cutoff_of,
     integer_tables,
     offer_integer_bound,
+    on_ever_finer_units,
     rounding_step,
     summable_tables,
     too_coarse,
@@ -42,21 +40,14 @@ def branch_and_bound(run: Run, start: Priced | None = None) -> None:
     cover = small_cover(graph) if is_free and enumeration_work(graph) <= _MOST_ENUMERATION else None
     with run.executor() as executor:
         if cover is not None:
-            _on_ever_finer_units(run, lambda: _enumerate(run, executor, cover))
+            on_ever_finer_units(run, lambda: _enumerate(run, executor, cover))
         elif start is not None:
             _branch(run, executor, Frontier(run, start.refunded, prices=start.prices))
         elif tightened is not None:
             _branch(run, executor, Frontier(run, *tightened))
         # This rounds most finely, so it may yet close a gap that rounding left.
-        _on_ever_finer_units(run, lambda: _branch(run, executor, Frontier(run, integer_tables(run))))
+        on_ever_finer_units(run, lambda: _branch(run, executor, Frontier(run, integer_tables(run))))
     run.record()
-
-
-def _on_ever_finer_units(run: Run, search: Callable[[], None]) -> None:
-    ceiling = math.inf
-    while not run.should_stop() and ceiling_of(run) < ceiling / 2:
-        ceiling = ceiling_of(run)
-        search()
 
 
 def _enumerate(run: Run, executor: Executor, cover: np.ndarray) -> None:

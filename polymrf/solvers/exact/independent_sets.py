@@ -13,7 +13,7 @@ from polymrf.evidence.steps import STOP
 from polymrf.kernels import kernel
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.run import Run
-from polymrf.solvers.core.units import cutoff_of, offer_integer_bound, summable_tables, too_coarse
+from polymrf.solvers.core.units import cutoff_of, offer_integer_bound, on_ever_finer_units, summable_tables
 
 _SLICE = 3_000_000  # vertices put into cliques
 _DEPTH, _NEEDED = range(2)
@@ -32,6 +32,10 @@ class _Stack(NamedTuple):
 
 def search_independent_sets(run: Run) -> None:
     """Search a dense binary pairwise graph if it has that form. A run that certifies gets only the labelling."""
+    on_ever_finer_units(run, lambda: _search_in_units(run))
+
+
+def _search_in_units(run: Run) -> None:
     tables, n = summable_tables(run), run.graph.n_variables
     if (found := _conflicts(tables, run.graph.pairs.ends)) is None:
         return
@@ -52,8 +56,6 @@ def search_independent_sets(run: Run) -> None:
     if state[_DEPTH] < 0 and not run.certifies:
         offer_integer_bound(run, tables, total - int(state[_NEEDED]) + 1, "independent sets", True, STOP)
     run.record()
-    if not run.should_stop() and too_coarse(run, tables):
-        search_independent_sets(run)
 
 
 def _conflicts(tables: CostTables, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
