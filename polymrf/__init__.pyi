@@ -39,6 +39,7 @@ from .relaxations.sherali_adams import sherali_adams as sherali_adams
 from .solvers.connected.subgraph import max_weight_connected_subgraph as max_weight_connected_subgraph
 from .solvers.core.result import Result as Result
 from .solvers.cuts_found import connected_lp as connected_lp
+from .solvers.marginals import MinMarginals as MinMarginals
 from .solvers.marginals import min_marginals as min_marginals
 from .solvers.marginals import possible_labels as possible_labels
 from .solvers.ranking import Ranking as Ranking

@@ -11,6 +11,7 @@ import polymrf as pm
 from polymrf.solvers.core.units import integer_tables
 from polymrf.solvers.ranking.leaves import Leaves
 from polymrf.solvers.ranking.lists import Wanted
+from polymrf.solvers.ranking.nearby import changes, fewest_within
 from tests.random_models import random_case
 from tests.random_requirements import all_energies, required_model
 from tests.solvers.conformance import frustrated, knotted, searching
@@ -236,6 +237,25 @@ def test_a_list_that_cannot_fit_is_refused(n, monkeypatch):
     for k, within in (None, 5), (10**12, None):
         with pytest.raises(pm.TooLargeError, match="smaller k or a narrower window"):
             pm.k_best(model, k, within)
+
+
+def test_a_hopeless_list_is_refused_before_it_fills_the_memory():
+    model = pm.Model()
+    model.add_pairwise(pm.grid_edges(model.add_variables(200)), pm.Potts(0.01))
+    with pytest.raises(pm.TooLargeError, match=r"A list of (\d+,){5}"):
+        pm.k_best(model, None, 1)
+
+
+def test_the_count_that_refuses_a_list_is_never_too_high():
+    counts = []
+    for seed in range(60):
+        case = random_case(seed, max_variables=6)
+        energies = {labels: case.energy(labels) for labels in case.labellings()}
+        if energies[centre := min(energies, key=energies.get)] < math.inf:
+            graph, labels = case.model.graph, np.array(centre)
+            counts.append(fewest_within(graph, labels, changes(graph, labels), 2.5))
+            assert counts[-1] <= sum(energy - energies[centre] <= 2.5 for energy in energies.values())
+    assert max(counts) > 4
 
 
 def test_edge_cases_and_names():

@@ -1,8 +1,10 @@
 """The cheapest changes of one label, whose combinations are a first list and limit the window."""
 
+import math
+
 import numpy as np
 
-from polymrf.arrays import starts_of
+from polymrf.arrays import ranges, starts_of
 from polymrf.kernels import kernel
 from polymrf.model import FactorGraph
 from polymrf.model.constraint_sets import propagated, restricted_constraints
@@ -10,6 +12,7 @@ from polymrf.model.constraints import Linear
 from polymrf.model.terms import Factors, GraphCosts, Tables, cost_under
 from polymrf.solvers.ranking.stages import Part
 
+_MOST_COUNTED = 200  # variables
 _NO_FACTORS = Factors(np.zeros(0, np.int64), np.zeros(1, np.int64), np.zeros(0, np.int64))
 _NO_TABLES = Tables(np.zeros(0), np.zeros(1, np.int64))
 
@@ -19,6 +22,24 @@ def changes(graph: FactorGraph, labels: np.ndarray) -> np.ndarray:
     added = np.empty(len(graph.unary))
     _price_changes(graph.costs, *graph.incidence, labels.copy(), added)
     return added
+
+
+def fewest_within(graph: FactorGraph, labels: np.ndarray, added: np.ndarray, window: float) -> int:
+    """Return how many labellings at least lie within the window above this one, if only the graph restricts them.
+
+    Changes to variables that share no term add up. So any r of the j cheapest fit, if the r dearest of those do.
+    """
+    (scope, start), (terms, first), n = graph.scopes, graph.incidence, graph.n_variables
+    others, is_free, costs = added.copy(), np.ones(n, bool), list[float]()
+    others[graph.label_start[:-1] + labels] = np.inf
+    least = np.minimum.reduceat(others, graph.label_start[:-1])
+    for variable in least.argsort()[:_MOST_COUNTED]:
+        if is_free[variable] and least[variable] < np.inf:
+            costs.append(max(least[variable], 0.0))
+            own = n + terms[first[variable] : first[variable + 1]]
+            is_free[scope[ranges(start[own], start[own + 1] - start[own])]] = False
+    fitting = (int(np.cumsum(costs[j::-1]).searchsorted(window, "right")) for j in range(len(costs)))
+    return max((sum(math.comb(j, r) for r in range(most + 1)) for j, most in enumerate(fitting, 1)), default=1)
 
 
 def cheapest_changes(part: Part, added: np.ndarray, count: int) -> tuple[Part, np.ndarray]:

@@ -19,7 +19,7 @@ from polymrf.solvers.primal.local_search import cheapest_labels, improved
 from polymrf.solvers.ranking.deviations import list_by_elimination
 from polymrf.solvers.ranking.findings import Findings, accepted, evaluated, merged
 from polymrf.solvers.ranking.lists import ALL, Wanted, blur
-from polymrf.solvers.ranking.nearby import changes, cheapest_changes
+from polymrf.solvers.ranking.nearby import changes, cheapest_changes, fewest_within
 from polymrf.solvers.ranking.partition import partitioned
 from polymrf.solvers.ranking.rows import Rows
 from polymrf.solvers.ranking.solving import needed_labels, show, solved
@@ -27,6 +27,7 @@ from polymrf.solvers.ranking.stages import Part, listed, listed_among, probed
 
 # Before the solver is called, a tiny model gets elimination and a small one a short search.
 _TINY_ENTRIES, _TINY_WORK = 5000, 1e5
+_LONG_LIST = 2**17  # rows, from which it pays to see first whether all will fit in memory
 _SMALL_VARIABLES, _SMALL_ENTRIES, _WORTH_MESSAGES, _IMPATIENCE = 100, 1e6, 50_000, 0.3
 _MANY_VARIABLES, _MANY_ENTRIES = 20_000, 1e7  # beyond which the whole solver finds the labels that matter
 _CHANGES_A_BIT, _SPARE_DRAWS = (
@@ -59,8 +60,8 @@ def best_labellings(clock: Run, model: Model, wanted: Wanted) -> Findings:
     graph, start = model.graph, None
     if not (model.constraints or _loses_rows(model)):
         if graph.entry_start[-1] <= _TINY_ENTRIES:
-            quick = list_by_elimination(graph, clock, wanted, _TINY_WORK)
-            if quick is not None and len(quick.excess):
+            quick = list_by_elimination(graph, clock, wanted._replace(size=min(wanted.size, _LONG_LIST)), _TINY_WORK)
+            if quick is not None and 0 < len(quick.excess) < _LONG_LIST:
                 return evaluated(graph, quick.rows, quick.rest, quick.complete)
         if graph.n_variables <= _SMALL_VARIABLES and graph.entry_start[-1] <= _SMALL_ENTRIES:
             start = _rough_start(clock)
@@ -107,6 +108,8 @@ def _around_optimum(clock: Run, model: Model, best: Best, labels: np.ndarray, wa
         return first._replace(complete=best.proved)
     spare = best.excess if model.connectivity else best.excess - best.bound.value + blur(graph, best.excess)
     part, added = Part(graph, model.constraints, labels, spare, best.local_duals), changes(graph, labels)
+    if wanted.size * graph.n_variables > _LONG_LIST and best.proved and not (model.constraints or _loses_rows(model)):
+        wanted.require_room(fewest_within(graph, labels, added, wanted.ceiling - best.excess))
     first = merged(first, _first_list(clock, model, part, wanted, added))
     if not best.proved or clock.exhausted():
         return first

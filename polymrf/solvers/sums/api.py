@@ -84,7 +84,9 @@ def log_partition(
     (True, 0.4677, [0.734, 0.266])
     """
     require_model(model)
-    check_options(tolerance, max_iterations, threads, callback)
+    check_options(None, max_iterations, threads, callback)
+    if tolerance is not None and not (isinstance(tolerance, numbers.Real) and 0 <= tolerance < math.inf):
+        raise InputError(f"tolerance must be None, or finite and at least 0, not {tolerance!r}.")
     if method not in METHODS:
         raise InputError(f"method must be {' or '.join(map(repr, METHODS))}, not {method!r}.")
     if memory_limit is not None and not (isinstance(memory_limit, numbers.Real) and memory_limit > 0):

@@ -164,3 +164,12 @@ def test_a_stopped_run_is_valid(monkeypatch, stop):
     assert (sums.stopped_by, sums.exact) == (stop, False)
     assert sums.lower <= log_z <= sums.upper < np.inf
     assert sums.marginal([0, 1]).sum() == pytest.approx(1)
+
+
+def test_a_tolerance_is_a_width_and_may_be_above_1():
+    model = pm.Model()
+    model.add_pairwise(pm.grid_edges(model.add_variables((30, 30))), pm.Potts(0.5))
+    sums = pm.log_partition(model, tolerance=100)
+    assert 1 < sums.gap <= 100 and sums.stopped_by == "converged"
+    with pytest.raises(pm.InputError, match="tolerance"):
+        pm.log_partition(model, tolerance=-1)
