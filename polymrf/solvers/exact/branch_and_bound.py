@@ -1,5 +1,6 @@
 """Branch and bound with cheap bounds, for small dense models on which linear programs are weak or slow."""
 
+import math
 from concurrent.futures import Executor
 
 import numpy as np
