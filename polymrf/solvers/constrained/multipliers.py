@@ -159,7 +159,7 @@ class Master:
         self._shares, slope = np.abs(solution.row_dual), -np.array(solution.col_dual[1:])
         self._is_held = bool(((slope > _FINEST) | ((slope < -_FINEST) & (lower > 0))).any())
         enough = 0.0 if self._is_held else self.precision / 2 * abs(top)
-        is_flat = top - max(old, value) <= enough or np.allclose(moved, tried, 1e-13, 0)
+        is_flat = top - max(old, value) <= enough or (abs(moved - tried) <= 1e-13 * tried).all()
         return None if is_flat or self._radius > _LARGEST_STEP else moved * self.cost / self.weight
 
     def mixture(self) -> tuple[Mixture, float] | None:

@@ -23,6 +23,7 @@ from polymrf.solvers.matching.moves import (
 from polymrf.solvers.matching.problem import Problem
 
 _LEAST_WORK, _MOST_WORK, _WORK_A_STEP = 1.5e5, 5e6, 5e4
+_FULL_EFFORT_FROM = 50  # variables. On fewer, the first steps are shorter, as the proof may take only a few as long
 _DESCENT_WORK = 1e8
 _FEW = 64  # variables. On so few, a walk that goes uphill everywhere at once still finds better labellings
 _FORGETTING, _REWARD = 0.9, 4
@@ -40,7 +41,8 @@ class Labeller:
         if not self._is_small:  # the first goes first
             self._moves[0], self._moves[2] = self._moves[2], self._moves[0]
         self._shares = np.array([0.7, 2, 0.3, 3] if self._is_small else [1, 1, 1, 0.25])
-        self._spent, self._gains, self._effort = np.zeros(len(self._moves)), np.zeros(len(self._moves)), _LEAST_WORK
+        self._spent, self._gains = np.zeros((2, len(self._moves)))
+        self._effort = _LEAST_WORK * min(len(start) / _FULL_EFFORT_FROM, 1.0)
         #: All its work, and how much of that went before its last gain.
         self.work = self.work_to_gain = 0.0
         self._reset()
@@ -66,7 +68,7 @@ class Labeller:
             self._go_to(suggestion)
             self._polish_and_fuse()
         self.work, totals[WORK] = self.work + totals[WORK] + _WORK_A_STEP, 0.0
-        self._effort = min(max(self.work / 16, _LEAST_WORK), _MOST_WORK)
+        self._effort = min(max(self.work / 16, self._effort), _MOST_WORK)
         if self._cost < cost:
             self.work_to_gain = self.work
             if run.offer_labels(self.labels - first):
