@@ -9,6 +9,7 @@ import pytest
 
 import polymrf as pm
 from polymrf.solvers.core.units import integer_tables
+from polymrf.solvers.ranking.findings import evaluated
 from polymrf.solvers.ranking.leaves import Leaves
 from polymrf.solvers.ranking.lists import Wanted
 from polymrf.solvers.ranking.nearby import changes, fewest_within
@@ -256,6 +257,23 @@ def test_the_count_that_refuses_a_list_is_never_too_high():
             counts.append(fewest_within(graph, labels, changes(graph, labels), 2.5))
             assert counts[-1] <= sum(energy - energies[centre] <= 2.5 for energy in energies.values())
     assert max(counts) > 4
+
+
+def test_ties_with_the_cutoff_take_no_room():
+    model = pm.Model()
+    model.add_pairwise([[0, other] for other in model.add_variables(80)[1:]], [[0, np.inf], [0, 0]])
+    model.add_unary(0, [0, 1])
+    model.cutoff = 1  # which 2^79 labellings reach
+    assert pm.k_best(model, None, math.inf).labels.tolist() == [[0] * 80]
+
+
+def test_rows_just_above_the_bound_are_not_proved_beside_penalties(monkeypatch):
+    model = pm.Model()
+    model.add_unary(model.add_variables(3), [[0, 0.25], [0, 0.5], [0, 1]])
+    model.add_pairwise([[0, 1], [1, 2], [0, 2]], 1e12 * np.eye(2))
+    stopped = evaluated(model.graph, [np.array([1, 0, 0]), np.array([0, 0, 1])], rest=1e12 + 0.5)
+    monkeypatch.setattr("polymrf.solvers.ranking.api.best_labellings", lambda *_: stopped)
+    assert pm.k_best(model, 3).n_proved == 1  # as [0, 1, 0] is missing
 
 
 def test_edge_cases_and_names():

@@ -14,7 +14,7 @@ from polymrf.budget import check_count
 from polymrf.errors import InputError
 from polymrf.model import Model
 from polymrf.model.names import Names
-from polymrf.rounding import ROUNDING_GAP
+from polymrf.rounding import ROUNDING_GAP, negligible_gap
 from polymrf.solvers.core.call import Call
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.ranking.diverse import diverse
@@ -148,7 +148,8 @@ def _ranking(clock: Run, model: Model, found: Findings, most: int, window: float
     if found.complete:
         n_proved = size
     elif n_proved is None:
-        n_proved = int(np.count_nonzero(excess[:size] <= rest * (1 + ROUNDING_GAP * (not graph.integral))))
+        rounding = 0.0 if graph.integral or not size else negligible_gap(rest, graph.cost_step)
+        n_proved = int(np.count_nonzero(excess[:size] <= rest + rounding))
     is_infeasible = found.complete and not size
     bound = math.inf if is_infeasible else _energy_bound(model, rest)
     optimum_bound = bound if not size else _energy_bound(model, float(excess[0]) if n_proved else least)

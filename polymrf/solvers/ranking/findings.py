@@ -67,7 +67,12 @@ def window_end(graph: FactorGraph, least: float, window: float) -> float:
 
 
 def cutoff_excess(model: Model) -> float:
-    """Return an excess above that of every labelling whose energy is below the model's cut-off."""
+    """Return at least the excess of every labelling whose energy is below the model's cut-off."""
     graph, cutoff = model.graph, model.cutoff
-    end = cutoff if cutoff == math.inf else cutoff - graph.floor + sum_error(4, abs(cutoff) + graph.totals.magnitude)
+    if cutoff == math.inf:
+        return cutoff
+    size = abs(cutoff) + graph.totals.magnitude
+    if size < EXACT_BELOW / 2 and graph.integral and graph.whole_constants and graph.constant % 1 == 0:
+        return math.ceil(cutoff) - 1 - graph.floor  # which leaves out the ties with the cut-off
+    end = cutoff - graph.floor + sum_error(4, size)
     return end + blur(graph, abs(end))

@@ -13,6 +13,7 @@ from polymrf.solvers.ranking.lists import Listing, Wanted
 from polymrf.solvers.ranking.rows import Rows
 
 _FEWEST_A_DIVE, _LABELS_A_DIVE, _QUICKLY_SORTED = 160, 2**16, 1024
+_LEAST_WORK = 100_000  # of a dive. Most of the tree must be visited in any order, and each return to the root costs
 _REFINEMENT = 4  # how many times finer a unit must be to repay starting again
 
 
@@ -60,7 +61,7 @@ class Leaves(Frontier):
         return Listing(Rows.of(leaves[:, :-1]), leaves[:, -1] * unit, rest, is_complete)
 
     def _dive(self, diver: Diver, decisions: np.ndarray, work: int) -> list[Node]:
-        leaves, opened = diver.list_leaves(decisions, self.cutoff, work, self._batch)
+        leaves, opened = diver.list_leaves(decisions, self.cutoff, max(work, _LEAST_WORK), self._batch)
         if len(leaves):
             with self._lock:
                 self._keep(leaves)

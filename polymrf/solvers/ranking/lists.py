@@ -24,8 +24,10 @@ class Wanted(NamedTuple):
     width: int  # the variables that each labelling will have in the end
 
     def given(self, graph: FactorGraph, excess: float) -> "Wanted":
-        """Lower the ceiling, now that a labelling is known to have this excess."""
-        return self._replace(ceiling=min(self.ceiling, excess + self.window + blur(graph, excess + self.window)))
+        """Lower the ceiling, now that a labelling is known to have this excess. Whole costs have a whole one."""
+        ceiling = min(self.ceiling, excess + self.window + blur(graph, excess + self.window))
+        is_whole = abs(ceiling) < EXACT_BELOW and graph.integral
+        return Wanted(self.size, float(math.floor(ceiling)) if is_whole else ceiling, self.window, self.width)
 
     def require_room(self, known: int) -> None:
         """Refuse the list if there is no room for so many of its labellings."""
