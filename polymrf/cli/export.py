@@ -55,7 +55,8 @@ def export(
     """
     from polymrf.solvers.cuts_found import SECONDS_FOR_CONNECTIVITY, add_cuts_found
 
-    relaxation_named(relaxation)
+    if not relaxation_named(relaxation).is_linear:
+        raise InputError(f"The relaxation {relaxation!r} is not a linear program, so it cannot be exported.")
     if clusters is not None and not isinstance(relaxation, int):
         raise InputError("--clusters goes with a level, such as --relaxation 3.")
     model, outcome = read_model(file, evidence, file_format), {}

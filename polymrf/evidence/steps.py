@@ -70,14 +70,18 @@ class Proof:
 
 
 class Branching(Deferred):
-    """A search tree on written-out tables. Node 0 is the root, and a leaf has its parent's proof until it gets one."""
+    """A search tree of one branching rule. Node 0 is the root, and a leaf has its parent's proof until it gets one."""
 
-    def __init__(self) -> None:
+    def __init__(self, rule: str = "branch") -> None:
         self.proofs: list[Steps] = [STOP]
+        self._rule = rule
         self._splits: dict[int, tuple[np.ndarray, int]] = {}
 
     def split(self, node: int, entries: np.ndarray) -> tuple[int, int]:
-        """Return the leaf's children: the one that pays none of these entries of a table, and the one that pays one."""
+        """Return the leaf's children: the one that pays none of these entries of a table, and the one that pays one.
+
+        For the rule `merge` they are two spins, which differ in the first child.
+        """
         child = len(self.proofs)
         self.proofs += [self.proofs[node]] * 2
         self.proofs[node], self._splits[node] = STOP, (entries, child)
@@ -90,5 +94,5 @@ class Branching(Deferred):
             # The checker copies the tables for the first subcase. If that is the smaller, it holds few copies at once.
             first, second = sorted([child, child + 1], key=size.__getitem__)
             size[node] = size[first] + size[second]
-            proofs[node] = step("branch", entries, first != child), proofs[first], proofs[second]
+            proofs[node] = step(self._rule, entries, first != child), proofs[first], proofs[second]
         return proofs[0]

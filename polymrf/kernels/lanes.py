@@ -35,7 +35,9 @@ def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
 class Vector(types.Type):
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
-        self.part_width, self.n_parts = min(width, _PART_WIDTH), math.ceil(width / _PART_WIDTH)
+        fills_lines = dtype == types.float32 and width % (2 * _PART_WIDTH) == 0
+        self.part_width = 2 * _PART_WIDTH if fills_lines else min(width, _PART_WIDTH)
+        self.n_parts = math.ceil(width / self.part_width)
         super().__init__(f"Vector({dtype}, {width})")
 
 
@@ -149,18 +151,39 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
     return left(left, left), _lanewise(">")
 
 
+def _across_lanes(name: str, vector: Vector) -> Callable[..., ir.Value]:
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        fold, width = partial(combine, builder, name), vector.part_width
+        value = reduce(fold, unpack_tuple(builder, arguments[0]))
+        for bit in range(width.bit_length() - 1):
+            value = fold(value, shuffle(builder, value, value, [lane ^ (1 << bit) for lane in range(width)]))
+        return pack_array(builder, [value] * vector.n_parts)
+
+    return generate
+
+
 @intrinsic
 def least(_: Any, vector: Any) -> Any:
     """The least lane, in every lane."""
+    return vector(vector), _across_lanes("<", vector)
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, in every lane."""
+    return vector(vector), _across_lanes("add", vector)
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """``left * right + addend`` for floats, in one instruction where the processor has one."""
 
     def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        lesser, width = partial(combine, builder, "<"), vector.part_width
-        value = reduce(lesser, unpack_tuple(builder, arguments[0]))
-        for bit in range(width.bit_length() - 1):
-            value = lesser(value, shuffle(builder, value, value, [lane ^ (1 << bit) for lane in range(width)]))
-        return pack_array(builder, [value] * vector.n_parts)
+        parts = zip(*(unpack_tuple(builder, vector) for vector in arguments), strict=True)
+        fuse = ("contract",)
+        return pack_array(builder, [builder.fadd(builder.fmul(a, b, flags=fuse), c, flags=fuse) for a, b, c in parts])
 
-    return vector(vector), generate
+    return left(left, left, left), generate
 
 
 @intrinsic

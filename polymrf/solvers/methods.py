@@ -12,6 +12,8 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from polymrf.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,6 +46,8 @@ class Method(NamedTuple):
     work: Callable[[FactorGraph], float] = lambda graph: 0.0
     #: Whether it knows of the run's constraints. If not, it is shown only graphs in which they are priced or tabulated.
     constrained: bool = False
+    #: Of a relaxation: whether it is a linear program, which can take more rows and be exported.
+    is_linear: bool = True
 
     def __call__(self, run: Run, *arguments: Any) -> Any:
         return _resolved(self.function)(run, *arguments)
@@ -65,6 +69,11 @@ def _linking_regions(graph: FactorGraph) -> float:
     return 200.0 * (graph.n_pairs + float(graph.factors.arity @ graph.factors.arity))
 
 
+def _factorising(graph: FactorGraph) -> float:
+    order = graph.n_variables if len(graph.unary) <= 2 * graph.n_variables else np.isfinite(graph.unary).sum()
+    return 10.0 * float(order) ** 2
+
+
 def _reading_labels(graph: FactorGraph) -> float:
     return 4.0 * len(graph.unary)
 
@@ -73,6 +82,7 @@ _BINARY, _SOFT, _SMALL, _DENSE = (
     f".core.traits:{name}"
     for name in ("not_binary_pairwise", "not_soft_pairwise", "too_large_to_search", "not_dense_binary")
 )
+_PAIRWISE = ".core.traits:not_small_pairwise"
 
 METHODS = [
     Method("auto", Role.RELAX, ".schedule:relax_local"),
@@ -95,6 +105,7 @@ METHODS = [
     ),
     Method("mip", Role.LINEAR_SEARCH, ".lp.mip:search_mip", ".core.traits:wants_proof", constrained=True),
     Method("clusters", Role.TIGHTENING, ".dual.cluster_pursuit:pursue_clusters", _SMALL, _linking_regions),
+    Method("one-hot", Role.TIGHTENING, ".sdp:relax_semidefinite", ".core.traits:not_dense_labels", _factorising),
     Method(
         "branch and bound",
         Role.SEARCH,
@@ -105,6 +116,7 @@ METHODS = [
     Method("max-flow", Role.NAMED, ".flow.graph_cut:graph_cut", ".core.traits:not_large_binary"),
     Method("elimination", Role.NAMED, ".exact.elimination:eliminate_all", work=_writing_out),
     Method("independent sets", Role.NAMED, ".exact.independent_sets:search_independent_sets", _DENSE, _writing_out),
+    Method("semidefinite", Role.NAMED, ".sdp:search_semidefinite", ".core.traits:not_crowded_binary", _factorising),
     Method("trees", Role.NAMED, ".exact.elimination:without_trees", work=lambda graph: graph.entry_start[-1] / 2),
     Method("components", Role.NAMED, ".presolve.components:solve_components", work=_writing_out),
     Method("reduced costs", Role.NAMED, ".presolve.reduced_costs:fix_by_reduced_costs"),
@@ -120,6 +132,8 @@ METHODS = [
 RELAXATIONS = [
     Method("local", Role.NAMED, ".lp.tightening:cut_level"),
     Method("cycles", Role.NAMED, ".lp.tightening:cut_cycles"),
+    Method("sdp", Role.NAMED, ".sdp:relax_semidefinite", _PAIRWISE, is_linear=False),
+    Method("basic-sdp", Role.NAMED, ".sdp:relax_basic", _PAIRWISE, is_linear=False),
 ]
 #: Sherali-Adams, for which users give a number. Its function takes that as well.
 LEVELS = Method("a level", Role.NAMED, ".lp.tightening:cut_level")

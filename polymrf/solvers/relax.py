@@ -36,8 +36,9 @@ def relax(
 
     Parameters
     ----------
-    relaxation : "local", "cycles" or int
-        The local polytope, the same with all cycle inequalities, or a Sherali-Adams level.
+    relaxation : "local", "cycles", "sdp", "basic-sdp" or int
+        The local polytope, the same with all cycle inequalities, or a Sherali-Adams level. For dense pairwise
+        models, the semidefinite relaxation with inequalities, or without.
     method : {"auto", "highs", "trws", "pdhg", "frank-wolfe", "roof"}
         "trws" is the quickest to a good bound, but may stall below the relaxation's optimum. Tighter
         relaxations and separators take "auto" or "highs", and an iteration is then one round of cuts. On a
@@ -86,6 +87,8 @@ def solve_relaxation(call: Call, relaxation: str | int, method: str, separators:
     run, model, local, row = call.run, call.model, method_named(method, Role.RELAX), relaxation_named(relaxation)
     if (relaxation != "local" or separators) and method not in _CUTTING_METHODS:
         raise InputError(f"method={method!r} solves only the local relaxation, without separators. Use 'auto'.")
+    if not row.is_linear and (separators or method != "auto"):
+        raise InputError(f"The relaxation {relaxation!r} is not linear, so it takes no separators and no method.")
     if run.best.finished:
         return
     if lacking := local.refusal(run):
@@ -109,7 +112,7 @@ def solve_relaxation(call: Call, relaxation: str | int, method: str, separators:
             )
     # A pairwise model's second level, like any model's first, has the local polytope's value.
     elif separators or not (relaxation in ("local", 1) or (relaxation == 2 and not run.graph.n_factors)):
-        if method == "auto":
+        if method == "auto" and row.is_linear:
             schedule.pass_messages_first(run)
         row(run, separators, *level)
     else:

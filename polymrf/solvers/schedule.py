@@ -37,6 +37,7 @@ _NEARLY_CLOSED = 1e-5  # a gap, relative to the excess, at which reduced costs s
 _FIXING_WORK_A_LABEL = 30  # and for each link; more means that most labels tie
 _MOST_PROBED_ENTRIES, _MOST_PROBED_VARIABLES = 500_000, 3000
 _WORTH_REGIONS, _FEWEST_IN_REGIONS, _SPARSE_PAIRS = 200_000, 200, 16  # entries, variables, and pairs for each
+_MOST_BRANCHED_SPINS, _QUICK_ENUMERATION = 400, 2e8
 _WORTH_COMBILP, _LARGEST_REGION = 100_000, 0.5  # entries, and their share
 
 # A bound that only prepares the next stage stops when a window of steps closes less than this share of the gap.
@@ -253,8 +254,15 @@ def _try_modest_efforts(run: Run, diffused: CostTables, steps: Steps) -> None:
         probe.glance()
     if _quick_work(graph) < _MODEST_WORK / 2:
         _call("elimination", run, _MODEST_WORK)
+    if _SPARSE_PAIRS / 2 * graph.n_variables < graph.n_pairs and graph.n_variables <= _MOST_BRANCHED_SPINS:
+        _branch_on_spins(run)
     if probe is not None and enumeration_work(graph) > _MOST_WORK:
         probe.persist()
+
+
+def _branch_on_spins(run: Run) -> None:
+    if enumeration_work(run.graph) > _QUICK_ENUMERATION:
+        _call("semidefinite", run.turn())
 
 
 def _narrow_in_place(run: Run) -> None:
@@ -328,6 +336,7 @@ def search_combinatorially(run: Run) -> None:
         if graph.n_factors:
             _call("elimination", run, affordable)
         _each(Role.PRIMAL, run, moving)
+        _branch_on_spins(run)
         _each(Role.TIGHTENING, run, _seconds(run, _FAIR_SHARE, _TIGHTENING_WORK))
         _each(Role.PRIMAL, run, moving)
         if not graph.n_factors:  # cycles have had their chance to be quicker

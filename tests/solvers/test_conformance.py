@@ -46,7 +46,7 @@ def test_claims_hold(solver):
 
 MID_SIZED = (
     {name: partial(solver, max_iterations=10) for name, solver in LOCAL.items()}
-    | {row.name: partial(pm.relax, relaxation=row.name, max_iterations=2) for row in RELAXATIONS}
+    | {row.name: partial(pm.relax, relaxation=row.name, max_iterations=2) for row in RELAXATIONS if row.is_linear}
     | {"solve": pm.solve, "certify": partial(pm.solve, certify=True)}
 )
 mid_sized = cache(banded)

@@ -17,6 +17,7 @@ from polymrf.certificates.rules import (
     matching,
     reductions,
     search,
+    semidefinite,
     tables,
     trees,
 )
@@ -35,7 +36,7 @@ _TYPES = {"i": np.int64, "f": np.float64, "b": np.bool_}
 
 def stop(case: Case) -> float:
     """Add up each table's least cost."""
-    if isinstance(case, Search):
+    if isinstance(case, Search | semidefinite.Spins):
         return case.bound()
     if isinstance(case, Tables):
         case.meter.spend(len(case.cost) + sum(map(len, case.constants)))
@@ -87,6 +88,9 @@ RULES = {
     "propagate": Rule(constraints.propagate, Terms, "i"),
     "tabulate": Rule(constraints.tabulate, Terms, "iiib"),
     "match": Rule(matching.match, Terms, "IFfiiffi"),
+    "spins": Rule(semidefinite.spins, Tables, "iFf"),
+    "merge": Rule(semidefinite.merge, semidefinite.Spins, "iB"),
+    "semidefinite": Rule(semidefinite.semidefinite, semidefinite.Spins, "ffii"),
     "integers": Rule(integers.integers, Terms, "FFIi"),
     "shift": Rule(integers.shift, Integers, "iibi"),
     "sweep": Rule(integers.sweep, Integers, "iiiifii"),

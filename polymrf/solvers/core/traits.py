@@ -11,6 +11,8 @@ _DWARFS = 16  # a penalty is this many times any lower cost
 _FEW_FORBIDDEN = 0.25  # of a higher-order table
 _SPARSE, _FEW_CONSTRAINTS = 10, 12  # the first in pairs a variable
 _DENSE, _MOST_IN_BIT_SETS = 0.1, 2000  # the share of all pairs, and variables
+_CROWDED = 3.5  # pairs a variable, from which on a semidefinite bound can rival cycles
+_MOST_VECTORS, _MOST_SEARCHED_VECTORS = 5000, 3000
 _LARGEST_COVER, _MOST_EFFECTS, _MOST_SPARED = 40, 20_000_000, 2**10
 ENUMERATION_STEP = 40  # additions that the bookkeeping of one step is worth
 MOST_ENTRIES, _MOST_TERMS = 30_000_000, 200_000  # of the tables that a search holds
@@ -44,6 +46,34 @@ def not_dense_binary(run: Run) -> str | None:
     is_binary = not graph.n_factors and len(graph.unary) == 2 * n and graph.n_labels.max(initial=0) == 2
     is_dense = n <= _MOST_IN_BIT_SETS and graph.n_pairs >= _DENSE * n * n / 2
     return None if is_binary and is_dense else f"a dense pairwise graph of at most {_MOST_IN_BIT_SETS} binary variables"
+
+
+def not_small_pairwise(run: Run) -> str | None:
+    graph, model = run.graph, run.best.model
+    if graph.n_factors:
+        return graph.beyond_binary_pairwise()
+    if run.best.constraints or (model is not None and model.connectivity):
+        return "a model with no constraints and no connectivity requirements"
+    size = _semidefinite_order(graph)
+    return f"at most {_MOST_VECTORS:,} binary variables, or else labels, not {size:,}" if size > _MOST_VECTORS else None
+
+
+def not_crowded_binary(run: Run) -> str | None:
+    graph = run.graph
+    is_crowded = graph.n_pairs >= _CROWDED * graph.n_variables and graph.n_variables <= _MOST_SEARCHED_VECTORS
+    suits = is_crowded and not graph.beyond_binary_pairwise() and not not_small_pairwise(run)
+    return None if suits and not mostly_forbids(graph, run.excess) else "soft binary costs, more crowded than a lattice"
+
+
+def not_dense_labels(run: Run) -> str | None:
+    graph, n = run.graph, run.graph.n_variables
+    is_dense = graph.n_pairs >= max(_DENSE * n / 2, _CROWDED) * n and graph.n_labels.max(initial=0) > 2
+    suits = is_dense and not not_small_pairwise(run) and _semidefinite_order(graph) <= _MOST_SEARCHED_VECTORS
+    return None if suits and not mostly_forbids(graph, run.excess) else "soft costs on many labels, and a dense graph"
+
+
+def _semidefinite_order(graph: FactorGraph) -> int:
+    return graph.n_variables if graph.n_labels.max(initial=0) <= 2 else int(np.isfinite(graph.unary).sum())
 
 
 def not_large_binary(run: Run) -> str | None:

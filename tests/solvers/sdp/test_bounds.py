@@ -1,0 +1,132 @@
+"""The semidefinite bounds against brute force, cvxpy and the certificate checker."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import polymrf as pm
+from polymrf.solvers import sdp
+from polymrf.solvers.sdp import tree
+from tests.random_models import triangle
+from tests.solvers.conformance import check_certificate, check_result, frustrated, run_stage, watching_offers
+from tests.solvers.sdp.dense import dense_case, max_cut, two_layers
+
+
+@pytest.mark.parametrize("relaxation", ["sdp", "basic-sdp"])
+@pytest.mark.parametrize("binary", [True, False], ids=["binary", "labels"])
+def test_relaxations_hold(relaxation, binary, seeds=range(40)):
+    for seed in seeds:
+        case, optimum = dense_case(seed, binary, most=10)
+        with watching_offers(case, optimum):
+            result = pm.relax(case.model, relaxation, max_iterations=3 + seed % 5)
+        check_result(result, case, optimum, 1e-6)
+        assert check_certificate(case.model, result, optimum), seed
+
+
+@pytest.mark.parametrize("weak", [False, True], ids=["as it is", "with a weak bound and little memory"])
+def test_the_search_agrees_with_brute_force(weak, monkeypatch, seeds=range(60)):
+    if weak:  # so that the trees are deep, and rounding does not find the optimum for them
+        monkeypatch.setattr(sdp.nodes, "separated", lambda cliques, *_: cliques)
+        monkeypatch.setattr(sdp.nodes, "rounded", lambda _, __, n, *___: np.ones(n, np.int8))
+        monkeypatch.setattr(tree, "_MOST_BYTES", 10_000)
+    for seed in seeds:
+        case, optimum = dense_case(seed, most=9 if weak else 13)
+        with watching_offers(case, optimum):
+            result = run_stage(sdp.search_semidefinite, case.model, certify=True, threads=1 + seed % 2)
+        check_result(result, case, optimum)
+        assert result.status != "unproved" and check_certificate(case.model, result, optimum), seed
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_mid_sized_searches_hold_at_every_stop(seed):
+    case, optimum = two_layers(seed)
+    for stop in 1, 7, None:
+        with watching_offers(case, optimum):
+            result = run_stage(sdp.search_semidefinite, case.model, certify=True, max_iterations=stop)
+        check_certificate(case.model, result, optimum)
+    assert (result.status, result.energy) == ("optimal", optimum)
+
+
+def test_more_threads_than_cores_share_one_tree(monkeypatch):
+    monkeypatch.setattr("polymrf.solvers.core.call.usable_cores", lambda: 8)
+    model = max_cut(64, 1)
+    alone, together = (run_stage(sdp.search_semidefinite, model, certify=True, threads=count) for count in (1, 5))
+    assert (alone.status, alone.stage) == ("optimal", "semidefinite search") == (together.status, together.stage)
+    assert alone.energy == together.energy == check_certificate(model, together).proved_bound
+
+
+def test_an_error_in_one_thread_ends_the_others(monkeypatch):
+    expand, calls = tree.Tree._expand, iter(range(3))
+    monkeypatch.setattr(tree.Tree, "_expand", lambda *given: (next(calls), expand(*given))[1])
+    with pytest.raises(StopIteration):
+        run_stage(sdp.search_semidefinite, max_cut(80, 1), threads=2)
+
+
+def test_threads_do_not_change_a_large_bound(monkeypatch):
+    monkeypatch.setattr("polymrf.solvers.core.call.usable_cores", lambda: 8)
+    relax = partial(pm.relax, model := max_cut(600, 0, 0.02), "sdp", max_iterations=3)
+    results = [relax(threads=count) for count in (1, 3)]
+    assert results[0].bound == results[1].bound > 1.1 * results[0].energy
+    check_certificate(model, results[1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_basic_relaxation_has_the_value_that_cvxpy_finds(seed):
+    import cvxpy
+
+    rng, model, n = np.random.default_rng(seed), pm.Model(), 18
+    couplings = np.triu(rng.normal(size=(n + 1, n + 1)), 1)
+    couplings[0] *= seed > 0
+    edges = np.transpose(np.triu_indices(n, 1))
+    model.add_unary(model.add_variables(n), couplings[0, 1:, None] * [-1, 1])
+    model.add_pairwise(edges, couplings[1:, 1:][tuple(edges.T)][:, None, None] * [[1, -1], [-1, 1]])
+    products = cvxpy.Variable((n + 1, n + 1), PSD=True)
+    objective = cvxpy.Minimize(cvxpy.sum(cvxpy.multiply(couplings, products)))
+    value = cvxpy.Problem(objective, [cvxpy.diag(products) == 1]).solve(solver="CLARABEL")
+    result = pm.relax(model, "basic-sdp")
+    assert (result.bound, result.relaxation_value) == pytest.approx((value, value), rel=1e-5)
+    assert seed == 0 or result.marginals[:, 1] == pytest.approx((1 + products.value[0, 1:]) / 2, abs=0.01)
+    assert pm.relax(model, "sdp").bound > value + 0.9 * (pm.solve(model).energy - value)
+
+
+def test_known_values():
+    assert pm.relax(triangle(agree=0.5), "basic-sdp").bound == pytest.approx(3 / 8, rel=1e-5)
+    assert pm.relax(triangle(agree=0.5), "sdp").bound == pytest.approx(0.5, rel=1e-3)
+    assert pm.relax(triangle(agree=np.inf), "sdp").status == "infeasible"
+
+
+def test_pentagonal_inequalities_prove_what_triangles_do_not():
+    clique = max_cut(5, 0, 1.0, [0.5])
+    assert pm.relax(clique, "cycles").bound < pm.relax(clique, "basic-sdp").bound < -3.1
+    assert pm.relax(clique, "sdp").bound == pytest.approx(-3, rel=1e-3)
+
+
+def test_many_labels_get_a_far_better_bound_than_the_local_one():
+    model = frustrated(30)
+    local, basic, full = (pm.relax(model, name, max_iterations=9) for name in ("local", "basic-sdp", "sdp"))
+    assert local.bound < basic.bound < full.bound and full.gap < local.gap / 5
+    check_certificate(model, full)
+
+
+def test_solve_finds_a_dense_core_inside_a_larger_model():
+    model = max_cut(56, 0, 0.8, [-1, 1])
+    core = pm.solve(model)
+    chain = np.append(0, model.add_variables(3000))
+    model.add_pairwise(np.column_stack([chain[:-1], chain[1:]]), pm.Potts(1))
+    whole = pm.solve(model, 60, certify=True)
+    assert (whole.status, whole.energy) == ("optimal", core.energy) and whole.stage.startswith("semidefinite")
+    check_certificate(model, whole)
+
+
+def test_what_the_relaxation_cannot_hold_is_refused():
+    constrained, higher, large = triangle(), triangle(), pm.Model()
+    constrained.add_constraint([0, 1, 2], [0, 1], upper=1)
+    higher.add_factor([0, 1, 2], np.arange(8).reshape(2, 2, 2) % 3)
+    large.add_pairwise(pm.grid_edges(large.add_variables((80, 80))), pm.Potts(-1))
+    for model, cause in (constrained, "no constraints"), (higher, r"factor on \(0, 1, 2\)"), (large, "at most 5,000"):
+        with pytest.raises(pm.UnsupportedModelError, match=cause):
+            pm.relax(model, "sdp")
+    for options in {"method": "highs"}, {"separators": [lambda point: []]}:
+        with pytest.raises(pm.InputError, match="not linear"):
+            pm.relax(triangle(), "sdp", **options)
