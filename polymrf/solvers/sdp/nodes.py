@@ -44,9 +44,8 @@ class Start(NamedTuple):
         names = 2 * (np.arange(len(self.vectors)) - (np.arange(len(self.vectors)) > lost))
         names[lost] = 2 * kept + differ
         vectors = np.delete(self.vectors, lost, axis=0)
-        return Start(
-            names[self.names >> 1] ^ (self.names & 1), vectors, self.cliques.renamed(names), self.step, self.optimism
-        )
+        renamed = names[self.names >> 1] ^ (self.names & 1)
+        return self._replace(names=renamed, vectors=vectors, cliques=self.cliques.renamed(names))
 
     def representatives(self) -> np.ndarray:
         """Return a signed spin of the form that equals each of the subproblem's."""
