@@ -16,12 +16,15 @@ from polymrf.polyhedra.duality import dual_bound
 from polymrf.relaxations.connected import WORTH_CUTTING, separate_pair
 from polymrf.relaxations.cuts import Cuts
 from polymrf.rounding import sum_error
+from polymrf.solvers.connected.curves import Curves
+from polymrf.solvers.connected.forest_cuts import ForestCuts
 from polymrf.solvers.connected.network import Network
 from polymrf.solvers.connected.proofs import CUT, NEW_SET, CaseLog, Multipliers
 from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round, usable_duals
 
 _UNUSED = 1e-7
 _CREEP = 1e-5  # extra capacity that makes a cut with few arcs the cheapest
+_CURVE_CREEP, _CURVE_VIOLATED = 1e-3, 1e-4
 _MOST_CREEPING = 20_000  # arcs
 
 
@@ -70,6 +73,7 @@ class ArcForm:
         #: Edges that the tree is taken to use whenever it has both ends, which is safe while they hold no cycle.
         self.preferred: set[int] = set()
         self._joined = DisjointSet()
+        self._usable, self._curves = usable, Curves.of(network, root, usable)
 
     def _add_degree_rows(self, chosen: sparse.csr_array, leaving: sparse.csr_array) -> None:
         """The tree enters only chosen vertices, and goes on from each that has no prize."""
@@ -116,6 +120,10 @@ class ArcForm:
         spare = (0.0 if last.bound == np.inf else self._against) - own[: len(self._coupled)]
         return partial(_multipliers, self.network, rows, self._coupled, spare)
 
+    def forest_rows(self, rows: sparse.csr_array) -> Cuts:
+        cuts = ForestCuts(self.network, self._usable, rows)
+        return self.lifted(rows, [partial(cuts.items, row) for row in range(rows.shape[0])])
+
     def lifted(self, rows: sparse.csr_array, items: list[Callable[[], np.ndarray]]) -> Cuts:
         return self._nonnegative(rows @ self.lift, "cut", items)
 
@@ -126,7 +134,13 @@ class ArcForm:
     def own_cuts(self, point: Values) -> list[Cuts]:
         values = self.lift @ point.x
         tree = values[: len(self.network.tail)]
-        return [self._two_cycles(tree), self._pair_cuts(values), self._directed_cuts(values, point.budget)]
+        found = [self._two_cycles(tree), self._pair_cuts(values), self._directed_cuts(values, point.budget)]
+        if self._curves:
+            creep = np.full(len(values), _CURVE_CREEP / math.sqrt(self.network.size))
+            found.append(
+                self.forest_rows(self._curves.violated(values.clip(0.0), creep, _CURVE_VIOLATED, point.budget))
+            )
+        return found
 
     def _two_cycles(self, tree: np.ndarray) -> Cuts:
         """An arc leaves u only if the tree came in by another edge: ``x[u, v] + x[v, u] <= x(arcs into u)``."""

@@ -20,9 +20,12 @@ from polymrf.evidence.steps import CONSISTENT, STOP, WRITE, Branching, Steps, jo
 from polymrf.model.connectivity import Connectivity, pieces
 from polymrf.solvers.connected.arcs import ArcForm
 from polymrf.solvers.connected.case import Case
+from polymrf.solvers.connected.curves import Curves
 from polymrf.solvers.connected.dual_ascent import ascend
+from polymrf.solvers.connected.forest_cuts import ForestCuts
 from polymrf.solvers.connected.network import WORTH_REPEATING, Network, contracted, network_of, simplified
 from polymrf.solvers.connected.proofs import CaseLog, Contraction, RootsLog, TreeSteps
+from polymrf.solvers.connected.relax_and_cut import RelaxAndCut
 from polymrf.solvers.connected.trees import Trees
 from polymrf.solvers.core.best import Best
 from polymrf.solvers.core.reduction import Reduction, solve_reduced
@@ -39,6 +42,8 @@ _WORTH_RESTARTING = 0.3  # share of the arcs still useful
 _PATIENCE = 15  # rounds of cuts that may gain little before the search branches
 _TERMINAL_PRIORITY = 3.0  # in branching
 _RIVALS, _CROSSING_ITERATIONS, _CROSSING_RETRIES = 3, 20, 10
+_WORTH_RELAXING, _WORK_TO_RELAX = 400, 3000.0  # vertices, and the work of starting for each
+_ROUNDS_A_ROUNDING = 3
 _WORTH_CROSSING = 200  # vertices; below this the LP is quicker
 
 
@@ -96,6 +101,8 @@ class RootedSearch:
         self.network, self.run, self.crosses = network, run, crosses
         self.random = np.random.default_rng(0)
         self.cases: list[Case] = []
+        self.relaxing: dict[Case, RelaxAndCut] = {}
+        self.relaxed: dict[Case, ForestCuts] = {}  # what that stage leaves for the LP
         self.settled = np.inf  # the least bound of what is no longer among the cases
         self.roots = np.argsort(-network.prize, kind="stable")[: np.count_nonzero(network.prize)]
         self.log = RootsLog(self.roots) if run.certifies else None
@@ -123,8 +130,11 @@ class RootedSearch:
                 kept[network.head[(network.tail == root) & (network.prize[network.head] == 0)]] = False
         self.settled = min(self.settled, rest)
         while self.cases and not run.should_stop():
-            self._reduce(case := min(self.cases, key=lambda case: case.bound), np.inf)
-            if case in self.cases and self._leads(case) and not self._gains_by_crossing(case):
+            if (case := min(self.cases, key=lambda case: case.bound)) in self.relaxing:
+                self._relax(case)
+                continue
+            self._reduce(case, np.inf)
+            if case in self.cases and self._leads(case) and not (self._gains_by_crossing(case) or self._relaxes(case)):
                 self._branch(case)
         self._report(np.inf)
 
@@ -187,6 +197,39 @@ class RootedSearch:
         search_rooted(inner, model.connectivity[0], crosses=False)
         return sets[0] if inner.labels is None else small.taken(inner.labels == 1)
 
+    def _relaxes(self, case: Case) -> bool:
+        """Start to relax and cut, if the case is too large for the LP and has not been through that."""
+        network, run = case.network, self.run
+        if case in self.relaxed or network.size <= _WORTH_RELAXING or run.labels is None:
+            return False
+        if run.affords(_WORK_TO_RELAX * network.size) and (curves := Curves.of(network, case.root, case.usable)):
+            self.relaxing[case] = RelaxAndCut(case, curves, run.excess, run)
+        return case in self.relaxing
+
+    def _relax(self, case: Case) -> None:
+        """Take a round of relax and cut. After the last, drop arcs by its reduced costs."""
+        run, relaxation = self.run, self.relaxing[case]
+        if not self._is_settled(case):
+            relaxation.advance(run)
+            case.raise_bound(relaxation.prices.bound, relaxation.prices.multipliers)
+            if relaxation.rounds % _ROUNDS_A_ROUNDING == 0 and not run.exhausted():
+                self._round(case, relaxation.trees, relaxation.chosen)
+            self._report(np.inf, "forest cuts")
+            run.record()
+        if self._is_settled(case):
+            del self.relaxing[case]
+            self._close(case)
+        elif relaxation.is_finished(run.excess):
+            self.relaxed[case], prices = self.relaxing.pop(case).cuts, relaxation.prices
+            case.shrink(case.useful_arcs(prices.arcs, run.excess - prices.bound), prices.multipliers)
+
+    def _round(self, case: Case, trees: Trees, chosen: np.ndarray) -> None:
+        """Offer sets that follow a fractional point."""
+        network = trees.network
+        self._offer(network, trees.completed(case.root, (chosen > 0.5) | (np.arange(network.size) == case.root)))
+        unused = 1.001 - chosen[network.head]  # never zero, so that length still breaks ties
+        self._offer(network, trees.grown(case.root, trees.length * unused))
+
     def _branch(self, case: Case) -> None:
         """Cut at the root of the search, and start again if its reduced costs shrink the case. Otherwise, branch."""
         network, run, root = case.network, self.run, case.root
@@ -197,16 +240,16 @@ class RootedSearch:
             return
         form: Any = ArcForm(network, root, case.usable, run.excess, case.log)
         loop, trees = CuttingPlanes(form, []), Trees(network)
-        loop.add(form.lifted(seeds, items))
+        if case in self.relaxed:
+            loop.add(form.forest_rows(self.relaxed[case].within(network, case.usable).rows))
+        else:
+            loop.add(form.lifted(seeds, items))
         if case.log:
             case.log.preferred = form.preferred
 
         def heuristic(last: Round) -> None:
             assert last.values is not None
-            chosen = last.values[: network.size]
-            self._offer(network, trees.completed(root, chosen > 0.5))
-            unused = 1.001 - chosen[network.head]  # never zero, so that length still breaks ties
-            self._offer(network, trees.grown(root, trees.length * unused))
+            self._round(case, trees, last.values[: network.size])
 
         def shrinks_or_ends(last: Round) -> bool:
             if last.point is None or last.duals is None:

@@ -1,0 +1,159 @@
+"""The directed cut relaxation with forest cuts, by the augmented Lagrangian method, one row at a time.
+
+With multipliers u on the rows ``A v >= 0``, the point nearest to the last one less a step along the reduced costs is
+``clip(last - step * (c - u A), 0, 1)``. Each row in turn gets the multiplier at which that point meets it (Hildreth,
+1957). Rows that hold without one are forgotten (Sonthalia and Gilbert, "Project and forget", 2020).
+The bound is evaluated from the multipliers, so it holds however far they are from the best.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from polymrf.budget import Budget
+from polymrf.kernels import kernel
+from polymrf.kernels.sums import accurate_sum
+from polymrf.rounding import sum_error
+from polymrf.solvers.connected.forest_cuts import ForestCuts
+from polymrf.solvers.connected.network import Network
+from polymrf.solvers.connected.proofs import Multipliers
+
+_SLACK, _IDLE_ROUNDS = 0.02, 2  # a cut with no multiplier is forgotten once it has held by this much for this long
+_OVERSHOT = 0.2  # a row's step is cut back if it leaves this share of the error with the other sign
+_LONGEST_REST = 8  # sweeps that may pass over a row that held with no multiplier
+_SWEEPS_AN_ORDER = 5
+_MOST_SHUFFLED = 40_000  # rows; with more, only the cuts change their order, as the cache would suffer
+
+
+class Prices(NamedTuple):
+    """A tree's excess is at least `bound`, plus what it pays of the reduced costs."""
+
+    bound: float
+    arcs: np.ndarray
+    boundary: np.ndarray
+    multipliers: Callable[[], Multipliers]
+
+
+class Lagrangian:
+    """Columns are as in `forest_cuts`. The first rows tie z to y, x to y, and x out of a vertex to x into it."""
+
+    def __init__(self, network: Network, root: int, usable: np.ndarray, best: float) -> None:
+        self.network, self.root, self.usable = network, root, usable
+        n, m, arcs = network.size, len(usable), np.flatnonzero(usable)
+        columns = sparse.eye_array(2 * m + n, format="csr")
+        paid, chosen, ones = columns[m : 2 * m], columns[2 * m :], np.ones(len(arcs))
+        entering, leaving = (
+            sparse.csr_array((ones, (end[arcs], arcs)), shape=(n, 2 * m + n)) for end in (network.head, network.tail)
+        )
+        terminals, self.passing = network.terminals_but(root), np.setdiff1d(np.flatnonzero(network.prize == 0), root)
+        edges = paid[::2] - paid[1::2] - chosen[network.edges[:, 0]] + chosen[network.edges[:, 1]]
+        spare = (chosen - entering)[np.append(terminals, self.passing)]
+        self.own = sparse.vstack([edges, spare, (leaving - entering)[self.passing]], format="csr")
+        self.n_equations, self.cuts = m // 2 + len(terminals), columns[:0]
+        self.idle = np.zeros(0, np.int64)  # by cut: for how many rounds
+        ceiling = 2 * (best - network.base)  # no good tree pays this much
+        self.prize = np.where(np.arange(n) == root, np.inf, network.prize).clip(None, ceiling)
+        self.costs = np.concatenate([np.zeros(m), network.boundary, network.cost - self.prize]).clip(None, ceiling)
+        self.values, self.duals = np.zeros(2 * m + n), np.zeros(self.own.shape[0])
+        self.random = np.random.default_rng(0)
+
+    def add(self, cuts: sparse.csr_array) -> None:
+        """Add these cuts, and forget those that have long been idle."""
+        own, on_cuts = np.split(self.duals, [self.own.shape[0]])
+        idle = np.where((on_cuts > 0) | (self.cuts @ self.values < _SLACK), 0, self.idle + 1)
+        kept, zeros = np.flatnonzero(idle < _IDLE_ROUNDS), np.zeros(cuts.shape[0], np.int64)
+        self.cuts, self.idle = sparse.vstack([self.cuts[kept], cuts], format="csr"), np.append(idle[kept], zeros)
+        self.duals = np.concatenate([own, on_cuts[kept], zeros])
+
+    def improve(self, sweeps: int, step: float, budget: Budget) -> Prices:
+        """Sweep the rows, and return the prices from the mean of the multipliers, which swing less."""
+        rows, n_own = sparse.vstack([self.own, self.cuts], format="csr"), self.own.shape[0]
+        target, scaled = self.values - step * (self.costs - self.duals @ rows), step * self.duals
+        layout = rows.indptr.astype(np.uint64), rows.indices.astype(np.uint32), rows.data.astype(np.int8)
+        order, rests = np.arange(len(scaled)), np.zeros((len(scaled), 2), np.int8)
+        mean = scaled.copy()
+        for count in range(1, sweeps // _SWEEPS_AN_ORDER + 1):
+            if budget.exhausted():
+                break
+            self.random.shuffle(order[0 if len(order) < _MOST_SHUFFLED else n_own :])
+            _sweep(*layout, self.n_equations, order, rests, scaled, target, self.values)
+            mean += (scaled - mean) * (2 / (count + 1))
+        self.duals = scaled / step
+        return self._prices(mean / step)
+
+    def _prices(self, duals: np.ndarray) -> Prices:
+        """Let each vertex take the cheapest of its ways, and each edge of its own, as the checker's `tree` does."""
+        network, n, m = self.network, self.network.size, len(self.usable)
+        duals[m // 2 :] = np.maximum(duals[m // 2 :], 0.0)
+        duals[m // 2 : m // 2 + n - 1] = 0.0  # the ways keep these rows
+        own, on_cuts = np.split(duals, [self.own.shape[0]])
+        costs = np.concatenate([np.zeros(m), network.boundary, network.cost])
+        size = costs + abs(own) @ abs(self.own) + on_cuts @ abs(self.cuts)
+        count = np.bincount(np.append(self.own.indices, self.cuts.indices), minlength=len(costs))
+        reduced = costs - own @ self.own - on_cuts @ self.cuts - sum_error(count + 6, size)
+        chosen, boundary = reduced[2 * m :], reduced[m : 2 * m]
+        entered = np.where(self.usable, reduced[:m] + chosen[network.head], np.inf)
+        least = np.where(network.prize > 0, self.prize, np.minimum(chosen, 0.0))
+        np.minimum.at(least, network.head, entered)
+        least[self.root] = chosen[self.root]
+        parts = np.concatenate([[network.base], least, np.minimum(np.minimum(boundary[::2], boundary[1::2]), 0.0)])
+        bound = accurate_sum(parts) - sum_error(2, abs(parts).sum())
+        extra = (entered - least[network.head]) * (1 - sum_error(n + 2, 1.0))  # to be summed along a path
+        cuts, on_passing = ForestCuts(network, self.usable, self.cuts), own[m // 2 + n - 1 :]
+        multipliers = partial(_multipliers, cuts, on_cuts, self.passing, on_passing, own[: m // 2])
+        return Prices(bound, extra, np.maximum(boundary, 0.0), multipliers)
+
+
+def _multipliers(
+    cuts: ForestCuts, on_cuts: np.ndarray, passing: np.ndarray, on_passing: np.ndarray, flow: np.ndarray
+) -> Multipliers:
+    used = np.flatnonzero(on_cuts)
+    items, order = cuts._replace(rows=cuts.rows[used]).chained()
+    values = np.append(on_cuts[used[order]], on_passing[on_passing > 0])
+    return Multipliers(values, items, passing[on_passing > 0], flow=flow)
+
+
+@kernel(allocates=False)
+def _sweep(
+    start: np.ndarray,
+    columns: np.ndarray,
+    signs: np.ndarray,
+    n_equations: int,
+    order: np.ndarray,
+    rests: np.ndarray,
+    duals: np.ndarray,
+    target: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Take a Newton step on each row's multiplier, and then move the point to the clipped `target`."""
+    for _ in range(_SWEEPS_AN_ORDER):
+        for row in order:
+            if rests[row, 0]:
+                rests[row, 0] -= 1
+                continue
+            before, slope = 0.0, 0
+            for entry in range(start[row], start[row + 1]):
+                aim = target[columns[entry]]
+                value = min(max(aim, 0.0), 1.0)
+                before, slope = before + signs[entry] * value, slope + (value == aim)
+            change = -before / max(slope, 1)
+            change = change if row < n_equations else max(change, -duals[row])
+            if change == 0:
+                rests[row, 0], rests[row, 1] = rests[row, 1], min(rests[row, 1] + 1, _LONGEST_REST)
+                continue
+            after, rests[row, 1] = 0.0, 0
+            for entry in range(start[row], start[row + 1]):
+                target[columns[entry]] = aim = target[columns[entry]] + change * signs[entry]
+                after += signs[entry] * min(max(aim, 0.0), 1.0)
+            if before * after < 0 and abs(after) > _OVERSHOT * abs(before):
+                back = change * after / (before - after)
+                for entry in range(start[row], start[row + 1]):
+                    target[columns[entry]] += back * signs[entry]
+                change += back
+            duals[row] += change
+        for column in range(len(values)):
+            moved = min(max(target[column], 0.0), 1.0) - values[column]
+            target[column], values[column] = target[column] + moved, values[column] + moved
