@@ -28,7 +28,7 @@ _WORK_A_MOVE = 3.0
 
 
 class _Moves(NamedTuple):
-    """The moves from state s are ``first[0, s]`` to ``first[0, s + 1]``, and ``first[1]`` splits `arriving` likewise."""
+    """The moves from state s are ``first[0, s]`` to ``first[0, s + 1]``. ``first[1]`` splits `arriving` likewise."""
 
     first: np.ndarray
     table: np.ndarray  # of _MOVE. It lies in the regions of `one` and the `other` vertex
@@ -223,20 +223,20 @@ def _close(moves: _Moves, search: _Search, place: int, heaviest: float, terminal
     (distance, via, seen, keys, queued, sizes, curve, region, _), first, table = search, moves.first, moves.table
     within, n_seen, work, middle, lead = region[table[place].other], 2, 0, -1, 0
     for way in range(2):
-        state = np.int64(table[place].ends[1 - way])
+        state = table[place].ends[1 - way]
         distance[state, way], via[state, way], seen[way] = 0.0, -1, state
         keys[way, 0], queued[way, 0], sizes[way] = 0.0, state, 1
     if seen[0] == seen[1]:  # a bridge
         middle, heaviest = seen[0], 0.0
     while sizes[0] and sizes[1] and keys[0, 0] + keys[1, 0] < heaviest:
-        way = np.int64(lead > 0)
+        way = 1 if lead > 0 else 0
         near, size = keys[way, 0], sizes[way] - 1
         state = heap_pop(keys[way], queued[way], size + 1)
         count = first[way, state + 1] - first[way, state] if near == distance[state, way] else 0
         work, lead = work + count, lead + (1 - 2 * way) * count
         for slot in range(first[way, state], first[way, state] + count):
-            move = np.int64(moves.arriving[slot]) if way else slot
-            end, far = np.int64(table[move].ends[1 - way]), near + table[move].weight
+            move = moves.arriving[slot] if way else slot
+            end, far = table[move].ends[1 - way], near + table[move].weight
             if far >= min(distance[end, way], heaviest) or end == terminal:
                 continue
             if region[table[move].one] == within or region[table[move].other] == within:
@@ -248,12 +248,12 @@ def _close(moves: _Moves, search: _Search, place: int, heaviest: float, terminal
         sizes[way] = size
     for state in seen[:n_seen]:
         distance[state, 0] = distance[state, 1] = np.inf
-    curve[0], count = place, np.int64(middle >= 0)
+    curve[0], count = place, 1 if middle >= 0 else 0
     for way in range(2 * count):
         state = middle
         while via[state, way] >= 0:
             curve[count] = via[state, way]
-            count, state = count + 1, np.int64(table[via[state, way]].ends[way])
+            count, state = count + 1, table[via[state, way]].ends[way]
     return count, work
 
 

@@ -84,18 +84,19 @@ class ForestCuts(NamedTuple):
 def _describe(star: Star, usable: np.ndarray, is_term: np.ndarray, terminal: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the least set W of a cut with these terms, from its terminal on, and the items for its forest."""
     (first, arcs, heads), n, m = star, len(star.first) - 1, len(usable)
-    served, queue, forest, count = is_term[2 * m :], np.empty(n, np.int64), np.empty(n + 1, np.int64), 0
+    served, queue, forest, count = is_term[2 * m :], np.empty(n, np.int64), np.empty(n + m + 1, np.int64), 0
     for vertex in range(n):
         if served[vertex]:
             queue[count], forest[count], count = vertex, n + vertex, count + 1
-    place = 0
+    place, size = 0, count
     while place < count:
         for slot in range(first[queue[place]], first[queue[place] + 1]):
-            if is_term[m + (arcs[slot] ^ 1)] and not served[heads[slot]]:
-                served[heads[slot]], queue[count], forest[count] = True, heads[slot], 2 * n + (arcs[slot] ^ 1)
-                count += 1
+            if is_term[m + (arcs[slot] ^ 1)]:  # even if its tail is served, as the LP's flows count on its charge
+                forest[size], size = 2 * n + (arcs[slot] ^ 1), size + 1
+                if not served[heads[slot]]:
+                    served[heads[slot]], queue[count], count = True, heads[slot], count + 1
         place += 1
-    forest[count], forest = CUT, forest[: count + 1]
+    forest[size] = CUT
     inside, place, count = np.zeros(n, np.bool_), 0, 1
     inside[terminal], queue[0] = True, terminal
     while place < count:
@@ -103,4 +104,4 @@ def _describe(star: Star, usable: np.ndarray, is_term: np.ndarray, terminal: int
             if usable[arcs[slot] ^ 1] and not (is_term[arcs[slot] ^ 1] or inside[heads[slot]]):
                 inside[heads[slot]], queue[count], count = True, heads[slot], count + 1
         place += 1
-    return queue[:count], forest
+    return queue[:count], forest[: size + 1].copy()

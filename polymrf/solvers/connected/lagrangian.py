@@ -100,7 +100,7 @@ class Lagrangian:
         np.minimum.at(least, network.head, entered)
         least[self.root] = chosen[self.root]
         parts = np.concatenate([[network.base], least, np.minimum(np.minimum(boundary[::2], boundary[1::2]), 0.0)])
-        bound = accurate_sum(parts) - sum_error(2, abs(parts).sum())
+        bound = float(accurate_sum(parts) - sum_error(2, abs(parts).sum()))
         extra = (entered - least[network.head]) * (1 - sum_error(n + 2, 1.0))  # to be summed along a path
         cuts, on_passing = ForestCuts(network, self.usable, self.cuts), own[m // 2 + n - 1 :]
         multipliers = partial(_multipliers, cuts, on_cuts, self.passing, on_passing, own[: m // 2])

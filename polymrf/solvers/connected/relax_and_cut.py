@@ -7,7 +7,7 @@ from polymrf.solvers.connected.case import Case
 from polymrf.solvers.connected.curves import Curves
 from polymrf.solvers.connected.dual_ascent import ascend
 from polymrf.solvers.connected.forest_cuts import ForestCuts
-from polymrf.solvers.connected.lagrangian import Lagrangian, Prices
+from polymrf.solvers.connected.lagrangian import Lagrangian
 from polymrf.solvers.connected.trees import Trees
 from polymrf.solvers.core.progress import Progress
 

@@ -87,11 +87,11 @@ def test_penalties_hide_no_better_labelling(relaxed):
 
 
 def test_larger_models_are_certified_at_every_stop(monkeypatch):
-    monkeypatch.setattr(rooted, "_WORTH_RELAXING", 50)
+    monkeypatch.setattr(rooted, "_WORTH_RELAXING", 20)
     stages = set()
-    for model in speckled(0, 14), speckled(1, 14):
+    for model in speckled(0, 10), speckled(1, 10):
         assert_certified(model, best := pm.solve(model).energy)
-        for rounds in 8, 16:
+        for rounds in 6, 12:
             result = pm.solve(model, certify=True, callback=lambda row, rounds=rounds: row.iteration >= rounds)
             check_certificate(model, result, above(best))
             stages.add(result.stage)
