@@ -27,6 +27,7 @@ nav:
       - learning.md
       - relaxations.md
       - tighter-relaxations.md
+      - semidefinite.md
       - roof-duality.md
       - frank-wolfe.md
       - blocks.md
