@@ -27,6 +27,8 @@ from .model import Scaled as Scaled
 from .model import TruncatedLinear as TruncatedLinear
 from .model import TruncatedQuadratic as TruncatedQuadratic
 from .model import grid_edges as grid_edges
+from .model.multicut import MulticutProblem as MulticutProblem
+from .model.multicut import multicut_problem as multicut_problem
 from .polyhedra import LinearProgram as LinearProgram
 from .polyhedra import Polyhedron as Polyhedron
 from .polyhedra import Polytope as Polytope
@@ -42,6 +44,10 @@ from .solvers.cuts_found import connected_lp as connected_lp
 from .solvers.marginals import MinMarginals as MinMarginals
 from .solvers.marginals import min_marginals as min_marginals
 from .solvers.marginals import possible_labels as possible_labels
+from .solvers.multicut.api import Clustering as Clustering
+from .solvers.multicut.api import max_modularity as max_modularity
+from .solvers.multicut.api import multicut as multicut
+from .solvers.multicut.export import multicut_lp as multicut_lp
 from .solvers.ranking import Ranking as Ranking
 from .solvers.ranking import k_best as k_best
 from .solvers.relax import relax as relax

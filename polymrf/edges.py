@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,27 @@ def adjacency_edges(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
             "and an edge has one weight. Make the matrix symmetric, or pass one triangle."
         )
     return ends, values
+
+
+def weighted_edges(
+    graph: Any, attribute: str | None, signed: bool = False, default: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a networkx graph's edges, by the nodes' places, and an attribute of each or else the `default`.
+
+    If no attribute is named, that of a `signed` graph is ``weight`` or ``sign``.
+    """
+    rows, number = list(graph.edges(data=True)), {node: place for place, node in enumerate(graph)}
+    if attribute is None and signed:
+        present = {name for _, _, data in rows for name in data}
+        if {"sign", "weight"} <= present:
+            raise InputError("The edges have both 'sign' and 'weight'. Name the attribute that is signed.")
+        attribute = "sign" if "sign" in present else "weight"
+    given = [data.get(attribute, default) for _, _, data in rows]
+    for (u, v, _), weight in zip(rows, given, strict=True):
+        if isinstance(weight, bool) or not isinstance(weight, Number):
+            raise InputError(f"Edge {(u, v)!r} needs a number as its {attribute!r}, not {weight!r}.")
+    edges = np.array([(number[u], number[v]) for u, v, _ in rows], np.int64).reshape(-1, 2)
+    return edges, finite_array(given, "The edges' weights")
 
 
 def require_side(matrix: Any, n_vertices: int) -> None:

@@ -2,7 +2,9 @@
 
 import math
 import numbers
+import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +21,7 @@ from polymrf.errors import FormatError, InputError, TooLargeError
 from polymrf.files import PathLike, reading
 from polymrf.model import Model
 from polymrf.model.arguments import require_model
+from polymrf.model.multicut import MulticutProblem, as_multicut
 
 MOST_WORK = 1e12
 
@@ -56,21 +59,22 @@ class Verdict:
         return self.holds
 
 
-def verify_certificate(model: Model, path: PathLike, *, max_work: float = MOST_WORK) -> Verdict:
+def verify_certificate(model: Any, path: PathLike, *, max_work: float = MOST_WORK) -> Verdict:
     """Recheck a saved bound and labelling, with every rounding counted against the bound and no tolerance.
 
     A changed file, or one for another model, gives a false `Verdict`. A file that is no certificate raises
     `FormatError`. One that needs more than `max_work` steps, each about the reading of one cost, raises
-    `TooLargeError`. See `save_certificate` for an example.
+    `TooLargeError`. See `save_certificate` for an example, and for what `model` is for a multicut.
     """
-    require_model(model)
+    if (problem := as_multicut(model)) is None:
+        require_model(model)
     if not (isinstance(max_work, numbers.Real) and max_work >= 0):
         raise InputError(f"max_work must be a number that is not negative, not {max_work!r}.")
     with reading(path) as file:
         reader = Reader(file, path)
         try:
             try:
-                verdict = _verdict(model, reader, path, Meter(float(max_work)))
+                verdict = _verdict(problem or model, reader, path, Meter(float(max_work)))
             except (Refuted, FormatError):
                 reader.finish()  # a changed byte can show as anything, and the checksum names the cause
                 raise
@@ -81,11 +85,26 @@ def verify_certificate(model: Model, path: PathLike, *, max_work: float = MOST_W
     return verdict
 
 
-def _verdict(model: Model, reader: Reader, path: PathLike, meter: Meter) -> Verdict:
+def is_for_multicut(path: PathLike) -> bool:
+    """Tell from its header what a certificate is about. A file that is none is left for the check to refuse."""
+    if os.path.isfile(path):  # a pipe can be read only once
+        with suppress(InputError, ValueError, AttributeError, RecursionError), reading(path) as file:
+            return bool(Reader(file, path).line().get("problem") == "multicut")
+    return False
+
+
+def _verdict(model: Model | MulticutProblem, reader: Reader, path: PathLike, meter: Meter) -> Verdict:
     steps: Iterable[Record]
     try:
         claims = Claims.of(header := reader.line())
-        if reader.version == 1:
+        if isinstance(model, MulticutProblem):
+            require(header.get("problem") == "multicut", "The certificate is for a model, not for a multicut.")
+            _require_within_limits(header, path, meter)
+            steps = reader.records(header["bytes"])
+            _, (labels,) = next(steps)
+        elif header.get("problem") == "multicut":
+            raise Refuted("The certificate is for a multicut. Check it against the graph, not against a model.")
+        elif reader.version == 1:
             statement, (labels, steps) = version1.merged_statement(model), version1.read_steps(reader, header, model)
         else:
             _require_within_limits(header, path, meter)
@@ -98,6 +117,8 @@ def _verdict(model: Model, reader: Reader, path: PathLike, meter: Meter) -> Verd
         raise
     except (ValueError, TypeError, OverflowError, RecursionError, StopIteration) as error:
         raise FormatError(f"{path} has a bad header: {error}.") from None
+    if isinstance(model, MulticutProblem):
+        return _multicut_verdict(model, claims, labels, steps, meter)
     require(claims.model == statement.fingerprint, "The certificate is for another model, or for other evidence.")
     present = claims.energy != math.inf or len(labels) > 0
     labels = labels.astype(np.int64) if labels.dtype.kind != "f" else labels
@@ -112,6 +133,19 @@ def _verdict(model: Model, reader: Reader, path: PathLike, meter: Meter) -> Verd
     return Verdict(True, None, min(claims.bound, proved), proved, energy, labels if present else None)
 
 
+def _multicut_verdict(
+    problem: MulticutProblem, claims: Claims, labels: np.ndarray, steps: Iterable[Record], meter: Meter
+) -> Verdict:
+    from polymrf.certificates import multicut
+
+    require(claims.model == multicut.fingerprint(problem), "The certificate is for another graph, or order of edges.")
+    energy = feasible_energy(problem, labels, MulticutProblem.energy)
+    require(energy == claims.energy, f"The labelling has energy {energy!r}, not {claims.energy!r}.")
+    proved = multicut.proved_bound(problem, steps, meter)
+    require(proved >= claims.bound, f"The steps prove a bound of {proved!r}, not {claims.bound!r}.")
+    return Verdict(True, None, claims.bound, proved, energy, labels.astype(np.int64))
+
+
 def _require_within_limits(header: dict[str, Any], path: PathLike, meter: Meter) -> None:
     """Refuse at once by what the file says of itself. The limits hold while it is read, too."""
     if header["bytes"] > MOST_BYTES:
@@ -120,7 +154,7 @@ def _require_within_limits(header: dict[str, Any], path: PathLike, meter: Meter)
         raise TooLargeError(f"Checking {path} takes {header['work']:.3g} steps, and max_work is {meter.limit:.3g}.")
 
 
-def feasible_energy(model: Model, labels: np.ndarray, evaluate: Callable[[Model, np.ndarray], float]) -> float:
+def feasible_energy(model: Any, labels: np.ndarray, evaluate: Callable[[Any, np.ndarray], float]) -> float:
     try:
         energy = evaluate(model, labels)
     except InputError as error:

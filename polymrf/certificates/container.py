@@ -32,7 +32,7 @@ class Claims(NamedTuple):
         return cls(str(header["model"]), bound, energy)
 
 
-def write(claims: Claims, work: float, records: Sequence[Record], path: PathLike) -> None:
+def write(claims: Claims, work: float, records: Sequence[Record], path: PathLike, **fields: str) -> None:
     """Write a file of version 2."""
     parts: list[np.ndarray] = []
     for name, arguments in records:
@@ -42,7 +42,7 @@ def write(claims: Claims, work: float, records: Sequence[Record], path: PathLike
     if (size := sum(part.nbytes for part in parts)) > MOST_BYTES:
         raise TooLargeError(f"The certificate has {size:,} bytes; the limit is {MOST_BYTES:,}.")
     header = {name: None if value == math.inf else value for name, value in claims._asdict().items()}
-    text = json.dumps(header | {"bytes": size, "work": math.ceil(work)}, allow_nan=False)
+    text = json.dumps(header | fields | {"bytes": size, "work": math.ceil(work)}, allow_nan=False)
     digest = hashlib.sha256()
     with replacing(path) as scratch, open(scratch, "wb") as file:
         for data in memoryview(_MAGIC + f"2\n{text}\n".encode()), *(part.data for part in parts):

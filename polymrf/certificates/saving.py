@@ -22,16 +22,18 @@ from polymrf.files import PathLike
 from polymrf.model import FactorGraph, Model
 from polymrf.model.arguments import require_model
 from polymrf.model.constraints import Linear
+from polymrf.model.multicut import MulticutProblem, as_multicut
 
 # How far rounding may put the checker's bound below the solver's, relative to the numbers that were added.
 _ROUNDING = 1e-12
 
 
-def save_certificate(model: Model, result: Any, path: PathLike) -> None:
+def save_certificate(model: Any, result: Any, path: PathLike) -> None:
     """Check a `Result` against its model, and save its labelling, its bound and the proof of that.
 
     The file claims the result's bound, or the checker's where rounding puts that lower. A name that ends in
-    .gz or .xz is compressed.
+    .gz or .xz is compressed. For the result of `multicut`, `model` is its graph, the pair ``(edges, weights)``, or
+    ``result.problem``.
 
     Raises
     ------
@@ -50,11 +52,16 @@ def save_certificate(model: Model, result: Any, path: PathLike) -> None:
     >>> verdict.holds, verdict.proved_bound, verdict.energy
     (True, 1.0, 1.0)
     """
-    require_model(model)
+    if (problem := as_multicut(model)) is None:
+        require_model(model)
+    if (problem is None) == hasattr(result, "problem"):
+        raise InputError("A multicut's result goes with its graph or (edges, weights), and any other with its Model.")
     if not hasattr(result, "bound_source"):
         raise InputError(f"result must come from polymrf.solve or polymrf.relax, not be a {type(result).__name__}.")
     if result.bound_source != "dual":
         raise UnsupportedModelError("The bound comes from a search that kept no proof. Solve with certify=True.")
+    if problem is not None:
+        return _save_multicut(problem, result, path)
     graph, statement, meter = model.graph, statement_of(model), Meter(math.inf)
     try:
         steps = list(_proof(graph, result))
@@ -71,6 +78,22 @@ def save_certificate(model: Model, result: Any, path: PathLike) -> None:
     labels, parts = () if energy == math.inf else result.labels, " ".join(statement.parts).encode()
     claims = Claims(statement.fingerprint, min(proved, result.bound), energy)
     container.write(claims, meter.spent, [("labelling", (labels, np.frombuffer(parts, np.int8))), *steps], path)
+
+
+def _save_multicut(problem: MulticutProblem, result: Any, path: PathLike) -> None:
+    from polymrf.certificates import multicut
+
+    if (fingerprint := multicut.fingerprint(problem)) != multicut.fingerprint(result.problem):
+        raise InputError("The result is for other vertices, edges or weights. Its own graph is result.problem.")
+    steps, meter, energy = list(result.certificate), Meter(math.inf), problem.energy(result.labels)
+    try:
+        proved = multicut.proved_bound(problem, steps, meter)
+        slack = max(_ROUNDING * float(np.abs(problem.weights).sum()), sys.float_info.min)
+        require(proved >= result.bound - slack, f"The steps prove a bound of {proved!r}, not {result.bound!r}.")
+    except Refuted as reason:
+        raise InputError(f"The result does not fit its graph, which may have changed since. {reason}") from None
+    claims = Claims(fingerprint, min(proved, result.bound), energy)
+    container.write(claims, meter.spent, [("labelling", (result.labels,)), *steps], path, problem="multicut")
 
 
 def _proof(graph: FactorGraph, result: Any) -> Proof:

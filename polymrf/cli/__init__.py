@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from polymrf.cli.check import check
+from polymrf.cli.cluster import cluster
 from polymrf.cli.convert import convert
 from polymrf.cli.export import export
 from polymrf.cli.reduce import reduce
@@ -67,7 +68,7 @@ def _exit_dropping_output(code: int) -> NoReturn:
 
 @click.group(
     cls=_Commands,
-    commands=[solve, relax, sum_command, export, check, reduce, verify, convert],
+    commands=[solve, relax, sum_command, cluster, export, check, reduce, verify, convert],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="polymrf")

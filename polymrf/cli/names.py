@@ -26,8 +26,12 @@ def with_names(fields: dict[str, Any], model: "Model", as_json: bool) -> dict[st
 
     fields = fields | {name: spelled(fields[name]) for name in _LISTS_OF_VARIABLES if fields.get(name) is not None}
     if labelling is not None:
-        fields["labels"] = [f"{_word(variable)}={_word(label)}" for variable, label in labelling.items()]
+        fields["labels"] = spelled_labels(labelling)
     return fields
+
+
+def spelled_labels(labelling: dict[Any, Any]) -> list[str]:
+    return [f"{_word(variable)}={_word(label)}" for variable, label in labelling.items()]
 
 
 def _word(name: Any) -> str:

@@ -27,6 +27,10 @@ def report(fields: dict[str, Any], as_json: bool) -> None:
             click.echo(f"{name:{width}}  {_text(value)}")
 
 
+def history_rows(result: Any) -> list[dict[str, Any]]:
+    return [dict(zip(result.history.dtype.names, row, strict=True)) for row in result.history.tolist()]
+
+
 def _for_json(value: Any) -> Any:
     if hasattr(value, "tolist"):  # numpy's, whose entries need no visit if all are finite
         return value.tolist() if (abs(value) < math.inf).all() else _for_json(value.tolist())

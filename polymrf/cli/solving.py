@@ -22,6 +22,7 @@ from polymrf.cli.options import (
     time_limit_option,
 )
 from polymrf.cli.outputs import planned_outputs, plot_option, save_plot
+from polymrf.cli.report import history_rows
 from polymrf.errors import InputError
 from polymrf.solvers.methods import Role, methods_for
 
@@ -118,8 +119,7 @@ def _answer(
     fields = {"file": job.file} | {name: getattr(result, name) for name in _FIELDS}
     fields |= {"iterations": len(result.history), "seconds": round(budget.elapsed, 3)}
     if as_json:
-        history = [dict(zip(result.history.dtype.names, row, strict=True)) for row in result.history.tolist()]
-        fields |= {"marginals": result.marginals, "history": history}
+        fields |= {"marginals": result.marginals, "history": history_rows(result)}
     writers = {
         "result": lambda path: polymrf.io.write_result(result.labels, path),
         "certificate": lambda path: polymrf.save_certificate(model, result, path),

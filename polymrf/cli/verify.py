@@ -18,9 +18,13 @@ def verify(
 ) -> None:
     """Recheck a saved bound and labelling. Exit with 1 if they do not hold."""
     from polymrf.certificates import verify_certificate
+    from polymrf.certificates.checking import is_for_multicut
+    from polymrf.io.multicut import is_multicut_file, read_multicut
 
     limit = {} if max_work is None else {"max_work": max_work}
-    verdict = verify_certificate(read_model(file, evidence, file_format), certificate, **limit)
+    is_graph = evidence is None and (is_for_multicut(certificate) or is_multicut_file(file))
+    model = read_multicut(file) if is_graph else read_model(file, evidence, file_format)
+    verdict = verify_certificate(model, certificate, **limit)
     claims = {name: getattr(verdict, name) if verdict else None for name in ("bound", "proved_bound", "energy", "gap")}
     claims["infeasible"] = verdict.bound == float("inf") if verdict else None
     report(

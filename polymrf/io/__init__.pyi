@@ -2,6 +2,7 @@ from .dimod_models import to_dimod_cqm as to_dimod_cqm
 from .dimod_models import to_dimod_polynomial as to_dimod_polynomial
 from .formats import read as read
 from .formats import write as write
+from .multicut import read_multicut as read_multicut
 from .named_tables import from_pgmpy as from_pgmpy
 from .networks import from_networkx as from_networkx
 from .networks import to_networkx as to_networkx
@@ -19,6 +20,7 @@ __all__ = [
     "from_pgmpy",
     "from_qubo",
     "read",
+    "read_multicut",
     "read_result",
     "to_dimod",
     "to_dimod_cqm",

@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable
 from itertools import pairwise
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from polymrf.arrays import finite_array, real_array
+from polymrf.arrays import real_array
+from polymrf.edges import weighted_edges
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.io.binary import add_signed_edges, cut_form, require_pairwise
 from polymrf.io.cutoffs import without_cutoff
@@ -59,27 +59,15 @@ def from_networkx(graph: Any, values: str, *, attribute: str | None = None) -> M
 def _from_weights(graph: Any, attribute: str | None, signed: bool) -> Model:
     model = Model()
     model.add_variables(len(graph), names=graph)
-    rows = list(graph.edges(data=True))
-    edges = np.array([(model.names.numbers[u], model.names.numbers[v]) for u, v, _ in rows], np.int64).reshape(-1, 2)
-    if attribute is None and signed:
-        attribute = _sign_attribute({name for _, _, data in rows for name in data})
     # As in networkx, a cut counts an edge with no weight as 1.
-    given = [data.get(attribute or "weight", None if attribute else 1) for _, _, data in rows]
-    for (u, v, _), weight in zip(rows, given, strict=True):
-        if isinstance(weight, bool) or not isinstance(weight, Number):
-            raise InputError(f"Edge {(u, v)!r} needs a number as its {attribute or 'weight'!r}, not {weight!r}.")
-    weights, loops = finite_array(given, "The edges' weights"), edges[:, 0] == edges[:, 1]
+    default = None if attribute or signed else 1
+    edges, weights = weighted_edges(graph, attribute or (None if signed else "weight"), signed, default)
+    loops = edges[:, 0] == edges[:, 1]
     if signed:
         add_signed_edges(model, edges, weights)
     else:
         model.add_pairwise(edges[~loops], Potts(-weights[~loops]))
     return model
-
-
-def _sign_attribute(present: set[Hashable]) -> str:
-    if {"sign", "weight"} <= present:
-        raise InputError("The edges have both 'sign' and 'weight'. Name the signed one with attribute=.")
-    return "sign" if "sign" in present else "weight"
 
 
 def _from_tables(graph: Any, attribute: str, potentials: bool) -> Model:

@@ -27,6 +27,14 @@ _Edges = tuple[list[Hashable], np.ndarray, np.ndarray]  # the vertices' names, t
 
 
 def read_signed(path: PathLike) -> Model:
+    names, edges, weights = signed_edges(path)
+    model = Model()
+    model.add_variables(len(names), names=names)
+    add_signed_edges(model, edges, weights)
+    return model
+
+
+def signed_edges(path: PathLike) -> _Edges:
     text = read_text(path)
     layout = find_layout(text, path)
     names, edges, weights = _plain_edges(text, layout) or _edges(text, layout, path)
@@ -34,10 +42,7 @@ def read_signed(path: PathLike) -> Model:
         raise FormatError(f"{path} has a header, but no edges below it.")
     if layout.unheaded and (doubt := _doubtful_columns(layout.unheaded, layout.delimiter, names, weights)):
         raise FormatError(f"{path}: {doubt}. Name the columns in a header row, as source, target and weight.")
-    model = Model()
-    model.add_variables(len(names), names=names)
-    add_signed_edges(model, edges.reshape(-1, 2), weights)
-    return model
+    return names, edges.reshape(-1, 2), weights
 
 
 def _doubtful_columns(first: list[str], delimiter: str, names: list[Hashable], weights: np.ndarray) -> str | None:

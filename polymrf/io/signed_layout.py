@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polymrf.errors import FormatError
+from polymrf.errors import FormatError, InputError
 from polymrf.files import PathLike
 from polymrf.io.scanning import scan
 
@@ -63,6 +63,8 @@ def find_layout(text: str, path: PathLike) -> Layout:
     """Find the header below any title; failing that, a first row that is plainly an edge."""
     if text.startswith("%%MatrixMarket"):
         raise FormatError(f"{path} is a Matrix Market file. Read it with scipy.io.mmread, and see adjacency_edges.")
+    if text.startswith("MULTICUT") and text[8:9].isspace() and not re.search("[A-DF-Za-df-z]", text[8:OPENING]):
+        raise InputError(f"{path} holds a multicut, which is no model. See the command cluster, or read_multicut.")
     opening = text[:OPENING]
     marks = [mark for mark in _DELIMITERS if mark in opening or mark == BLANKS]
     openings = {mark: list(islice(split_rows(opening, mark, path), _MOST_TITLE_ROWS)) for mark in marks}

@@ -1,3 +1,4 @@
+from .clusters import draw_clusters as draw_clusters
 from .gadgets import draw_circuit as draw_circuit
 from .gaussian import draw_path as draw_path
 from .polyhedra import draw_polyhedron as draw_polyhedron
@@ -9,6 +10,7 @@ from .signed import draw_signed_graph as draw_signed_graph
 
 __all__ = [
     "draw_circuit",
+    "draw_clusters",
     "draw_confidence",
     "draw_fractional",
     "draw_history",

@@ -13,10 +13,10 @@ from polymrf.plot.graph_layout import around, spread_out
 from polymrf.plot.names import write_name
 from polymrf.tightness import TightnessReport
 
-_MOST_NAMED = 40
+MOST_NAMED = 40
 _CYCLE = "frustrated cycle"
 _LOOP_RADIUS = 0.1  # as a share of the drawing's radius
-_ATTRACTS, _REPELS = "#1f6fb4", "#d62728"
+ATTRACTS, REPELS = "#1f6fb4", "#d62728"
 _GROUP_COLOURS = "#ffd54f", "#81c784", "#ce93d8", "#80deea", "#ffab91"
 
 
@@ -52,7 +52,7 @@ def draw_signed_graph(graph: Any, witness: Any = None, ax: Any = None, *, positi
     names = [graph.names.variables.get(key, key) for key in keys] if isinstance(graph, Model) else keys
     groups, bold = _located(_marks(witness), signed, keys)
     if positions is not None:
-        points = _given(positions, keys, names)
+        points = given_positions(positions, keys, names)
     else:
         centre = [vertex for group in groups.values() for vertex in group]
         places = around(signed, centre) if bold.any() else spread_out(signed)
@@ -111,7 +111,7 @@ def _located(marks: _Marks, graph: SignedGraph, keys: list[Any]) -> tuple[dict[s
     return groups, bold
 
 
-def _given(positions: Any, keys: list[Any], names: list[Any]) -> np.ndarray:
+def given_positions(positions: Any, keys: list[Any], names: list[Any]) -> np.ndarray:
     if hasattr(positions, "keys"):
         known = names if all(name in positions for name in names) else keys
         positions = [positions[vertex] for vertex in known if vertex in positions]
@@ -125,7 +125,7 @@ def _draw_edges(ax: Any, graph: SignedGraph, points: np.ndarray, bold: np.ndarra
     from matplotlib.collections import LineCollection
 
     drawn = np.isfinite(points[graph.edges, 0]).all(axis=1)
-    for repels, name, colour, dashes in (False, "attracts", _ATTRACTS, "-"), (True, "repels", _REPELS, "--"):
+    for repels, name, colour, dashes in (False, "attracts", ATTRACTS, "-"), (True, "repels", REPELS, "--"):
         label = name
         for marked, width, alpha in (True, 2.6, 1.0), (False, 0.9, 0.3 if bold.any() else 0.8):
             ends = graph.edges[drawn & (graph.negative == repels) & (bold == marked)]
@@ -145,11 +145,11 @@ def _lines(points: np.ndarray, ends: np.ndarray) -> list[np.ndarray]:
 
 
 def _draw_vertices(ax: Any, points: np.ndarray, names: list[Any], groups: dict[str, list[int]]) -> None:
-    few = len(points) <= _MOST_NAMED
+    few = len(points) <= MOST_NAMED
     size = 110 if few else np.clip(2000 / np.isfinite(points[:, 0]).sum(), 3, 110)
     ax.scatter(*points.T, s=size, c="white", edgecolors="0.4", linewidths=0.6, zorder=3)
     for (name, group), colour in zip(groups.items(), _GROUP_COLOURS, strict=False):
         ax.scatter(*points[group].T, s=max(size, 45), c=colour, edgecolors="black", label=name, zorder=4)
     marked = [vertex for group in groups.values() for vertex in group]
-    for vertex in range(len(points)) if few else marked if len(marked) <= _MOST_NAMED else ():
+    for vertex in range(len(points)) if few else marked if len(marked) <= MOST_NAMED else ():
         write_name(ax, names[vertex], points[vertex], 7, fontsize=8)

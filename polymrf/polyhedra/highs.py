@@ -39,6 +39,8 @@ class Session:
         self.highs = load(program, np.zeros(program.n_columns), **options)
         self._loaded_costs = np.zeros(0)
         self._budget = Budget()
+        #: The largest cost is scaled up to at least this, as HiGHS's tolerances are absolute.
+        self.smallest_top = _SMALLEST_TOP
 
     def add_rows(self, matrix: sparse.csr_array, lower: np.ndarray, upper: np.ndarray) -> None:
         """Append rows. The matrix may leave out trailing columns."""
@@ -85,7 +87,7 @@ class Session:
     def minimise(self, costs: np.ndarray, budget: Budget, start: np.ndarray | None = None) -> Solution:
         """Minimise these costs in place of the program's objective."""
         self._budget = budget
-        return self._refined(costs, self._run(costs, _SMALLEST_TOP, start))
+        return self._refined(costs, self._run(costs, self.smallest_top, start))
 
     def _refined(self, costs: np.ndarray, best: Solution) -> Solution:
         """Where huge costs hid the ones that matter, lower them, which keeps bounds valid, and solve again."""

@@ -28,8 +28,22 @@ def odd_sums(rows: sparse.csr_array, limits: np.ndarray, x: np.ndarray, most: in
     used = (is_fractional @ rows > 0) & (x > _TIGHT)
     # A row with a single column at 1 serves to make that column even.
     chosen = np.flatnonzero(is_fractional | ((slack == 0) & (limits == 1) & (rows @ used == 1)))
+    return lightest_odd_sums(rows, limits % 2 == 1, slack, x, chosen, np.flatnonzero(used), most)
+
+
+def lightest_odd_sums(
+    rows: sparse.csr_array,
+    is_odd: np.ndarray,
+    slack: np.ndarray,
+    x: np.ndarray,
+    chosen: np.ndarray,
+    columns: np.ndarray,
+    most: int,
+) -> sparse.csr_array:
+    """The same among the `chosen` rows, given whether each limit is odd. Only `columns` count in the loss."""
+    slack = np.where(slack < _TIGHT, 0.0, slack)
     chosen = chosen[np.argsort(slack[chosen], kind="stable")[:_MOST_ROWS]]
-    columns = np.flatnonzero(used & (rows[chosen].sum(axis=0) > 0))
+    columns = columns[rows[chosen].sum(axis=0)[columns] > 0]
     columns = columns[np.argsort(-x[columns], kind="stable")]
     part = rows[chosen][:, columns].tocoo()
     odd = part.data % 2 == 1
@@ -39,10 +53,10 @@ def odd_sums(rows: sparse.csr_array, limits: np.ndarray, x: np.ndarray, most: in
     np.bitwise_or.at(bits, (np.append(part.row[odd], np.arange(len(chosen))), place // 64), np.uint64(1) << place % 64)
     best, score = np.zeros_like(bits), np.zeros(len(chosen))
     weights = np.concatenate([x[columns], np.zeros(64 * words - len(columns)), slack[chosen]])
-    _eliminate(bits, words, limits[chosen] % 2 == 1, weights, best, score)
+    _eliminate(bits, words, is_odd[chosen], weights, best, score)
     top = np.argsort(-score, kind="stable")[: min(most, np.count_nonzero(score))]
     row, member = np.nonzero(np.unpackbits(best[top, words:].view(np.uint8), axis=1, bitorder="little"))
-    return sparse.csr_array((np.ones(len(row)), (row, chosen[member])), shape=(len(top), len(limits)))
+    return sparse.csr_array((np.ones(len(row)), (row, chosen[member])), shape=(len(top), len(is_odd)))
 
 
 @kernel(allocates=False)

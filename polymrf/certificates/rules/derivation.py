@@ -111,7 +111,9 @@ class _Open(NamedTuple):
     held: int  # entries, with those of the rules below
 
 
-def derived_bound(root: Generator[Case, float, Any], steps: Iterator[tuple[str, Sequence[Any]]]) -> Any:
+def derived_bound(
+    root: Generator[Case, float, Any], steps: Iterator[tuple[str, Sequence[Any]]], rules: dict[str, Rule] = RULES
+) -> Any:
     """Apply each step to the first case that is still open, and return what the root makes of their bound."""
     waiting = [_Open(root, 0, 0, 0)]
     outcome: Any = None
@@ -124,7 +126,7 @@ def derived_bound(root: Generator[Case, float, Any], steps: Iterator[tuple[str, 
             continue
         while isinstance(outcome, Case):
             case = outcome
-            outcome = _applied(case, *next(steps, ("", ())))
+            outcome = _applied(rules, case, *next(steps, ("", ())))
         if isinstance(outcome, Generator):
             waiting.append(_opened(outcome, case, waiting[-1]))
             outcome = None
@@ -143,9 +145,9 @@ def _opened(derivation: Derivation, case: Any, below: _Open) -> _Open:
     return _Open(derivation, id(costs), id(scope), held)
 
 
-def _applied(case: Case, name: str, given: Sequence[Any]) -> Any:
+def _applied(rules: dict[str, Rule], case: Case, name: str, given: Sequence[Any]) -> Any:
     require(name, "The derivation ends with a case still open.")
-    if (rule := RULES.get(name)) is None or not isinstance(case, rule.applies_to) or len(given) != len(rule.arguments):
+    if (rule := rules.get(name)) is None or not isinstance(case, rule.applies_to) or len(given) != len(rule.arguments):
         raise Refuted(f"No rule {name!r} takes {len(given)} arguments and applies to {type(case).__name__.lower()}.")
     case.meter.spend(_STEPS_A_RULE + len(case.layout.scope))
     try:

@@ -5,7 +5,7 @@ Every labelling meets every cut, so the bound that `polyhedra.duality` works out
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,10 +29,7 @@ from polymrf.rounding import sum_error
 from polymrf.solvers.core.best import FEASIBLE_WITHIN
 from polymrf.solvers.core.progress import Progress
 from polymrf.solvers.core.run import Run
-from polymrf.solvers.lp.formulations import Batch, CutForm, EntryLimits, TableForm
-
-if TYPE_CHECKING:
-    from polymrf.solvers.lp.label_form import LabelForm
+from polymrf.solvers.lp.formulations import Batch, EntryLimits, TableForm
 
 # For each row of the LP: its batch, its place there, and for how many rounds it has not bound.
 _ROW = np.dtype([("batch", np.int64), ("place", np.int64), ("idle", np.int64)])
@@ -55,6 +52,25 @@ class Round:
     values: np.ndarray | None = None  # of the formulation's columns; this and the rest only at an optimum
     point: Point | None = None
     excess: float = np.inf
+
+
+class Form(Protocol):
+    """A formulation. For `certificate`, it also needs the `family` and `moved` of a `TableForm`."""
+
+    graph: FactorGraph
+    excess: np.ndarray  # the costs of `Point.x`
+    rounding: float  # what rounding the costs can add to a bound
+
+    @property
+    def program(self) -> LinearProgram: ...
+
+    def point(self, values: np.ndarray, budget: Budget) -> Point: ...
+
+    def own_cuts(self, point: Point) -> Sequence[Batch]: ...
+
+    def rows(self, cuts: Batch) -> Cuts: ...
+
+    def entries_at_one(self, column: int) -> np.ndarray: ...
 
 
 def local_nonzeros(graph: FactorGraph) -> float:
@@ -114,11 +130,15 @@ class CuttingPlanes:
     Separators return lists of `Cuts`, `Cycles` or `Clusters`.
     """
 
-    def __init__(self, form: "TableForm | CutForm | LabelForm", separators: Sequence[Separator]) -> None:
+    def __init__(self, form: Form, separators: Sequence[Separator]) -> None:
         self.form, self.separators = form, [form.own_cuts, *separators]
         # Presolve serves only the first solve, costs more than it saves there, and does not watch the clock.
         self.session = Session(form.program, primal_feasibility_tolerance=VIOLATED_BY / 2, presolve="off")
         self.pivots = 0
+        #: For how many rounds a cut may be slack before it is dropped.
+        self.idle_rounds = _IDLE_ROUNDS
+        #: Whether a bound that nearly closes the gap is worked out again with less allowed for rounding.
+        self.sharpens = False
         #: What takes the checker to the tables that `steps` apply to.
         self.opening: Steps = WRITE
         self._batches: list[Any] = []
@@ -146,7 +166,8 @@ class CuttingPlanes:
         progress, bound, first = Progress(), -np.inf, None if by_gain else 0.0
         while True:
             last = self.solve(run)
-            if run.certifies and last.duals is not None and 0 < run.excess - last.bound < _NEARLY_CLOSED * last.bound:
+            is_near = 0 < run.excess - last.bound < _NEARLY_CLOSED * last.bound
+            if (run.certifies or self.sharpens) and last.duals is not None and is_near:
                 # Otherwise the search would have to enumerate the labellings that tie with the best.
                 sharp = sharp_bound(self.form.program, last.duals) - self.form.rounding
                 last = replace(last, bound=max(last.bound, sharp))
@@ -212,9 +233,16 @@ class CuttingPlanes:
         """The rows from other separators that the LP holds now."""
         return self._held(Cuts)[0]
 
+    def priced_cuts(self, last: Round) -> tuple[Cuts, np.ndarray]:
+        """Those of `cuts` that the last round's bound rests on, and their multipliers, before `tighten`."""
+        duals = np.zeros(len(self._rows)) if last.duals is None else usable_duals(self.form.program, last.duals)
+        cuts, rows = self._held(Cuts, duals != 0)
+        return cuts, duals[rows]
+
     def certificate(self, last: Round) -> CutDuals:
         """Describe the last round's bound, before `tighten`. It knows nothing of limits that a search has set."""
-        form, program, infeasible = self.form, self.form.program, last.bound == np.inf
+        form: Any = self.form
+        program, infeasible = form.program, last.bound == np.inf
         duals = np.zeros(program.n_rows) if last.duals is None else usable_duals(program, last.duals)
         (cycles, on_cycles), (cuts, on_cuts), (limits, on_limits) = (self._held(kind, duals != 0) for kind in _KINDS)
         charged = duals[on_cuts] @ cuts.A + np.bincount(limits.entries, duals[on_limits], cuts.n_columns)
@@ -253,7 +281,7 @@ class CuttingPlanes:
 
     def _purge(self, last: Round) -> None:
         """Drop idle cuts, but only when the value has moved, so that the same ones cannot come and go for ever."""
-        idle = np.flatnonzero((self._rows["batch"] != _OWN) & (self._rows["idle"] >= _IDLE_ROUNDS))
+        idle = np.flatnonzero((self._rows["batch"] != _OWN) & (self._rows["idle"] >= self.idle_rounds))
         if len(idle) and abs(last.excess - self._purged_at) > _MOVED_BY * abs(last.excess):
             self.session.delete_rows(idle)
             self._rows, self._purged_at = np.delete(self._rows, idle), last.excess
