@@ -1,5 +1,7 @@
 """A graph to be cut into any number of clusters, and the ways that users give one."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
