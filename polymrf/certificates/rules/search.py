@@ -20,9 +20,8 @@ _TAKE, _PULL, _SETTLE, _KEEP, _DROP, _MARK, _BACK, _CUTOFF = range(8)
 _GONE = 2**62  # the cost of a label that has been removed
 _CONSTANT, _NODE, _OWN = range(3)  # cells; the labels' own costs start at the last, and the shifts follow
 _HEIGHT, _EPOCH, _N_MARKS, _N_NODES, _CUT, _LIMIT, _WORK = range(7)  # registers
-_LABEL, _CHILD, _BOUND = range(
-    3
-)  # columns of the tree. A node's children are the one that keeps its label, and the next
+# Columns of the tree. A node's children are the one that keeps its label, and the next.
+_LABEL, _CHILD, _BOUND = range(3)
 _WORK_AT_ONCE, _BAD = 10**8, -1
 
 
@@ -112,7 +111,7 @@ def _run(state: _State, program: np.ndarray, done: int) -> int:
                 return _BAD
             _settle(state, argument)
         elif action <= _DROP:
-            if not (0 <= argument < len(state.owner) and _decide(state, argument, action == _KEEP)):
+            if not (-len(state.owner) <= argument < len(state.owner) and _decide(state, argument, action == _KEEP)):
                 return _BAD
         elif action == _CUTOFF:
             if done == len(program) or not (abs(argument) <= 2**26 and 0 <= program[done] < 2**27):
@@ -142,18 +141,19 @@ def _store(state: _State, cell: int, value: int) -> None:
 
 
 @kernel(allocates=False, inline=True)
-def _decide(state: _State, label: int, keep: bool) -> bool:
-    """Go to the child that keeps this label alone, or the one that removes it."""
+def _decide(state: _State, argument: int, keep: bool) -> bool:
+    """Go to the child that keeps a label alone, or the one that removes it. -1 - a is all of its variable's up to a."""
+    label, lowest = (argument, argument) if argument >= 0 else (-1 - argument, 0)
     tree, node, variable = state.tree, state.cells[_NODE], state.owner[label]
     if not tree[node, _CHILD]:
-        tree[node, _LABEL], tree[node, _CHILD] = label, state.registers[_N_NODES]
+        tree[node, _LABEL], tree[node, _CHILD] = argument, state.registers[_N_NODES]
         state.registers[_N_NODES] += 2
     _store(state, _NODE, tree[node, _CHILD] + (not keep))
     for other in range(state.layout.start[variable], state.layout.start[variable + 1]):
-        if (other == label) != keep:
+        if (lowest <= other <= label) != keep:
             _store(state, _OWN + other, _GONE)
     _settle(state, variable)
-    return tree[node, _LABEL] == label
+    return tree[node, _LABEL] == argument
 
 
 @kernel(allocates=False)

@@ -16,6 +16,7 @@ from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.units import cutoff_of, integer_slack, offer_integer_bound, rounding_step
 from polymrf.solvers.exact.diving import ROOT, Diver, Node
+from polymrf.solvers.exact.splitting import label_contrasts
 
 SLICE_WORK = 4e6  # between looks at the run
 _SHORTEST_DIVE, _LONGEST_DIVE = 20_000, 1_000_000
@@ -42,7 +43,7 @@ class Frontier:
         if run.certifies and run.best.constraints:
             raise UnsupportedModelError("Branch and bound under EDAC cannot log what it infers from constraints.")
         self.costs, self.slack, self.cutoff = costs, integer_slack(run.graph, costs), cutoff_of(run, costs)
-        self._run, self._decode, self._prices = run, decode, prices
+        self._run, self._decode, self._prices, self._contrasts = run, decode, prices, label_contrasts(costs)
         self.labels: np.ndarray | None = None
         self.spent = 0  # the work of all dives
         self._heap: list[tuple[int, int, np.ndarray]] = [(costs.constant, 0, ROOT)]
@@ -85,7 +86,8 @@ class Frontier:
     def work(self, thread: int, timer: Budget, most_spent: float = math.inf) -> None:
         """Dive once, and on until the timer runs out, `spent` passes its limit, or no node is waiting."""
         if thread not in self._divers:
-            self._divers[thread] = Diver(self.costs, self._run.certifies, self._run.best.constraints, self._prices)
+            run = self._run
+            self._divers[thread] = Diver(self.costs, run.certifies, run.best.constraints, self._prices, self._contrasts)
         diver = self._divers[thread]
         while node := self._take():
             work = min(_SHORTEST_DIVE * (1 + self._dives // 4), _LONGEST_DIVE)

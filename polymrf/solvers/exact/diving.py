@@ -3,6 +3,7 @@
 Variables are chosen by last conflict (Lecoutre and others 2009), then by weighted degree (Boussemart and others 2004).
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -41,8 +42,9 @@ from polymrf.solvers.exact.edac import (
     restrict,
 )
 from polymrf.solvers.exact.side_rows import SideRows, propagate_with_rows, side_rows
+from polymrf.solvers.exact.splitting import NO_CONTRASTS, is_ordered, side_of
 
-# A decision is a row of variable, label, and 1 to keep the label alone or 0 to remove it. On the stack it is
+# A decision is a row of variable, label or side, and 1 to keep that alone or 0 to remove it. On the stack it is
 # followed by the bound and the trail's height from before it was taken.
 _VARIABLE, _LABEL, _KEEP, _BOUND, _HEIGHT = range(5)
 ROOT = np.zeros((0, 3), np.int64)
@@ -70,8 +72,10 @@ class Diver:
         logs: bool = False,
         constraints: Sequence[Constraint] = (),
         prices: np.ndarray | None = None,
+        contrasts: np.ndarray = NO_CONTRASTS,
     ) -> None:
-        """`prices` are those that `costs` already include, as `Priced.refunded`."""
+        """`prices` are those that `costs` already include, as `Priced.refunded`. See `label_contrasts`."""
+        self._contrasts = contrasts
         self._side = side_rows(constraints, costs.label_start) if constraints else _NO_ROWS
         self._net, self._n = network_of(costs, _LOG_SIZE * logs, len(self._side.rows) - 1), len(costs.n_labels)
         if prices is not None:
@@ -114,7 +118,7 @@ class Diver:
             _start(net, self._side)
             self._started = True
         guide = leaves[0] if guide is None else guide
-        depth = _dive(net, self._side, decisions, slack, work, guide, self._stack, leaves)
+        depth = _dive(net, self._side, self._contrasts, decisions, slack, work, guide, self._stack, leaves)
         if net.registers[HEIGHT] + len(net.cells) > len(net.trail):
             self._net = net._replace(trail=np.empty((2 * len(net.trail), 2), np.int64))
         restore(net, 0)
@@ -158,6 +162,7 @@ def _start(net: Network, side: SideRows) -> None:
 def _dive(
     net: Network,
     side: SideRows,
+    contrasts: np.ndarray,
     decisions: np.ndarray,
     slack: int,
     work: int,
@@ -181,7 +186,8 @@ def _dive(
                 return depth
             if slack == _LISTING and registers[LISTED] == len(leaves):
                 return depth
-            variable = last_conflict if last_conflict >= 0 and is_open(net, last_conflict) else _most_pressed(net)
+            stays = last_conflict >= 0 and is_open(net, last_conflict)
+            variable = last_conflict if stays else _most_pressed(net, contrasts)
             if variable < 0:
                 row, alive = registers[LISTED] if slack == _LISTING else 0, False
                 for variable in range(len(net.variables)):
@@ -191,7 +197,8 @@ def _dive(
                     registers[CUTOFF] = net.cells[BOUND] - slack
                     log_cutoff(net)
                 continue
-            stack[depth, _VARIABLE], stack[depth, _LABEL] = variable, _cheapest(net, variable, guide[variable])
+            label = side_of(net, contrasts, variable, _cheapest(net, variable, guide[variable]))
+            stack[depth, _VARIABLE], stack[depth, _LABEL] = variable, label
             stack[depth, _KEEP], stack[depth, _HEIGHT] = 1, registers[HEIGHT]
             registers[EPOCH] += 1
             log(net, MARK, _AT_DEPTH_0 + depth)
@@ -214,8 +221,11 @@ def _dive(
 
 
 @kernel(allocates=False, inline=True)
-def _most_pressed(net: Network) -> int:
-    """Return the open variable whose open terms and rows have failed most for each of its labels, or -1."""
+def _most_pressed(net: Network, contrasts: np.ndarray) -> int:
+    """Return the open variable whose open terms and rows have failed most for each of its labels, or -1.
+
+    Among ordered variables the wide ones go first, so that all are placed roughly before any is placed exactly.
+    """
     chosen, highest = -1, -1.0
     for variable in range(len(net.variables)):
         if is_open(net, variable):
@@ -225,7 +235,8 @@ def _most_pressed(net: Network) -> int:
                 link = net.links[net.incident[item], FIRST]
                 weight += net.links[link, WEIGHT] * (1 - net.cells[net.links[link, CLOSED]])
             net.registers[WORK] += 1 + (end - first) // 4
-            score = weight / net.cells[net.variables[variable, SIZE]]
+            size = net.cells[net.variables[variable, SIZE]]
+            score = weight * math.sqrt(size) if is_ordered(net, contrasts, variable) else weight / size
             if score > highest:
                 chosen, highest = variable, score
     return chosen

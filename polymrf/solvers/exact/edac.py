@@ -103,11 +103,15 @@ def restore(net: Network, height: int) -> None:
 
 @kernel(allocates=False)
 def restrict(net: Network, variable: int, label: int, keep: bool) -> None:
-    """Keep this label alone, or remove it. Label -1 is none."""
-    own = net.variables[variable, OWN]
-    log(net, _SETTLE if label < 0 else _KEEP if keep else _DROP, variable if label < 0 else own - 1 + label)
+    """Keep this label alone, or remove it. Label -1 is none, -2 - 2c is all up to c, and -3 - 2c all above c."""
+    own, lowest = net.variables[variable, OWN], label
+    if label < -1:
+        label, lowest, keep = (-2 - label) >> 1, 0, keep != (label & 1)
+        log(net, _KEEP if keep else _DROP, -own - label)
+    else:
+        log(net, _SETTLE if label < 0 else _KEEP if keep else _DROP, variable if label < 0 else own - 1 + label)
     for place in range(net.cells[net.variables[variable, SIZE]]):
-        if (net.notes[own + place] == label) != keep:
+        if (lowest <= net.notes[own + place] <= label) != keep:
             store(net, own + net.notes[own + place], DEAD)
     settle(net, variable, np.bool_(True))
 
