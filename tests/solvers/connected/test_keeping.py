@@ -160,7 +160,7 @@ def test_commands(file, tmp_path):
     ("old", "new", "message"),
     [
         ("E 3 2", "E 3 4", "line 15: expected a node from 1 to 3"),
-        ("E 3 2", "E 3 2 7", "Steiner"),
+        ("E 3 2", "E 3 2 7", "an edge with a number and an edge without"),
         ("E 3 2\n", "", "2 edges declared, 1 listed"),
         ("-1.5", "-1,5", "line 9: expected a finite weight"),
         ("T 3", "T 1", "only one weight"),
