@@ -12,12 +12,12 @@ def bucket_order(keys: np.ndarray, n_buckets: int) -> tuple[np.ndarray, np.ndarr
     (array([1, 0, 2]), array([0, 1, 1, 3]))
     """
     order, start = np.empty(len(keys), np.int64), np.zeros(n_buckets + 2, np.int64)
-    _bucket_order(np.ascontiguousarray(keys, np.int64), order, start)
+    fill_bucket_order(np.ascontiguousarray(keys, np.int64), order, start)
     return order, start[:-1]
 
 
 @kernel(allocates=False)
-def _bucket_order(keys: np.ndarray, order: np.ndarray, start: np.ndarray) -> None:
+def fill_bucket_order(keys: np.ndarray, order: np.ndarray, start: np.ndarray) -> None:
     for key in keys:
         start[key + 2] += 1
     for bucket in range(2, len(start)):

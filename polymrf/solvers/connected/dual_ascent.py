@@ -28,6 +28,8 @@ _VERTEX = np.dtype(
         ("depth", np.int64),  # in that search
         ("waiters", np.int64),  # the first terminal that relies on this one's cuts, or -1
         ("next", np.int64),  # among the same waiters
+        ("held", np.float64),  # the sum of the amounts of the sets that held it, where there are no couplings
+        ("handicap", np.float32),  # a share that is added to the size of its cuts, to vary the order
         ("state", np.int8),
         ("seen", np.bool_),
         ("open", np.bool_),  # whether it has no payer, so that the set grows past it
@@ -69,28 +71,29 @@ class _State(NamedTuple):
     log: np.ndarray
     trail: np.ndarray  # empty unless it is wanted
     amounts: np.ndarray
+    guide: np.ndarray  # by arc, or empty: a tree that the cuts should cross only once
 
 
 def ascend(
-    network: Network, root: int, usable: np.ndarray, enough: float, budget: Budget, room: int = 0, traced: bool = False
+    network: Network,
+    root: int,
+    usable: np.ndarray,
+    enough: float,
+    budget: Budget,
+    room: int = 0,
+    traced: bool = False,
+    arc_cost: np.ndarray | float = 0.0,
 ) -> Ascent:
     """Raise the bound on trees of usable arcs until it gains `enough`, and keep up to `room` nonzeros of the cuts."""
     n, m = network.size, len(network.tail)
-    left = np.concatenate([np.where(usable, network.cost[network.head], np.inf), network.boundary])
-    prize, table = network.prize.copy(), np.zeros(n, _VERTEX)
-    table["waiters"], prize[root] = -1, 0.0
-    table["open"] = np.bincount(network.tail, network.boundary, n) == 0
-    table["state"] = np.where(prize > 0, _ACTIVE, _IDLE)
-    table["state"][root] = _ROOTED
-    keys, queued = np.zeros(n + 1), np.resize(np.append(np.flatnonzero(prize), 0), n + 1)
-    counts, log, gain = np.array([0, np.count_nonzero(prize), 0, room, 0, 0]), np.empty(room, np.int64), 0.0
-    lists = np.empty((len(_LISTS), 2 * m + 2 * n + _SEARCHED), np.int64)
-    crumb = _CRUMB * float(np.median(network.cost)) if n > _LARGE and network.boundary.any() else 0.0
-    trail = np.empty(traced * (_TRAIL_ITEMS + _TRAIL_ITEMS_A_VERTEX * n), np.int32)
-    state = _State(network.tail, left, prize, table, keys, queued, counts, lists, log, trail, np.empty(len(trail)))
+    left = np.concatenate([np.where(usable, network.cost[network.head] + arc_cost, np.inf), network.boundary])
+    state = _start(network.tail, left, network.prize.copy(), root, room, traced)
+    counts, log, trail, gain, coupled = state.counts, state.log, state.trail, 0.0, bool(network.boundary.any())
+    state.table["open"] = np.bincount(network.tail, network.boundary, n) == 0
+    crumb = _CRUMB * float(np.median(network.cost)) if n > _LARGE and coupled else 0.0
     items, amounts = [trail[:0].copy()], [np.zeros(0)]
     while counts[_QUEUED] and gain < enough and not budget.exhausted():
-        gain += _ascend(network.star, state, enough - gain, crumb)
+        gain += _ascend(network.star, state, enough - gain, crumb, coupled)
         items.append(trail[: counts[_ITEMS]].copy())
         amounts.append(np.minimum(state.amounts[: counts[_CUTS]], _BEYOND_ANY_COST))
         counts[_ITEMS] = counts[_CUTS] = 0
@@ -100,10 +103,53 @@ def ascend(
     return Ascent(gain, left[:m], rows, Trail(np.concatenate(items), np.concatenate(amounts), n))
 
 
+def ascend_arcs(
+    star: Star,
+    tail: np.ndarray,
+    left: np.ndarray,
+    prize: np.ndarray,
+    root: int,
+    enough: float,
+    budget: Budget,
+    random: np.random.Generator,
+    guide: np.ndarray | None = None,
+) -> tuple[float, np.ndarray]:
+    """Do the same where only arcs cost, and reduce `left` and `prize` in place. Each call takes another order.
+
+    Return the gain, and by vertex the part of it that came from sets which held the vertex.
+    """
+    state, gain = _start(tail, left, prize, root, 0, False, guide), 0.0
+    random.shuffle(terminals := state.queued[: state.counts[_QUEUED]])
+    state.table["handicap"][terminals] = random.random() * random.random(len(terminals))
+    while state.counts[_QUEUED] and gain < enough and not budget.exhausted():
+        gain += _ascend(star, state, enough - gain, 0.0, False)
+    return gain, state.table["held"]
+
+
+def _start(
+    tail: np.ndarray,
+    left: np.ndarray,
+    prize: np.ndarray,
+    root: int,
+    room: int,
+    traced: bool,
+    guide: np.ndarray | None = None,
+) -> _State:
+    n, prize[root] = len(prize), 0.0
+    table, queued, terminals = np.zeros(n, _VERTEX), np.empty(n + 1, np.int64), prize.nonzero()[0]
+    table["waiters"], queued[: len(terminals)], states = -1, terminals, table["state"]
+    states[terminals], states[root] = _ACTIVE, _ROOTED
+    counts, log = np.array([0, len(terminals), 0, room, 0, 0]), np.empty(room, np.int64)
+    lists = np.empty((len(_LISTS), 2 * len(tail) + 2 * n + _SEARCHED), np.int64)
+    trail = np.empty(traced * (_TRAIL_ITEMS + _TRAIL_ITEMS_A_VERTEX * n), np.int32)
+    amounts, guide = np.empty(len(trail)), np.zeros(0, np.bool_) if guide is None else guide
+    return _State(tail, left, prize, table, np.zeros(n + 1), queued, counts, lists, log, trail, amounts, guide)
+
+
 @kernel(allocates=False)
-def _ascend(star: Star, state: _State, enough: float, crumb: float) -> float:
+def _ascend(star: Star, state: _State, enough: float, crumb: float, coupled: bool) -> float:
     """Work on the terminal with the smallest cut, until it is well past the next one's."""
-    _, left, prize, table, keys, queued, counts, lists, log, trail, _ = state
+    _, left, prize, table, keys, queued, counts, lists, log, trail, _, guide = state
     gain, work, front, charged = 0.0, 0, lists[_FRONT], lists[_CUT]
     full = len(trail) - 4 * len(table) - 2 if len(trail) else 1  # which leaves room for a step
     while counts[_QUEUED] and work < _WORK_BETWEEN_POLLS and gain < enough and counts[_ITEMS] < full:
@@ -112,20 +158,25 @@ def _ascend(star: Star, state: _State, enough: float, crumb: float) -> float:
         limit = _OVERSHOOT * keys[0] + _OVERSHOOT_ARCS if counts[_QUEUED] else np.inf
         counts[_CLOCK] += 1
         visit, front[0], n_front, met, steps = counts[_CLOCK], terminal, 1, -1, 0
-        table[terminal].inside, traced = visit, counts[_ITEMS]
+        table[terminal].inside, traced, size, n_known = visit, counts[_ITEMS], 0, 0
         _trace(trail, counts, NEW_SET)
         _trace(trail, counts, terminal)
         while met < 0 and prize[terminal] > 0:
-            n_front, met, scanned = _spread(star, left, table, front, n_front, visit, trail, counts)
+            if coupled:
+                n_front, met, scanned = _spread(star, left, table, front, n_front, visit, trail, counts)
+                counts[_CLOCK] += 1
+                size = _cover(star, state, n_front, visit, counts[_CLOCK]) if met < 0 else -1
+            else:
+                n_front, size, met, scanned = _widen(star, state, n_known, n_front, size, visit)
+                for vertex in front[n_known:n_front]:
+                    table[vertex].held -= gain
+                n_known = n_front
             work += scanned
-            if met >= 0:
-                break
-            counts[_CLOCK] += 1
-            size = _cover(star, state, n_front, visit, counts[_CLOCK])
-            if size < 0:
+            if met >= 0 or size < 0:
                 continue
-            if size > limit or (steps and (work > 4 * _WORK_BETWEEN_POLLS or traced >= full)):
-                counts[_QUEUED] = heap_push(keys, queued, counts[_QUEUED], float(size), terminal)
+            key = size * (1.0 + table[terminal].handicap) + _surplus_crossings(guide, charged[:size]) * len(guide)
+            if key > limit or (steps and (work > 4 * _WORK_BETWEEN_POLLS or traced >= full)):
+                counts[_QUEUED] = heap_push(keys, queued, counts[_QUEUED], key, terminal)
                 break
             amount = _charge(star, left, charged[:size], prize[terminal], crumb)
             if len(trail):
@@ -140,6 +191,8 @@ def _ascend(star: Star, state: _State, enough: float, crumb: float) -> float:
                 counts[_WRITTEN] += size + 1
             elif len(trail):
                 counts[_ROOM] = 0
+        for vertex in front[:n_known]:
+            table[vertex].held += gain
         counts[_ITEMS] = traced  # what the set took in after its last cut is of no use
         if met >= 0 or prize[terminal] == 0:
             _retire(state, terminal, met)
@@ -180,6 +233,47 @@ def _retire(state: _State, terminal: int, met: int) -> None:
         table[met].waiters = terminal
     else:
         table[terminal].state = _ROOTED
+
+
+@kernel(allocates=False, inline=True)
+def _surplus_crossings(guide: np.ndarray, cut: np.ndarray) -> int:
+    """A cut that an optimal tree crosses twice has no multiplier in a tight bound, so such cuts wait their turn."""
+    crossings = 0
+    for arc in cut[: len(cut) if len(guide) else 0]:
+        crossings += guide[arc]
+    return max(crossings - 1, 0)
+
+
+@kernel(allocates=False, inline=True)
+def _widen(star: Star, state: _State, n_known: int, n_members: int, size: int, visit: int) -> tuple[int, int, int, int]:
+    """Without couplings the terms are just the arcs into the set. Take in the tails of spent ones, and update the list.
+
+    Return the numbers of members and of arcs, a rooted or active vertex if one was met, and the work done.
+    """
+    (first, arcs, heads), tail, left, table = star, state.tail, state.left, state.table
+    members, cut, scanned, kept = state.lists[_FRONT], state.lists[_CUT], size, 0
+    for arc in cut[:size]:
+        other = tail[arc]
+        if left[arc] == 0 and table[other].inside != visit:
+            if table[other].state != _IDLE:
+                return n_members, 0, other, scanned
+            table[other].inside, members[n_members], n_members = visit, other, n_members + 1
+            _trace(state.trail, state.counts, other)
+    while n_known < n_members:
+        vertex, n_known = members[n_known], n_known + 1
+        scanned += first[vertex + 1] - first[vertex]
+        for slot in range(first[vertex], first[vertex + 1]):
+            other, arc = heads[slot], arcs[slot] ^ 1
+            if left[arc] > 0:
+                cut[size], size = arc, size + (left[arc] < np.inf)
+            elif table[other].inside != visit:
+                if table[other].state != _IDLE:
+                    return n_members, 0, other, scanned
+                table[other].inside, members[n_members], n_members = visit, other, n_members + 1
+                _trace(state.trail, state.counts, other)
+    for arc in cut[:size]:
+        cut[kept], kept = arc, kept + (table[tail[arc]].inside != visit)
+    return n_members, kept, -1, scanned
 
 
 @kernel(allocates=False)

@@ -33,8 +33,8 @@ class Trees:
     def pruned(self, root: int, length: np.ndarray, wanted: np.ndarray | bool = True, share: float = 1.0) -> np.ndarray:
         """Join the wanted terminals to `root` by these arc lengths, and keep those that repay a `share` of the cost."""
         network = self.network
-        tree, order, via = _grow(network.star, network.tail, length, (network.prize > 0) & wanted, root)
-        _prune(order, via, network.tail, np.where(self.change > 0, share, 1.0) * self.change, tree)
+        tree, order, via = grow_tree(network.star, network.tail, length, (network.prize > 0) & wanted, root)
+        prune_tree(order, via, network.tail, np.where(self.change > 0, share, 1.0) * self.change, tree)
         return tree
 
     def grown(self, root: int, length: np.ndarray, wanted: np.ndarray | bool = True, share: float = 1.0) -> np.ndarray:
@@ -65,7 +65,7 @@ class Trees:
 
 
 @kernel
-def _grow(
+def grow_tree(
     star: Star, tail: np.ndarray, length: np.ndarray, terminal: np.ndarray, root: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Join the nearest terminal to the tree, again and again, in one Dijkstra search that restarts from each path.
@@ -109,7 +109,7 @@ def _grow(
 
 
 @kernel
-def _prune(order: np.ndarray, via: np.ndarray, tail: np.ndarray, change: np.ndarray, tree: np.ndarray) -> None:
+def prune_tree(order: np.ndarray, via: np.ndarray, tail: np.ndarray, change: np.ndarray, tree: np.ndarray) -> None:
     """Cut off every subtree that costs more than it gains."""
     below = np.zeros(len(tree))
     for place in range(len(order) - 1, 0, -1):
