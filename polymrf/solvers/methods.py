@@ -12,8 +12,6 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from polymrf.errors import InputError
 
 if TYPE_CHECKING:
@@ -69,11 +67,6 @@ def _linking_regions(graph: FactorGraph) -> float:
     return 200.0 * (graph.n_pairs + float(graph.factors.arity @ graph.factors.arity))
 
 
-def _factorising(graph: FactorGraph) -> float:
-    order = graph.n_variables if len(graph.unary) <= 2 * graph.n_variables else np.isfinite(graph.unary).sum()
-    return 10.0 * float(order) ** 2
-
-
 def _reading_labels(graph: FactorGraph) -> float:
     return 4.0 * len(graph.unary)
 
@@ -105,7 +98,7 @@ METHODS = [
     ),
     Method("mip", Role.LINEAR_SEARCH, ".lp.mip:search_mip", ".core.traits:wants_proof", constrained=True),
     Method("clusters", Role.TIGHTENING, ".dual.cluster_pursuit:pursue_clusters", _SMALL, _linking_regions),
-    Method("one-hot", Role.TIGHTENING, ".sdp:relax_semidefinite", ".core.traits:not_dense_labels", _factorising),
+    Method("one-hot", Role.TIGHTENING, ".sdp:relax_semidefinite", ".core.traits:not_dense_labels"),
     Method(
         "branch and bound",
         Role.SEARCH,
@@ -116,7 +109,7 @@ METHODS = [
     Method("max-flow", Role.NAMED, ".flow.graph_cut:graph_cut", ".core.traits:not_large_binary"),
     Method("elimination", Role.NAMED, ".exact.elimination:eliminate_all", work=_writing_out),
     Method("independent sets", Role.NAMED, ".exact.independent_sets:search_independent_sets", _DENSE, _writing_out),
-    Method("semidefinite", Role.NAMED, ".sdp:search_semidefinite", ".core.traits:not_crowded_binary", _factorising),
+    Method("semidefinite", Role.NAMED, ".sdp:search_semidefinite", ".core.traits:not_crowded_binary"),
     Method("trees", Role.NAMED, ".exact.elimination:without_trees", work=lambda graph: graph.entry_start[-1] / 2),
     Method("components", Role.NAMED, ".presolve.components:solve_components", work=_writing_out),
     Method("reduced costs", Role.NAMED, ".presolve.reduced_costs:fix_by_reduced_costs"),

@@ -115,7 +115,7 @@ def _subtract(layout: Layout, labels: np.ndarray, first: np.ndarray, form: np.nd
     """Take each cost out of the form, and off the entry with just its labels. Two labels of one variable have none."""
     for table in range(len(layout.start) - 1):
         link, arity = layout.scope_start[table], layout.scope_start[table + 1] - layout.scope_start[table]
-        if arity > 2:
+        if not 1 <= arity <= 2:
             continue
         u, v = layout.scope[link], layout.scope[link + arity - 1]
         for p in range(first[v], first[v + 1]):

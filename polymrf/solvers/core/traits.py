@@ -54,7 +54,7 @@ def not_small_pairwise(run: Run) -> str | None:
         return graph.beyond_binary_pairwise()
     if run.best.constraints or (model is not None and model.connectivity):
         return "a model with no constraints and no connectivity requirements"
-    size = _semidefinite_order(graph)
+    size = semidefinite_order(graph)
     return f"at most {_MOST_VECTORS:,} binary variables, or else labels, not {size:,}" if size > _MOST_VECTORS else None
 
 
@@ -62,17 +62,29 @@ def not_crowded_binary(run: Run) -> str | None:
     graph = run.graph
     is_crowded = graph.n_pairs >= _CROWDED * graph.n_variables and graph.n_variables <= _MOST_SEARCHED_VECTORS
     suits = is_crowded and not graph.beyond_binary_pairwise() and not not_small_pairwise(run)
-    return None if suits and not mostly_forbids(graph, run.excess) else "soft binary costs, more crowded than a lattice"
+    suits = suits and not (mostly_forbids(graph, run.excess) or _suits_bit_sets(run))
+    return None if suits else "soft binary costs, more crowded than a lattice"
+
+
+def _suits_bit_sets(run: Run) -> bool:
+    """Whether the graph is an independent set problem, with penalties too small to look like constraints."""
+    if run.certifies or not_dense_binary(run):
+        return False
+    excess, ends, n = run.graph.excess_entries(), run.graph.pairs.ends, run.graph.n_variables
+    own, pairs = excess[: 2 * n].reshape(n, 2), excess[2 * n :].reshape(-1, 4)
+    penalty = pairs[np.arange(len(pairs)), own.argmin(axis=1)[ends] @ [2, 1]]
+    is_enough = (penalty == 0) | (penalty >= own.max(axis=1)[ends].min(axis=1))
+    return bool((pairs.sum(axis=1) == penalty).all() and is_enough.all())
 
 
 def not_dense_labels(run: Run) -> str | None:
     graph, n = run.graph, run.graph.n_variables
     is_dense = graph.n_pairs >= max(_DENSE * n / 2, _CROWDED) * n and graph.n_labels.max(initial=0) > 2
-    suits = is_dense and not not_small_pairwise(run) and _semidefinite_order(graph) <= _MOST_SEARCHED_VECTORS
+    suits = is_dense and not not_small_pairwise(run) and semidefinite_order(graph) <= _MOST_SEARCHED_VECTORS
     return None if suits and not mostly_forbids(graph, run.excess) else "soft costs on many labels, and a dense graph"
 
 
-def _semidefinite_order(graph: FactorGraph) -> int:
+def semidefinite_order(graph: FactorGraph) -> int:
     return graph.n_variables if graph.n_labels.max(initial=0) <= 2 else int(np.isfinite(graph.unary).sum())
 
 

@@ -3,24 +3,36 @@
 from collections.abc import Sequence
 from functools import partial
 
-from polymrf.kernels.threads import run_together
+from polymrf.budget import WORK_A_SECOND
 from polymrf.relaxations.cuts import Separator
+from polymrf.solvers.core.progress import Progress
 from polymrf.solvers.core.run import Run
+from polymrf.solvers.core.traits import semidefinite_order, too_large_to_search
 from polymrf.solvers.core.units import on_ever_finer_units
+from polymrf.solvers.exact.branch_and_bound import branch_and_bound
+from polymrf.solvers.exact.elimination import eliminate_all
+from polymrf.solvers.primal.local_search import cheapest_labels, improved
 from polymrf.solvers.sdp.nodes import Node
 from polymrf.solvers.sdp.one_hot import OneHot
-from polymrf.solvers.sdp.root import STAGE, raise_bound
-from polymrf.solvers.sdp.spins import capped_tables, is_binary, is_swamped, spin_form
+from polymrf.solvers.sdp.root import CATCHING_UP, STAGE, raise_bound
+from polymrf.solvers.sdp.spins import SpinForm, capped_tables, is_binary, is_lopsided, is_swamped, spin_form
 from polymrf.solvers.sdp.tree import Tree
 
 _LEAST_GAIN = 0.05  # a root ends when twice the work closes less than this share of the gap
 _ROUNDS_A_SPIN = 0.2  # or, if branching follows, after so many
+_FIRST_TURN_WORK, _TURN_WORK_A_SPIN = 1e7, 1e5  # a turn has room for many nodes
+_SLOW, _STALLED = 3, 20  # doublings of the time that a tree needs at its present pace
+_SMALL_SHARE = 1 / 8  # of a slow tree's time, for other searches
+_ELIMINATING = 16  # turns that elimination may take, as it is sure to end the search
+_SETTING_UP = 10  # work that cannot be interrupted, for each entry of the matrix
 
 
 def relax_semidefinite(run: Run, separators: Sequence[Separator] = (), with_inequalities: bool = True) -> None:
     """Raise the bound until it stalls, and round on the way."""
     if (root := _root(run, with_inequalities)) is not None:
         raise_bound(run, root, _LEAST_GAIN)
+    if run.labels is None and not run.proved:  # so that even the shortest time limit leaves a labelling
+        run.offer_labels(improved(run.graph, cheapest_labels(run.graph.unary, run.graph.label_start)))
 
 
 def relax_basic(run: Run, separators: Sequence[Separator] = ()) -> None:
@@ -28,7 +40,7 @@ def relax_basic(run: Run, separators: Sequence[Separator] = ()) -> None:
 
 
 def search_semidefinite(run: Run) -> None:
-    """Branch on a binary graph until the proof is done, unless another method's bound is above the root's."""
+    """Branch on a binary graph until the proof is done, unless another method's bound stays above this one's."""
     on_ever_finer_units(run, lambda: _search(run))
 
 
@@ -37,15 +49,48 @@ def _search(run: Run) -> None:
         return
     run = root.run = run.turn(until=partial(is_swamped, root.form))
     proved = raise_bound(run, root, _LEAST_GAIN, _ROUNDS_A_SPIN * root.n)
-    has_lost = run.is_behind and not run.best.bound.stage.startswith(STAGE)
-    if proved.closing is not None and not (run.should_stop() or has_lost):
-        with run.executor() as executor:
-            run_together(Tree(run, root, proved).work, run.threads, executor)
+    if proved.closing is not None and not (run.should_stop() or _has_lost(run)):
+        _branch(run, Tree(run, root, proved), root.form)
+
+
+def _branch(run: Run, tree: Tree, form: SpinForm) -> None:
+    """Grow the tree in ever longer turns. While it stalls, other searches get as much time.
+
+    So they do if the form is lopsided: then few variables can be switched on together, which suits Russian dolls.
+    """
+    progress, seconds = Progress(), (_FIRST_TURN_WORK + _TURN_WORK_A_SPIN * len(form.couplings)) / WORK_A_SECOND
+    progress.note(tree.bound)
+    while tree.is_open and not run.should_stop():
+        tree.grow(seconds)
+        progress.note(tree.bound)
+        if _has_lost(run) and progress.stalled(1, (run.bound - tree.bound) / CATCHING_UP):
+            return
+        gap = run.excess - tree.bound
+        if tree.is_open and (progress.stalled(1, gap / _STALLED) or is_lopsided(form)):
+            _search_exactly(run, seconds)
+        elif tree.is_open and progress.stalled(1, gap / _SLOW):
+            _search_exactly(run, _SMALL_SHARE * seconds)
+        seconds *= 2
+
+
+def _search_exactly(run: Run, seconds: float) -> None:
+    """Tell apart what the vectors cannot: labellings that nearly tie, or that pay the same large penalties."""
+    if not run.should_stop():
+        eliminate_all(run, min(_ELIMINATING * seconds, run.remaining) * WORK_A_SECOND)
+    if not (run.should_stop() or too_large_to_search(run)):
+        branch_and_bound(run.turn(seconds))
+
+
+def _has_lost(run: Run) -> bool:
+    return run.is_behind and not run.best.bound.stage.startswith(STAGE)
 
 
 def _root(run: Run, with_inequalities: bool) -> Node | OneHot | None:
     if run.graph.supported is None:
         run.offer_infeasible()
+        return None
+    if not run.affords(_SETTING_UP * semidefinite_order(run.graph) ** 2):
+        run.stop("time_limit")
         return None
     if is_binary(run.graph):
         return Node.root(spin_form(run.graph, capped_tables(run)), run, with_inequalities)

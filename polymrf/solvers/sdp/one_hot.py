@@ -26,6 +26,7 @@ from polymrf.solvers.sdp.root import Proved
 from polymrf.solvers.sdp.spins import spin_form
 
 _BYTES_A_PRODUCT = 100
+_MOST_PROVED_LATE = 1000  # labels; more would take too long once time is up
 _ITERATIONS, _FIRST_SWEEPS, _POLISHING_SWEEPS, _MOMENTUM = 30, 20, 100, 0.35
 # In proportion to a variable's field: the multipliers' steps, and the penalty on its row.
 _RIVALS_STEP, _PAIRS_STEP, _PENALTY = 0.3, 1.4, 1.5
@@ -143,6 +144,8 @@ class OneHot:
         self.costs.seen[:] = lowered = self._summed / self._rounds
         self._summed[:], self._rounds = 0.0, 0
         self._descend(settled, self.prices.copy(), _POLISHING_SWEEPS)
+        if n > _MOST_PROVED_LATE and self.run.exhausted():
+            return Proved()
         costs, diagonal = lowered[:n, :n].astype(float), settled.pulls - self.penalties[self.owner].astype(float)
         add_to_diagonal(costs, diagonal)
         own, matrix, radii = self.own - diagonal, padded_zeros(n + 1, n + 1, float), 1 - 1 / self.counts

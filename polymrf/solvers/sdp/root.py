@@ -14,7 +14,7 @@ from polymrf.solvers.core.run import Run
 STAGE = "semidefinite"
 _SPACING, _CHECKS_A_DOUBLING = 1.45, 2
 _FEWEST_ROUNDS = 6
-_CATCHING_UP = 4  # doublings of the work in which a bound that is behind must promise to lead
+CATCHING_UP = 4  # doublings of the work in which a bound that is behind must promise to lead
 _SLOW_PRECISION = 100  # times the run's, for multipliers, which converge sublinearly
 _OF_THE_GAP = 0.1  # the share of the least gain that a proof may give away
 
@@ -68,7 +68,7 @@ def raise_bound(run: Run, relaxation: Relaxation, least_gain: float, most_rounds
         proving = run.elapsed - started
         progress.note(best.bound)
         window = _CHECKS_A_DOUBLING * (1 if run.best.goal.searching else 2)
-        behind = (run.bound - best.bound) / _CATCHING_UP if run.best.goal.searching else 0.0
+        behind = (run.bound - best.bound) / CATCHING_UP if run.best.goal.searching else 0.0
         if rounds >= _FEWEST_ROUNDS and run.may_stall and progress.stalled(window, max(enough, behind)):
             break
     return best

@@ -17,7 +17,7 @@ from polymrf.rounding import sum_error
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.units import ceiling_of
 
-_WORTH_CAPPING = 4
+_WORTH_CAPPING, _LOPSIDED = 4, 2
 _BYTES_A_COUPLING = 48  # with the copies that a node works on
 _SMALLEST = 2.0**-1000  # below this, rounding is not relative
 
@@ -58,6 +58,11 @@ def is_binary(graph: FactorGraph) -> bool:
 def is_swamped(form: SpinForm, run: Run) -> bool:
     """Whether a better labelling now allows a much lower cap on the penalties, beside which other costs are lost."""
     return form.unit > _WORTH_CAPPING * max(ceiling_of(run), _SMALLEST)
+
+
+def is_lopsided(form: SpinForm) -> bool:
+    """Whether the couplings to spin 0 dwarf all others together. With random signs the two are about equal."""
+    return bool(np.linalg.norm(form.couplings[0]) > _LOPSIDED * np.linalg.norm(form.couplings[1:, 1:]))
 
 
 def capped_tables(run: Run) -> CostTables:

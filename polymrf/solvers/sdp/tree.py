@@ -8,12 +8,14 @@ import heapq
 import itertools
 import math
 import threading
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from polymrf.evidence import Argument
 from polymrf.evidence.steps import STOP, Branching
+from polymrf.kernels.threads import run_together
 from polymrf.solvers.core.progress import Progress
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.sdp.nodes import Node, Start
@@ -44,38 +46,45 @@ class Tree:
         self._order, self._changed = itertools.count(-1, -1), threading.Condition(run.lock)
         self._held: dict[int, float] = {}  # by thread, the least bound of the nodes that it has taken
         self._closed, self._n_nodes, self._alone = math.inf, 0, run.turn(threads=1)
-        self._log.proofs[0] = proved.closing or STOP
+        self._rngs = [np.random.default_rng(thread + 1) for thread in range(run.threads)]
+        self._log.proofs[0], self.bound = proved.closing or STOP, proved.bound
         self._queue = sorted(self._children(root, 0, proved.bound))
         if not self._queue:
             self._report()
 
-    def work(self, thread: int) -> None:
-        """Take nodes until none is left or the run stops."""
+    @property
+    def is_open(self) -> bool:
+        return bool(self._queue) or self._is_busy()
+
+    def grow(self, seconds: float) -> None:
+        """Take nodes until none is left, the run stops or this time is up. A node that has been taken is finished."""
+        with self._run.executor() as executor:
+            run_together(partial(self._work_or_stop_all, self._run.turn(seconds)), self._run.threads, executor)
+
+    def _work_or_stop_all(self, turn: Run, thread: int) -> None:
         try:
-            self._work(thread)
+            self._work(turn, thread)
         except BaseException:
             self._run.stop("interrupt")  # or the others would wait for this one's node
             raise
 
-    def _work(self, thread: int) -> None:
-        rng, stack = np.random.default_rng(thread + 1), list[_Waiting]()
-        while not self._run.should_stop() and (waiting := stack.pop() if stack else self._take(thread)):
-            children = self._expand(waiting, rng)
+    def _work(self, turn: Run, thread: int) -> None:
+        stack = list[_Waiting]()
+        while waiting := stack.pop() if stack else self._take(turn, thread):
+            stack += self._expand(waiting, self._rngs[thread])
             with self._changed:
-                if len(self._queue) * waiting.parent.nbytes > _MOST_BYTES:
-                    stack += children
-                else:
-                    for child in children:
-                        heapq.heappush(self._queue, child)
+                if turn.should_stop() or len(self._queue) * waiting.parent.nbytes <= _MOST_BYTES:
+                    while stack:
+                        heapq.heappush(self._queue, stack.pop())
                 self._held[thread] = min((node.bound for node in stack), default=math.inf)
                 self._report()
                 self._changed.notify_all()
 
-    def _take(self, thread: int) -> _Waiting | None:
+    def _take(self, turn: Run, thread: int) -> _Waiting | None:
         with self._changed:
-            while not self._queue and self._is_busy() and not self._run.should_stop():
+            while not self._queue and self._is_busy() and not turn.should_stop():
                 self._changed.wait(_POLL)
-            if not self._queue:
+            if not self._queue or turn.should_stop():
                 return None
             self._held[thread] = self._queue[0].bound
             return heapq.heappop(self._queue)
@@ -84,10 +93,10 @@ class Tree:
         return min(self._held.values(), default=math.inf) < math.inf
 
     def _report(self) -> None:
-        bound = min(self._closed, *self._held.values(), self._queue[0].bound if self._queue else math.inf)
-        is_open, self._n_nodes = self._queue or self._is_busy(), self._n_nodes + 1
+        self.bound = min(self._closed, *self._held.values(), self._queue[0].bound if self._queue else math.inf)
+        is_open, self._n_nodes = self.is_open, self._n_nodes + 1
         evidence = Argument.OPEN_SEARCH if is_open or is_swamped(self._form, self._run) else Argument.COMPLETE_SEARCH
-        self._run.offer_bound(bound, f"{STAGE} search", evidence, (self._form.steps, self._log))
+        self._run.offer_bound(self.bound, f"{STAGE} search", evidence, (self._form.steps, self._log))
         if self._n_nodes % _NODES_A_RECORD == 0 or not is_open:
             self._run.record()
 
@@ -103,7 +112,8 @@ class Tree:
         if waiting.bound >= self._cutoff():
             return self._children(None, waiting.number, waiting.bound)
         node = Node(self._form, waiting.parent.merged(*waiting.branch), self._alone, rng)
-        if (proved := self._tightened(node, waiting.bound)).closing is not None and proved.bound > waiting.bound:
+        proved = self._tightened(node, waiting.bound)
+        if self._run.certifies and proved.closing is not None and proved.bound > waiting.bound:
             self._log.proofs[waiting.number] = proved.closing
         return self._children(node, waiting.number, max(proved.bound, waiting.bound))
 
@@ -129,7 +139,7 @@ class Tree:
         (kept, lost, leans), start = node.branching_pair(), node.start
         one, other = start.representatives()[[kept, lost]]
         with self._changed:
-            numbers = self._log.split(number, np.array([one >> 1, other >> 1]))
+            numbers = self._log.split(number, np.array([one >> 1, other >> 1])) if self._run.certifies else (0, 0)
         return [
             _Waiting(bound, next(self._order), numbers[(one ^ other ^ differ ^ 1) & 1], start, (kept, lost, differ))
             for differ in (not leans, leans)

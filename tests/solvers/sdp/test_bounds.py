@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 import polymrf as pm
+from polymrf.evidence import Argument
 from polymrf.solvers import sdp
+from polymrf.solvers.core.call import Call
+from polymrf.solvers.methods import method_named
 from polymrf.solvers.sdp import tree
 from tests.random_models import triangle
 from tests.solvers.conformance import check_certificate, check_result, frustrated, run_stage, watching_offers
@@ -46,6 +49,64 @@ def test_mid_sized_searches_hold_at_every_stop(seed):
             result = run_stage(sdp.search_semidefinite, case.model, certify=True, max_iterations=stop)
         check_certificate(case.model, result, optimum)
     assert (result.status, result.energy) == ("optimal", optimum)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_tree_that_pauses_often_loses_no_node(threads, monkeypatch):
+    grow, pauses = tree.Tree.grow, []
+    monkeypatch.setattr(tree.Tree, "grow", lambda self, _: pauses.append(grow(self, 0.002)))
+    monkeypatch.setattr(sdp, "_search_exactly", lambda *_: None)
+    monkeypatch.setattr(tree, "_MOST_BYTES", 10_000)
+    model = max_cut(64, 1)
+    result = run_stage(sdp.search_semidefinite, model, certify=True, threads=threads)
+    assert len(pauses) > 1 and result.status == "optimal"
+    assert check_certificate(model, result).proved_bound == result.energy
+
+
+def test_penalties_that_the_vectors_cannot_see_past_are_left_to_exact_search():
+    rng, model, edges = np.random.default_rng(0), pm.Model(), np.transpose(np.triu_indices(40, 1))
+    costs = rng.integers(0, 99, len(edges))
+    model.add_unary(model.add_variables(40), np.tile([0, -5e9], (40, 1)))  # with the pairs', this asks for three ones
+    model.add_pairwise(edges, (2e9 + costs)[:, None, None] * [[0, 0], [0, 1]])
+    pairs = np.full((40, 40), np.inf)
+    pairs[tuple(edges.T)] = costs
+    result = run_stage(sdp.search_semidefinite, model, certify=True, time_limit=60)
+    assert (result.status, result.energy) == ("optimal", (pairs[:, :, None] + pairs[:, None] + pairs).min() - 9e9)
+    check_certificate(model, result)
+
+
+def test_a_tree_gives_way_when_another_bound_overtakes_it(monkeypatch):
+    grow = tree.Tree.grow
+
+    def overtaken(self, _):
+        grow(self, 0.0)
+        self._run.parent.offer_bound(self._run.excess - 1, "another", Argument.OPEN_SEARCH)
+
+    monkeypatch.setattr(tree.Tree, "grow", overtaken)
+    result = run_stage(sdp.search_semidefinite, max_cut(100, 1), time_limit=60)
+    assert (result.stage, result.stopped_by) == ("another", "stalled")
+
+
+def test_a_search_logs_nothing_unless_it_certifies(monkeypatch):
+    monkeypatch.setattr(tree.Branching, "split", None)
+    assert run_stage(sdp.search_semidefinite, max_cut(64, 1)).stage == "semidefinite search"
+
+
+def test_independent_sets_are_left_to_bit_sets():
+    rng, model = np.random.default_rng(0), pm.Model()
+    model.add_unary(model.add_variables(60), np.tile([0, -1], (60, 1)))
+    model.add_pairwise(np.argwhere(np.triu(rng.random((60, 60)) < 0.3, 1)), [[0, 0], [0, 2]])
+    for each, certify, is_taken in (model, False, False), (model, True, True), (max_cut(60, 0), False, True):
+        with Call(each, searching=True, certify=certify) as call:
+            assert method_named("semidefinite").can_start(call.run) == is_taken
+
+
+def test_a_matrix_that_there_is_no_time_for_is_not_built(monkeypatch):
+    monkeypatch.setattr(sdp, "capped_tables", None)
+    model = pm.Model()
+    model.add_pairwise(model.add_variables((1600, 3))[:, [0, 1, 1, 2, 0, 2]].reshape(-1, 2), pm.Potts(-1))
+    result = pm.relax(model, "sdp", time_limit=0.5)
+    assert result.stopped_by == "time_limit" and result.labels is not None
 
 
 def test_more_threads_than_cores_share_one_tree(monkeypatch):
