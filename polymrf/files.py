@@ -72,10 +72,10 @@ def _read_within_limit(file: BinaryIO, path: PathLike) -> bytes:
     return content.getvalue()
 
 
-def read_text(path: PathLike) -> str:
-    """Return the content of a UTF-8 file, with or without a byte-order mark."""
+def read_text(path: PathLike, content: bytes | None = None) -> str:
+    """Return the text of a UTF-8 file, with or without a byte-order mark. Its `content` may have been read."""
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return (read_bytes(path) if content is None else content).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise FormatError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from polymrf.errors import FormatError, InputError, TooLargeError
-from polymrf.files import PathLike, reading
+from polymrf.files import PathLike, read_bytes, read_text, reading
 from polymrf.io.limits import MOST_VARIABLES
 from polymrf.io.numbers import TextNumbers
 from polymrf.io.signed import signed_edges
@@ -35,10 +35,10 @@ def read_multicut(path: PathLike) -> MulticutProblem:
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be a file name, not {type(path).__name__}.")
-    if not is_multicut_file(path):
-        names, edges, weights = signed_edges(path)
+    if not _FIRST_LINE.match(content := read_bytes(path)):
+        names, edges, weights = signed_edges(read_text(path, content), path)
         return replace(multicut_problem(edges, weights, len(names)), names=tuple(names), signed=True)
-    numbers, row = TextNumbers(path), "a row of the form 'u v weight'"
+    numbers, row = TextNumbers(path, content=content), "a row of the form 'u v weight'"
     heads = numbers.line_heads[1:]
     if (odd := np.diff(heads) != 3).any():
         raise FormatError(f"{numbers.where(heads[np.argmax(odd)])}: expected {row}, with spaces between.")

@@ -119,8 +119,14 @@ class Numbers:
 class TextNumbers(Numbers):
     """The words of a text file, with NaN for those that are not numbers. `prepare` must keep the lines."""
 
-    def __init__(self, path: PathLike, c_comments: bool = False, prepare: Callable[[bytes], bytes] = bytes) -> None:
-        self.content = read_bytes(path).removeprefix(codecs.BOM_UTF8)
+    def __init__(
+        self,
+        path: PathLike,
+        c_comments: bool = False,
+        prepare: Callable[[bytes], bytes] = bytes,
+        content: bytes | None = None,
+    ) -> None:
+        self.content = (read_bytes(path) if content is None else content).removeprefix(codecs.BOM_UTF8)
         if b"\0" in self.content:
             raise FormatError(f"{path} is not UTF-8 text. Save it as UTF-8, or name it .gz or .xz if it is compressed.")
         if c_comments and b"c" in self.content:  # as in DIMACS files

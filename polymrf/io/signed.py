@@ -27,15 +27,14 @@ _Edges = tuple[list[Hashable], np.ndarray, np.ndarray]  # the vertices' names, t
 
 
 def read_signed(path: PathLike) -> Model:
-    names, edges, weights = signed_edges(path)
+    names, edges, weights = signed_edges(read_text(path), path)
     model = Model()
     model.add_variables(len(names), names=names)
     add_signed_edges(model, edges, weights)
     return model
 
 
-def signed_edges(path: PathLike) -> _Edges:
-    text = read_text(path)
+def signed_edges(text: str, path: PathLike) -> _Edges:
     layout = find_layout(text, path)
     names, edges, weights = _plain_edges(text, layout) or _edges(text, layout, path)
     if not names:

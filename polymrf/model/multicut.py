@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -74,8 +74,9 @@ def multicut_problem(edges: Any, weights: Any = None, n_vertices: int | None = N
         n = int(ends.max(initial=-1)) + 1 if n_vertices is None else _count(n_vertices)
     elif n_vertices is not None or not (weights is None or (isinstance(weights, str) and hasattr(edges, "nodes"))):
         raise InputError("This graph has its own vertices and weights. For networkx, weights may name an attribute.")
-    elif isinstance(edges, MulticutProblem):
-        return edges
+    elif isinstance(edges, MulticutProblem):  # its arrays may have been changed
+        checked = multicut_problem(edges.edges, edges.weights, edges.n_vertices)
+        return replace(edges, edges=checked.edges, weights=checked.weights)
     elif is_sparse(edges):
         (ends, weights), n = adjacency_edges(edges), edges.shape[0]
     else:

@@ -69,6 +69,15 @@ class Session:
         program.lower[columns], program.upper[columns] = lower, upper
         self.highs.changeColsBounds(len(ordered), ordered, program.lower[ordered], program.upper[ordered])
 
+    def set_basis(self, columns: np.ndarray) -> None:
+        """Start from these columns, one for each row. Rows are at their upper limits, other columns at their lower."""
+        status, basis = highspy.HighsBasisStatus, highspy.HighsBasis()
+        of_columns = np.full(self.program.n_columns, status.kLower, object)
+        of_columns[columns] = status.kBasic
+        basis.col_status, basis.row_status = of_columns.tolist(), [status.kUpper] * self.program.n_rows
+        basis.valid, basis.alien = True, False
+        self.highs.setBasis(basis)
+
     def basic_rows(self) -> np.ndarray:
         """Return a mask of the rows whose slack is basic, straight after a solve. None of them binds."""
         basic = np.zeros(self.program.n_rows, bool)

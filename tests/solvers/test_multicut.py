@@ -87,6 +87,7 @@ def cycles_only(monkeypatch):
 def poor_clusterings(monkeypatch):
     """A wrong bound can hide behind a good clustering."""
     monkeypatch.setattr(search, "greedy_contraction", lambda network, budget: np.arange(network.n))
+    monkeypatch.setattr(search, "exchanged", lambda network, labels, *_: (labels, None))
     for name in "kernighan_lin", "multilevel", "fused":
         monkeypatch.setattr(search, name, lambda network, labels, *_: labels)
 

@@ -161,8 +161,8 @@ def max_modularity(
     # The modularity is the sum of these over the ordered pairs within communities, divided by the total squared.
     gains = total * links - gamma * np.outer(links.sum(axis=1), links.sum(axis=0))
     pairs, halves = np.triu_indices(n, 1), 1 if graph.is_directed() else 2
-    problem = multicut_problem(np.column_stack(pairs), (gains + gains.T)[pairs] / halves, n)
-    result = multicut(MulticutProblem(n, problem.edges, problem.weights, tuple(graph)), **options)
+    problem = MulticutProblem(n, np.column_stack(pairs), (gains + gains.T)[pairs] / halves, tuple(graph))
+    result = multicut(problem, **options)
     modularity = float(gains[result.labels[:, None] == result.labels].sum()) / total**2
     is_exact = not (weights % 1).any() and gamma % 1 == 0 and (2 + 2 * gamma) * total**2 < 2**53
     bound = modularity + halves * result.gap / total**2 + (0.0 if is_exact else sum_error(len(ends) + 2 * n, 1 + gamma))

@@ -17,6 +17,7 @@ VIOLATED_BY = 1e-6
 _ZERO = 1e-9
 _REACHES = 16, 128, 1024  # arcs that one search of a packing may scan, in mean degrees
 _ARCS_BETWEEN_POLLS = 3_000_000
+_PACKING_ARCS_AN_EDGE = 100
 _SPENT = 0.02  # an edge that has no weight to spare is as long as one with this share of the usual weight
 _TIE_BREAKS = 1e-5, 1e-12  # shares of a violation, for each unit of that length
 _SEEN, _PARENT, _EDGE = range(3)
@@ -47,6 +48,7 @@ class _Search(NamedTuple):
     stamp: np.ndarray
     items: np.ndarray
     sizes: np.ndarray
+    filled: np.ndarray
     amounts: np.ndarray
 
 
@@ -54,30 +56,42 @@ def _room_for(network: Network) -> _Search:
     n, m = network.n, network.m
     trees = np.zeros((2, n, 3), np.int64), np.empty((2, n))
     heaps = np.empty((2, 2 * m + 1)), np.empty((2, 2 * m + 1), np.int64)
-    found = np.empty(m + 4 * n, np.int64), np.empty(m + 4 * n, np.int64), np.empty(m + 4 * n)
+    found = *np.empty((3, m + 4 * n), np.int64), np.empty(m + 4 * n)
     return _Search(*trees, *heaps, np.zeros(1, np.int64), *found)
 
 
-def packed_cycles(network: Network, labels: np.ndarray, budget: Budget) -> tuple[Runs, np.ndarray]:
+def packed_cycles(network: Network, labels: np.ndarray, budget: Budget) -> tuple[Runs, np.ndarray, np.ndarray]:
     """Pack cycles that have one repelling edge into the absolute weights. Their amounts add up to a bound.
 
     Only cycles with a single edge that `labels` leave unsatisfied are used, as no others can prove them optimal.
+    Also return an edge that each cycle fills. No later cycle has it, so those edges make a basis of the LP.
     """
     room, search, is_unsatisfied = np.abs(network.weights), _room_for(network), network.unsatisfied(labels)
     targets = np.flatnonzero(is_unsatisfied)
     usual, degree = _usual(room[targets]), 2 + 2 * network.m // max(network.n, 1)
-    found = [(search.items[:0], search.sizes[:0], search.amounts[:0])]
+    found = [(search.items[:0], search.sizes[:0], search.amounts[:0], search.filled[:0])]
     lengths = np.where(is_unsatisfied, np.inf, 0.0)
     arcs = network.arcs._replace(weight=lengths[network.arcs.edge])
     for reach in _REACHES:
         targets, done = targets[room[targets] > 0], 0
-        while done < len(targets) and not budget.exhausted():
+        # Each batch is about as much work as the others. Only the first pass is always finished.
+        most = (
+            np.inf if reach == _REACHES[0] else len(found) + 1 + _PACKING_ARCS_AN_EDGE * network.m / _ARCS_BETWEEN_POLLS
+        )
+        while done < len(targets) and len(found) < most and not budget.exhausted():
             done, count, size = _pack(
                 arcs, network.ends, network.weights, targets, done, room, usual, reach * degree, search
             )
-            found.append((search.items[:size].copy(), search.sizes[:count].copy(), search.amounts[:count].copy()))
-    items, sizes, amounts = (np.concatenate(column) for column in zip(*found, strict=True))
-    return Runs(starts_of(sizes), items), amounts
+            found.append(
+                (
+                    search.items[:size].copy(),
+                    search.sizes[:count].copy(),
+                    search.amounts[:count].copy(),
+                    search.filled[:count].copy(),
+                )
+            )
+    items, sizes, amounts, filled = (np.concatenate(column) for column in zip(*found, strict=True))
+    return Runs(starts_of(sizes), items), amounts, filled
 
 
 def violated_cycles(network: Network, x: np.ndarray, spare: np.ndarray, most: int, budget: Budget) -> Runs:
@@ -172,7 +186,8 @@ def _pack(
         if end > size:
             amount, head = np.inf, size
             for place in range(size, end):
-                amount = min(amount, room[items[place]])
+                if room[items[place]] < amount:
+                    amount, search.filled[count] = room[items[place]], items[place]
                 head = place if weights[items[place]] < 0 else head
             for place in range(size, end):
                 room[items[place]] = add_below(room[items[place]], -amount)

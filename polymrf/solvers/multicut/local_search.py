@@ -1,7 +1,8 @@
-"""Good clusterings: greedy additive edge contraction, and Kernighan-Lin with joins (Keuper and others 2015)."""
+"""Good clusterings: greedy additive edge contraction, Kernighan-Lin with joins (Keuper and others 2015)."""
 
 import numpy as np
 
+from polymrf.arrays import ranges
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.kernels.paths import heap_pop, heap_push
@@ -11,6 +12,8 @@ _PATIENCE = 24  # moves that a sequence may go on without a new best
 _NOISE = 1e-13  # a gain below this share of the weights that make it up may be rounding
 _WORK_BETWEEN_POLLS = 3_000_000
 _LEAST_COARSENING = 0.9
+_MOST_SWEEPS, _COOLING_SWEEPS = 8, 60
+_HOTTEST = 0.25, 1.0  # times the usual attraction
 _HASH = 0x1E3779B97F4A7C15
 
 
@@ -30,32 +33,45 @@ def greedy_contraction(network: Network, budget: Budget) -> np.ndarray:
 
 def kernighan_lin(network: Network, labels: np.ndarray, budget: Budget) -> np.ndarray:
     """Move sequences of vertices between two clusters or into a new one, and join clusters, until nothing gains."""
-    n, stirred = network.n, np.ones(network.n, bool)
-    marks, gain, moved = np.zeros((2, n), np.int64), np.zeros((2, n)), np.empty(n, np.int64)
-    heap = np.empty(2 * network.m + n + 1), np.empty(2 * network.m + n + 1, np.int64)
-    excess = np.inf
-    while True:
-        labels = network.components(~network.cut(labels))
+    excess, stirred, labels = np.inf, np.ones(network.n, bool), network.components(~network.cut(labels))
+    while not budget.exhausted():
         joined = greedy_contraction(network.contracted(labels)[0], budget)
         stirred |= (np.bincount(joined)[joined] > 1)[labels]
         labels, before = joined[labels], excess
-        if (excess := network.excess(labels)) >= before or budget.exhausted():
-            return labels
-        # Only an unsatisfied edge can start a gain, and only in clusters that have changed.
-        seeds = network.ends[network.unsatisfied(labels)]
-        seeds = seeds[(np.bincount(labels, stirred) > 0)[labels[seeds]].any(axis=1)]
-        pairs = np.sort(labels[seeds], axis=1)
-        order = np.argsort(pairs[:, 0] * n + pairs[:, 1], kind="stable")
-        seeds, pairs, done, start, marks[:] = seeds[order], pairs[order], 0, labels.copy(), 0
-        while done < len(seeds) and not budget.exhausted():
-            done = _exchange(network.arcs, labels, seeds, pairs, done, marks, gain, moved, *heap)
-        stirred = labels != start
-        stirred[network.ends[stirred[network.ends].any(axis=1)]] = True
+        if (excess := network.excess(labels)) >= before:
+            break
+        labels, stirred = exchanged(network, labels, stirred, budget)
+    return labels
+
+
+def exchanged(
+    network: Network, labels: np.ndarray, stirred: np.ndarray | bool, budget: Budget
+) -> tuple[np.ndarray, np.ndarray]:
+    """Make one pass over the clusters that have a `stirred` vertex. Return the labels, and mark what it stirs."""
+    n, done, moved = network.n, 0, labels.copy()
+    seeds = network.ends[network.unsatisfied(labels)]  # no other edge can start a gain
+    seeds = seeds[(np.bincount(labels, np.broadcast_to(stirred, n)) > 0)[labels[seeds]].any(axis=1)]
+    pairs = np.sort(labels[seeds], axis=1)
+    order = np.argsort(pairs[:, 0] * n + pairs[:, 1], kind="stable")
+    seeds, pairs, scratch = (
+        seeds[order],
+        pairs[order],
+        (np.zeros((2, n), np.int64), np.zeros((2, n)), np.empty(n, np.int64)),
+    )
+    heap = np.empty(2 * network.m + n + 1), np.empty(2 * network.m + n + 1, np.int64)
+    while done < len(seeds) and not budget.exhausted():
+        done = _exchange(network.arcs, moved, seeds, pairs, done, *scratch, *heap)
+    changed = moved != labels
+    if changed.any():
+        first, which = network.arcs.first, np.flatnonzero(changed)
+        changed[network.arcs.head[ranges(first[which], first[which + 1] - first[which])]] = True
+        moved = network.components(~network.cut(moved))
+    return moved, changed
 
 
 def multilevel(network: Network, labels: np.ndarray, random: np.random.Generator, budget: Budget) -> np.ndarray:
     """Run Kernighan-Lin on ever finer random pieces of the clusters, so that whole pieces move at once."""
-    levels = []
+    levels, labels = [], network.components(~network.cut(labels))
     while not budget.exhausted():
         strength = network.weights * random.uniform(0.3, 1.0, network.m) * ~network.cut(labels)
         joins = np.zeros(network.m, bool)
@@ -67,8 +83,35 @@ def multilevel(network: Network, labels: np.ndarray, random: np.random.Generator
         levels.append((network, groups))
         network, labels = coarse, carried_over(labels, groups)
     for finer, groups in reversed(levels):
-        network, labels = finer, kernighan_lin(network, labels, budget)[groups]
+        if not budget.exhausted():
+            labels = exchanged(network, labels, True, budget)[0]
+        network, labels = finer, labels[groups]
     return kernighan_lin(network, labels, budget)
+
+
+def louvain(network: Network, random: np.random.Generator, budget: Budget) -> np.ndarray:
+    """From single vertices, move each to the cluster that attracts it most, and go on with the clusters as vertices.
+
+    This is the method of Blondel and others (2008). Unlike greedy contraction, it lets no cluster run ahead.
+    """
+    labels, order, pull = np.arange(network.n), random.permutation(network.n), np.zeros(network.n)
+    for _ in range(_MOST_SWEEPS):
+        if budget.exhausted() or not _move_each(network.arcs, order, labels, pull, np.zeros(network.n)):
+            break
+    groups = network.components(~network.cut(labels))
+    if groups.max(initial=-1) + 1 >= _LEAST_COARSENING * network.n:
+        return groups
+    return louvain(network.contracted(groups)[0], random, budget)[groups]
+
+
+def annealed(network: Network, labels: np.ndarray, random: np.random.Generator, budget: Budget) -> np.ndarray:
+    """Let single vertices wander from these labels, at a falling temperature."""
+    labels, order, pull = network.components(~network.cut(labels)), random.permutation(network.n), np.zeros(network.n)
+    hottest = np.median(network.weights[network.weights > 0]) * random.uniform(*_HOTTEST)
+    for temperature in np.linspace(hottest, 0.0, _COOLING_SWEEPS):
+        if not budget.exhausted():
+            _move_each(network.arcs, order, labels, pull, random.exponential(temperature, network.n))
+    return labels
 
 
 def fused(
@@ -85,6 +128,22 @@ def carried_over(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     coarse = np.empty(groups.max(initial=-1) + 1, np.int64)
     coarse[groups] = labels
     return coarse
+
+
+@kernel(allocates=False)
+def _move_each(arcs: Arcs, order: np.ndarray, labels: np.ndarray, pull: np.ndarray, slack: np.ndarray) -> bool:
+    """Move each vertex to the other cluster that attracts it most, unless that loses its `slack` or more."""
+    has_moved = False
+    for vertex in order:
+        for arc in range(arcs.first[vertex], arcs.first[vertex + 1]):
+            pull[labels[arcs.head[arc]]] += arcs.weight[arc]
+        most, pull[labels[vertex]] = max(pull[labels[vertex]] - slack[vertex], 0.0), 0.0
+        for arc in range(arcs.first[vertex], arcs.first[vertex + 1]):
+            label = labels[arcs.head[arc]]
+            if pull[label] > most:
+                labels[vertex], most, has_moved = label, pull[label], True
+            pull[label] = 0.0
+    return has_moved
 
 
 @kernel(allocates=False)

@@ -89,7 +89,7 @@ def quotient(ends: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> tuple
     """
     n, m = int(groups.max(initial=-1)) + 1, len(weights)
     new_ends, new_weights = np.empty((m, 2), np.int64), np.empty(m)
-    scratch = np.zeros((2, n + 1), np.int64), np.empty((2, m, 2), np.int64), np.empty((2, m))
+    scratch = np.zeros((2, n + 1), np.int64), np.empty((2, m, 2), np.int32), np.empty((2, m))
     count, shared = _merge_edges(ends, weights, groups, *scratch, new_ends, new_weights)
     return Network(n, new_ends[:count], new_weights[:count]), shared
 

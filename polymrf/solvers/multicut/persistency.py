@@ -16,7 +16,7 @@ from polymrf.kernels import kernel
 from polymrf.kernels.sums import accurate_sum
 from polymrf.solvers.multicut.network import Arcs, Network, add_below, arc_towards, components
 
-_LEAST_SHARE_REMOVED = 0.002  # of the edges, for another round to be worth its time
+_LEAST_SHARE_REMOVED = 0.02  # of the edges, for another round to be worth its time
 _MOST_DEGREE_RATIO = 8  # beyond it, two vertices are hardly ever alike
 
 

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 
 from polymrf.budget import Budget
-from polymrf.model import FactorGraph
 from polymrf.polyhedra import LinearProgram
 from polymrf.relaxations.cuts import Cuts, Point
+from polymrf.solvers.core.run import Run
 from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round
 from polymrf.solvers.lp.formulations import Batch
 from polymrf.solvers.multicut.cycles import violated_cycles
@@ -17,21 +17,27 @@ _LEAST_CYCLES_A_ROUND, _CYCLES_A_VERTEX = 1000, 0.15
 _FEW_CYCLES = 0.08  # of the LP's rows; then stronger inequalities join in
 _HALVES_AT_ONCE, _LONGEST_HALF = 150, 300
 _IDLE_ROUNDS = 6
+# With many rows and few pivots to come, setting up steepest-edge weights costs more than they save.
+_MANY_ROWS, _NARROW_GAP, _DEVEX = 15_000, 0.05, 1
 _LARGEST_COST = 2.0**16  # at least, so that HiGHS's tolerances hide no more than rounding does
 
 
 class EdgeForm:
-    """No clustering that beats `best` pays a larger cost than that, so such costs need not trouble HiGHS."""
+    """It holds its `loop`, which starts from a packing's cycles, with the edges that they `filled` for a basis."""
 
     rounding = 0.0
 
-    def __init__(self, graph: FactorGraph, rows: Rows, best: float) -> None:
-        self.graph, self.network, self.made = graph, rows.network, rows
-        self.excess = np.minimum(np.abs(self.network.weights), 2 * best)
+    def __init__(self, run: Run, rows: Rows, packed: Cuts, filled: np.ndarray) -> None:
+        self.graph, self.network, self.made = run.graph, rows.network, rows
+        # No better clustering pays a larger cost than this, so such costs need not trouble HiGHS.
+        self.excess = np.minimum(np.abs(self.network.weights), 2 * run.excess)
         self.program = LinearProgram(sparse.csr_array((0, self.network.m)), lower=0.0, upper=1.0, c=self.excess)
-        self.loop: CuttingPlanes = CuttingPlanes(self, [])
-        self.loop.idle_rounds, self.loop.session.smallest_top = _IDLE_ROUNDS, _LARGEST_COST
-        self.loop.sharpens = True
+        loop = self.loop = CuttingPlanes(self, [])
+        loop.idle_rounds, loop.sharpens, loop.session.smallest_top = _IDLE_ROUNDS, True, _LARGEST_COST
+        loop.add(packed)
+        loop.session.set_basis(filled)
+        if packed.n_rows > _MANY_ROWS and run.gap < _NARROW_GAP * run.excess:
+            loop.session.highs.setOptionValue("simplex_dual_edge_weight_strategy", _DEVEX)
         #: What the last round's multipliers leave of each weight.
         self.spare = self.excess
 

@@ -1,11 +1,13 @@
 """The order of the work: contract, cluster, pack cycles, solve the LP, and branch on each component that is left."""
 
+import itertools
 from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from polymrf.budget import Budget
 from polymrf.evidence import Argument
 from polymrf.evidence.steps import STOP, Branching, Steps, joined
 from polymrf.kernels.sums import accurate_sum
@@ -20,17 +22,30 @@ from polymrf.solvers.lp.branch_and_cut import SearchLog, branch_and_cut
 from polymrf.solvers.lp.cutting_planes import Round, affords
 from polymrf.solvers.multicut.components import divided
 from polymrf.solvers.multicut.cycles import packed_cycles
-from polymrf.solvers.multicut.local_search import carried_over, fused, greedy_contraction, kernighan_lin, multilevel
+from polymrf.solvers.multicut.local_search import (
+    annealed,
+    carried_over,
+    exchanged,
+    fused,
+    greedy_contraction,
+    kernighan_lin,
+    louvain,
+    multilevel,
+)
 from polymrf.solvers.multicut.network import Network, quotient
 from polymrf.solvers.multicut.persistency import contract_persistent
 from polymrf.solvers.multicut.relaxation import EdgeForm
 from polymrf.solvers.multicut.rows import Charge, Derived, Rows
 
 _EDGES_A_BATCH = 5000  # smaller components share an LP, as each has a fixed cost
+_ALWAYS_CONTRACTED = 500_000  # edges; so few take a moment, and even a run that is out of time wants a fair answer
 _ROOT_PATIENCE = 8
 _SLOW_GAIN = 0.3  # of the gap; a round that gains less suggests that the clustering is at fault
+_WORTH_ANOTHER_SHAKE = 0.02  # of the gap
 _WIDE_GAP = 0.1  # of the excess; beyond it the LP will be slow, so the clustering is worth more effort first
-_FRUITLESS_RESTARTS = 6
+_FRUITLESS_RESTARTS, _FRUITFUL = 6, 0.001  # of the gap
+_WORTH_RESTARTS, _PIVOTED_ROWS_AN_EDGE = 0.005, 100  # a gap beside the excess; the LP's work that earns one restart
+_DENSE = 16  # edges a vertex, from which greedy contraction makes a poor start
 _STAGES = "persistency", "cycle packing", "cutting planes", "branch and cut"
 
 
@@ -89,7 +104,8 @@ class Part:
         #: The rows of the latest packing or LP, and their multipliers.
         self.priced = Cuts(sparse.csr_array((0, network.m))), np.zeros(0)
         self._tell: Callable[[], object] = lambda: None
-        self._last_value = 0.0
+        self._filled, self._last_value = np.zeros(0, np.int64), 0.0
+        self._turns, self._pivots, self._credit = itertools.cycle(range(3)), 0, 0.0
 
     @property
     def steps(self) -> Steps:
@@ -114,27 +130,29 @@ class Part:
     def cluster(self) -> None:
         """Find a good clustering, and a packing to go with it."""
         network, run = self.network, self.run
-        self.offer(greedy_contraction(network, run))
+        self.offer(greedy_contraction(network, Budget() if network.m <= _ALWAYS_CONTRACTED else run))
         if not run.should_stop():
-            self.offer(kernighan_lin(network, self.labels, run))
+            self.offer(exchanged(network, self.labels, True, run)[0])
         run.record()
+        if network.m > _DENSE * network.n and not run.should_stop():
+            self._restart(louvain(network, self.random, run))
+        if self._shake() > 0:
+            self._shake()
         self.pack()
-        packed_for = run.excess
-        while not run.should_stop() and self.offer(multilevel(network, self.labels, self.random, run)):
-            run.record()
-        if run.excess < packed_for:
-            self.pack()
         packed_for, failures = run.excess, 0
+        while self._shake() > _WORTH_ANOTHER_SHAKE * run.gap:
+            pass
         while failures < _FRUITLESS_RESTARTS and run.gap > _WIDE_GAP * run.excess and not run.should_stop():
-            is_better = self._restart(network.weights * self.random.uniform(0.0, 2.0, network.m))
-            failures = 0 if is_better else failures + 1
+            before = run.excess
+            self._restart(self._fresh_start())
+            failures = 0 if before - run.excess > _FRUITFUL * run.gap else failures + 1
             run.record()
         if run.excess < packed_for:
             self.pack()
 
     def pack(self) -> None:
         if not self.run.should_stop():
-            cycles, amounts = packed_cycles(self.network, self.labels, self.run)
+            cycles, amounts, self._filled = packed_cycles(self.network, self.labels, self.run)
             self.priced = self.rows.cycles(cycles), amounts
             self._offer_priced(lowered(accurate_sum(amounts), 1), _STAGES[1])
             self.run.record()
@@ -196,9 +214,7 @@ class Part:
 
     @cached_property
     def form(self) -> EdgeForm:
-        form = EdgeForm(self.run.graph, self.rows, self.run.excess)
-        form.loop.add(self.priced[0])
-        return form
+        return EdgeForm(self.run, self.rows, self.priced[0], self._filled)
 
     def _offer_priced(self, bound: float, stage: str) -> None:
         self.run.offer_bound(bound, stage, Argument.SEARCH, self._proof(Charge(*self.priced)))
@@ -214,13 +230,36 @@ class Part:
         self.offer(self.network.components(x < 0.5))
         gain, self._last_value = last.excess - self._last_value, last.excess
         if abs(gain) < _SLOW_GAIN * (run.excess - last.excess) and not run.should_stop():
-            self._restart(0.5 - x + self.random.uniform(-0.1, 0.1, len(x)))
+            self._restart(_contracted_by(self.network, 0.5 - x + self.random.uniform(-0.1, 0.1, len(x)), run))
+        # Where the LP is hard, a small share of its work goes to clusterings that owe nothing to it.
+        pivots, self._pivots = self.form.loop.pivots - self._pivots, self.form.loop.pivots
+        self._credit += pivots * self.form.program.n_rows / (_PIVOTED_ROWS_AN_EDGE * (len(x) + _EDGES_A_BATCH))
+        while self._credit >= 1 and run.gap > _WORTH_RESTARTS * run.excess and not run.should_stop():
+            self._credit -= 1
+            self._restart(self._fresh_start())
 
-    def _restart(self, guide: np.ndarray) -> bool:
-        """Contract greedily by other weights, improve that, and mix it with the best clustering."""
+    def _fresh_start(self) -> np.ndarray:
+        """Take turns, as each of these is the best on some graphs."""
+        network, random, turn = self.network, self.random, next(self._turns)
+        if turn == 0:
+            return louvain(network, random, self.run)
+        if turn == 1:
+            return _contracted_by(network, network.weights * random.uniform(0.0, 2.0, network.m), self.run)
+        return annealed(network, self.labels, random, self.run)
+
+    def _shake(self) -> float:
+        """Move whole pieces of clusters, and return the gain."""
+        before = self.run.excess
+        if not self.run.should_stop() and self.offer(multilevel(self.network, self.labels, self.random, self.run)):
+            self.run.record()
+        return before - self.run.excess
+
+    def _restart(self, start: np.ndarray) -> None:
+        """Improve another clustering, and mix it with the best."""
         network, run = self.network, self.run
-        start = kernighan_lin(network, greedy_contraction(Network(network.n, network.ends, guide), run), run)
-        return not run.exhausted() and self.offer(fused(network, start, self.labels, self.random, run))
+        start = kernighan_lin(network, start, run)
+        if not run.exhausted() and self.offer(fused(network, start, self.labels, self.random, run)):
+            self.offer(kernighan_lin(network, self.labels, run))
 
     def _piece(self, vertices: np.ndarray, network: Network) -> "Part":
         def pass_labels(found: np.ndarray) -> None:
@@ -233,6 +272,10 @@ class Part:
         piece.on_labels = pass_labels
         piece.pack()
         return piece
+
+
+def _contracted_by(network: Network, guide: np.ndarray, budget: Budget) -> np.ndarray:
+    return greedy_contraction(Network(network.n, network.ends, guide), budget)
 
 
 def _grounds(is_over: bool) -> Argument:
