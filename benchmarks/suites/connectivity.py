@@ -11,10 +11,13 @@ from benchmarks.harness import SHARED, report, timed
 PHOTOGRAPHS = ("coins", 0.6, 0.0), ("chelsea", 0.7, 0.005), ("astronaut", 0.6, 0.02)
 
 
-def segmentation(name, share, weight, side):
+def photograph(name, side):
     picture = getattr(data, name)()
-    picture = transform.resize(color.rgb2gray(picture) if picture.ndim == 3 else picture, (side, side))
-    model = pm.Model()
+    return transform.resize(color.rgb2gray(picture) if picture.ndim == 3 else picture, (side, side))
+
+
+def segmentation(name, share, weight, side):
+    picture, model = photograph(name, side), pm.Model()
     x = model.add_variables(picture.shape)
     model.add_unary(x, np.stack([np.zeros_like(picture), np.quantile(picture, share) - picture], axis=-1))
     model.add_pairwise(pm.grid_edges(x), pm.Potts(weight))

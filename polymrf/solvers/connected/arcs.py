@@ -73,7 +73,8 @@ class ArcForm:
         #: Edges that the tree is taken to use whenever it has both ends, which is safe while they hold no cycle.
         self.preferred: set[int] = set()
         self._joined = DisjointSet()
-        self._usable, self._curves = usable, Curves.of(network, root, usable)
+        self._usable = usable
+        self.curves: Curves | None = None  #: set this to separate forest cuts too
 
     def _add_degree_rows(self, chosen: sparse.csr_array, leaving: sparse.csr_array) -> None:
         """The tree enters only chosen vertices, and goes on from each that has no prize."""
@@ -135,11 +136,9 @@ class ArcForm:
         values = self.lift @ point.x
         tree = values[: len(self.network.tail)]
         found = [self._two_cycles(tree), self._pair_cuts(values), self._directed_cuts(values, point.budget)]
-        if self._curves:
+        if self.curves:
             creep = np.full(len(values), _CURVE_CREEP / math.sqrt(self.network.size))
-            found.append(
-                self.forest_rows(self._curves.violated(values.clip(0.0), creep, _CURVE_VIOLATED, point.budget))
-            )
+            found.append(self.forest_rows(self.curves.violated(values.clip(0.0), creep, _CURVE_VIOLATED, point.budget)))
         return found
 
     def _two_cycles(self, tree: np.ndarray) -> Cuts:

@@ -6,7 +6,9 @@ terminal once, at a given place, is a shortest path (Itai and Shiloach, "Maximum
 As in Reif's divide and conquer (1983), each curve then splits the region in which later ones are sought.
 """
 
-from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +17,6 @@ from polymrf.budget import WORK_A_SECOND, Budget
 from polymrf.graphs.planarity import Embedding, planar_embedding
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
-from polymrf.kernels.paths import heap_pop, heap_push
 from polymrf.solvers.connected.forest_cuts import rows_of
 from polymrf.solvers.connected.network import Network, Star
 
@@ -23,6 +24,11 @@ from polymrf.solvers.connected.network import Network, Star
 # Its moves are numbered by kind, and then by arc or, for paying, by vertex. It enters and leaves by the arc's tail.
 _CROSS, _ENTER, _LEAVE, _BEFORE, _AFTER, _PAY = range(6)
 _MOVE = np.dtype([("weight", np.float32), ("ends", np.int32, 2), ("one", np.int32), ("other", np.int32)])
+_ENTRY = np.dtype([("state", np.int32), ("next", np.int32)])
+_FIRST, _LAST = range(2)
+_WIDTH, _MOST_BUCKETS = 0.08, 4000  # a bucket's width is this share of the most creep
+_VERTICES_A_THREAD, _MOST_THREADS = 5000, 8  # each has its own copy of the moves
+_LONGEST_WAIT = 0.5  # seconds between polls
 _FAINT = 1e-3  # an arc's value below which the paths to terminals take it for unused
 _WORK_A_MOVE = 3.0
 
@@ -41,9 +47,9 @@ class _Search(NamedTuple):
     distance: np.ndarray
     via: np.ndarray
     seen: np.ndarray
-    keys: np.ndarray
-    queued: np.ndarray
-    sizes: np.ndarray
+    entries: np.ndarray  # of _ENTRY
+    buckets: np.ndarray  # by distance and direction: the ends of a queue
+    scale: float  # buckets for each unit of distance
     curve: np.ndarray
     region: np.ndarray  # by vertex
     wall: np.ndarray  # by arc: the last region that it bounded
@@ -83,45 +89,53 @@ class Curves:
         self.barred = uncoupled[order] | np.isin(table["ends"], [root, n + root]).any(axis=1)
 
     def violated(
-        self, values: np.ndarray, creep: np.ndarray, by: float, budget: Budget, share: float = 1.0, apart: bool = True
+        self, values: np.ndarray, creep: np.ndarray, by: float, budget: Budget, share: float = 1.0, threads: int = 1
     ) -> sparse.csr_array:
-        """Return cuts violated `by` so much, light in `values` plus `creep`, from a `share` of the places.
-
-        The terminals' curves may cross each other if they are sought `apart`, which finds more and takes longer.
-        """
+        """Return cuts violated `by` so much, light in `values` plus `creep`, from a `share` of the places."""
         network, moves, random = self.network, self.moves, self.random
-        n, m, n_states = network.size, len(network.tail), moves.first.shape[1] - 1
-        chosen, via = values[2 * m :], self._tree(values[:m])
+        n, m = network.size, len(network.tail)
+        chosen, via, terminals = values[2 * m :], self._tree(values[:m]), network.terminals_but(self.root)
         moves.table["weight"] = np.where(self.barred, np.inf, np.append(values + creep, 0.0)[moves.column])
-        search = _Search(
-            np.full((n_states, 2), np.inf),
-            np.empty((n_states, 2), np.int32),
-            np.empty(2 * n_states + 3, np.int64),
-            np.empty((2, len(moves.table) + 2)),
-            np.empty((2, len(moves.table) + 2), np.int64),
-            np.empty(2, np.int64),
-            np.empty(2 * n_states + 1, np.int64),
-            np.zeros(n, np.int64),
-            np.zeros(m, np.int64),
-        )
-        terminals = network.terminals_but(self.root)
         terminals = terminals[np.argsort(by * random.random(len(terminals)) - chosen[terminals])]
-        done, found, most_creep = np.zeros(n, np.bool_), [], float(creep.max())
-        margin = 2 * np.sqrt(n) * most_creep  # what creep may add to a curve
+        done, paths = np.zeros(n, np.bool_), []
         for terminal in terminals[chosen[terminals] > by]:
             if budget.exhausted():
                 break
             crossing, places = _crossings(network.tail, self.following, network.prize, via, terminal, done)
-            places = moves.place[random.permutation(places[random.random(len(places)) < share])]
-            limits = chosen[terminal] - by, chosen[terminal] + margin, WORK_A_SECOND * budget.remaining / _WORK_A_MOVE
-            if apart:
-                search.region[:] = 0
-            barred = moves.place[crossing]
-            found.append(_curves(network.star, moves, search, values, terminal, barred, places, *limits, most_creep))
-        rows = rows_of(np.concatenate([via[:0], *found]), len(values))
+            if len(places := random.permutation(places[random.random(len(places)) < share])):
+                paths.append((terminal, moves.place[crossing], moves.place[places]))
+        search = partial(self._search, values, float(creep.max()), by, budget)
+        threads = min(threads, 1 + n // _VERTICES_A_THREAD, _MOST_THREADS)
+        with ThreadPoolExecutor(threads, initializer=budget.watch.make_current) as pool:
+            found = (pool.map if threads > 1 else map)(search, [paths[start::threads] for start in range(threads)])
+            rows = rows_of(np.concatenate(list(found)), len(values))
         rows.sum_duplicates()
         rows.data = np.sign(rows.data)  # a curve may run along an arc before a payer and after one
         return rows
+
+    def _search(self, values: np.ndarray, creep: float, by: float, budget: Budget, paths: list[Any]) -> np.ndarray:
+        network, moves = self.network, self.moves._replace(table=self.moves.table.copy())
+        n, m, n_states = network.size, len(network.tail), moves.first.shape[1] - 1
+        margin, found = 2 * np.sqrt(n) * creep, [np.zeros(0, np.int64)]  # what creep may add to a curve
+        width = max(_WIDTH * creep, (1 + margin) / _MOST_BUCKETS)
+        search = _Search(
+            np.full((n_states, 2), np.inf, np.float32),
+            np.empty((n_states, 2), np.int32),
+            np.empty(2 * n_states + 3, np.int32),
+            np.empty(2 * len(moves.table) + 2, _ENTRY),
+            np.empty((int((1 + margin) / width) + 3, 2, 2), np.int32),
+            1 / width,
+            np.empty(2 * n_states + 1, np.int64),
+            np.zeros(n, np.int32),
+            np.zeros(m, np.int32),
+        )
+        for terminal, crossing, places in paths:
+            if budget.exhausted():
+                break
+            wanted, search.region[:] = min(values[2 * m + terminal], 1.0), 0
+            limits = wanted - by, wanted + margin, WORK_A_SECOND * min(budget.remaining, _LONGEST_WAIT) / _WORK_A_MOVE
+            found.append(_curves(network.star, moves, search, values, terminal, crossing, places, *limits, creep))
+        return np.concatenate(found)
 
     def _tree(self, used: np.ndarray) -> np.ndarray:
         """Return the arc into each vertex, or -1, on paths from the root that follow the well used arcs."""
@@ -217,35 +231,43 @@ def _curves(
 def _close(moves: _Moves, search: _Search, place: int, heaviest: float, terminal: int) -> tuple[int, int]:
     """Put in `curve` the lightest cycle with the move `place` in its region, if any. Return its length, and the work.
 
-    Dijkstra's search runs both ways. Most of the weight is near the place, and one search alone would flood the
-    empty faces before it paid for the last moves.
+    The search runs both ways. Most of the weight is near the place, and one search alone would flood the empty faces
+    before it paid for the last moves. Each keeps its states in buckets by distance (Dial, 1969), and scans each once,
+    so the cycle may be a little heavier than the lightest.
     """
-    (distance, via, seen, keys, queued, sizes, curve, region, _), first, table = search, moves.first, moves.table
-    within, n_seen, work, middle, lead = region[table[place].other], 2, 0, -1, 0
+    (distance, via, seen, entries, buckets, scale, curve, region, _), first, table = search, moves.first, moves.table
+    within, n_seen, n_entries, work, middle, lead = region[table[place].other], 2, 2, 0, -1, 0
+    buckets[:, :, _FIRST] = -1
     for way in range(2):
         state = table[place].ends[1 - way]
         distance[state, way], via[state, way], seen[way] = 0.0, -1, state
-        keys[way, 0], queued[way, 0], sizes[way] = 0.0, state, 1
+        _enqueue(entries, buckets, way, 0, way, state)
     if seen[0] == seen[1]:  # a bridge
         middle, heaviest = seen[0], 0.0
-    while sizes[0] and sizes[1] and keys[0, 0] + keys[1, 0] < heaviest:
-        way = 1 if lead > 0 else 0
-        near, size = keys[way, 0], sizes[way] - 1
-        state = heap_pop(keys[way], queued[way], size + 1)
-        count = first[way, state + 1] - first[way, state] if near == distance[state, way] else 0
+    forward, backward = 0, 0
+    while forward + backward < heaviest * scale:
+        way, bucket = (1, backward) if lead > 0 else (0, forward)
+        entry = buckets[bucket, way, _FIRST]
+        if entry < 0:
+            forward, backward = forward + 1 - way, backward + way
+            continue
+        state, buckets[bucket, way, _FIRST] = entries[entry].state, entries[entry].next
+        near = distance[state, way]
+        count = first[way, state + 1] - first[way, state] if int(near * scale) == bucket else 0
         work, lead = work + count, lead + (1 - 2 * way) * count
         for slot in range(first[way, state], first[way, state] + count):
             move = moves.arriving[slot] if way else slot
             end, far = table[move].ends[1 - way], near + table[move].weight
-            if far >= min(distance[end, way], heaviest) or end == terminal:
+            if far >= distance[end, way] or far >= heaviest or end == terminal:
                 continue
             if region[table[move].one] == within or region[table[move].other] == within:
                 seen[n_seen], n_seen = end, n_seen + (distance[end, way] == np.inf)
+                if distance[end, way] * scale >= int(far * scale) + 1:
+                    _enqueue(entries, buckets, n_entries, int(far * scale), way, end)
+                    n_entries += 1
                 distance[end, way], via[end, way] = far, move
-                size = heap_push(keys[way], queued[way], size, far, end)
                 if far + distance[end, 1 - way] < heaviest:
                     middle, heaviest = end, far + distance[end, 1 - way]
-        sizes[way] = size
     for state in seen[:n_seen]:
         distance[state, 0] = distance[state, 1] = np.inf
     curve[0], count = place, 1 if middle >= 0 else 0
@@ -255,6 +277,16 @@ def _close(moves: _Moves, search: _Search, place: int, heaviest: float, terminal
             curve[count] = via[state, way]
             count, state = count + 1, table[via[state, way]].ends[way]
     return count, work
+
+
+@kernel(allocates=False, inline=True)
+def _enqueue(entries: np.ndarray, buckets: np.ndarray, entry: int, bucket: int, way: int, state: int) -> None:
+    entries[entry].state, entries[entry].next = state, -1
+    if buckets[bucket, way, _FIRST] < 0:
+        buckets[bucket, way, _FIRST] = entry
+    else:
+        entries[buckets[bucket, way, _LAST]].next = entry
+    buckets[bucket, way, _LAST] = entry
 
 
 @kernel(allocates=False)

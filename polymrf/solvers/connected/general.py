@@ -9,6 +9,7 @@ from polymrf.model import Model
 from polymrf.relaxations.connected import connectivity_separators
 from polymrf.relaxations.constraint_rows import constraint_separators
 from polymrf.relaxations.cycles import violated_cycles
+from polymrf.solvers.connected.projection import offer_projections
 from polymrf.solvers.connected.repair import offer_repairs, repaired
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.dual.trws import trws
@@ -32,6 +33,8 @@ def search_connected(run: Run, model: Model) -> None:
     if graph.entry_start[-1] > _WORTH_PASSING_MESSAGES and not run.should_stop():
         trws(run.turn(run.remaining / 2, impatience=_IMPATIENCE))  # a bound and a labelling, long before the first LP
         offer_repairs(run, model)
+        if not run.should_stop():
+            offer_projections(run, model.connectivity)
     if run.should_stop() or not affords(run, local_nonzeros(graph)):
         return
 

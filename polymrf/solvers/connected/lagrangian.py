@@ -68,8 +68,8 @@ class Lagrangian:
         self.cuts, self.idle = sparse.vstack([self.cuts[kept], cuts], format="csr"), np.append(idle[kept], zeros)
         self.duals = np.concatenate([own, on_cuts[kept], zeros])
 
-    def improve(self, sweeps: int, step: float, budget: Budget) -> Prices:
-        """Sweep the rows, and return the prices from the mean of the multipliers, which swing less."""
+    def improve(self, sweeps: int, step: float, budget: Budget) -> np.ndarray:
+        """Sweep the rows, and return a running mean of the multipliers, which swings less than they do."""
         rows, n_own = sparse.vstack([self.own, self.cuts], format="csr"), self.own.shape[0]
         target, scaled = self.values - step * (self.costs - self.duals @ rows), step * self.duals
         layout = rows.indptr.astype(np.uint64), rows.indices.astype(np.uint32), rows.data.astype(np.int8)
@@ -82,9 +82,9 @@ class Lagrangian:
             _sweep(*layout, self.n_equations, order, rests, scaled, target, self.values)
             mean += (scaled - mean) * (2 / (count + 1))
         self.duals = scaled / step
-        return self._prices(mean / step)
+        return mean / step
 
-    def _prices(self, duals: np.ndarray) -> Prices:
+    def prices(self, duals: np.ndarray) -> Prices:
         """Let each vertex take the cheapest of its ways, and each edge of its own, as the checker's `tree` does."""
         network, n, m = self.network, self.network.size, len(self.usable)
         duals[m // 2 :] = np.maximum(duals[m // 2 :], 0.0)

@@ -7,17 +7,18 @@ from polymrf.solvers.connected.case import Case
 from polymrf.solvers.connected.curves import Curves
 from polymrf.solvers.connected.dual_ascent import ascend
 from polymrf.solvers.connected.forest_cuts import ForestCuts
-from polymrf.solvers.connected.lagrangian import Lagrangian
+from polymrf.solvers.connected.lagrangian import Lagrangian, Prices
 from polymrf.solvers.connected.trees import Trees
 from polymrf.solvers.core.progress import Progress
 
 _LOGGED, _SEEDS = 400, 60  # nonzeros of the ascent's cuts for each vertex: kept, and started from
-_SWEEPS = 30
-_STEP = 0.8  # over the typical length of an arc
-_CREEP, _TIGHT = 0.1, 0.03  # over the root of the size; it halves at a reduced cost of this many typical lengths
+# Sweeps, and their step over the typical length of an arc. Short steps move the multipliers, and long ones settle them.
+_PHASES = (35, 2.0), (20, 15.0)
+# Creep is over the root of the size. Much of it gives short curves that spread well, but hides slight violations.
+_MOST_CREEP, _LEAST_CREEP, _CREEP_A_VIOLATION = 0.6, 0.01, 1.5
+_TIGHT = 0.03  # the reduced cost at which creep halves, in typical lengths
 _VIOLATED_BY = 1e-3
-_SHARE, _FEW = 0.25, 5  # of the places that are searched, unless that finds so few cuts
-_MOST_APART = 10_000  # vertices
+_SHARE, _FEW = 0.1, 10  # of the places that are searched, unless that finds so few cuts
 _PATIENCE, _TAIL_SHARE = 25, 0.03  # a window of rounds that gains less than this share of the gap has tailed off
 _NEARLY_CLOSED = 1e-3  # typical lengths of an arc
 
@@ -32,23 +33,30 @@ class RelaxAndCut:
         self.lagrangian.add(seeds[:: 1 + seeds.nnz // (_SEEDS * network.size)])
         lengths = self.trees.length[case.usable & (self.trees.length > 0)]
         self.typical = min(float(np.median(lengths)) if len(lengths) else np.inf, best - network.base)
-        self.prices = self.latest = self.lagrangian.improve(_SWEEPS, _STEP / self.typical, budget)
-        self.share, self.rounds = _SHARE, 0
+        self.prices = self.latest = self._sweep(budget)
+        self.sets: list[np.ndarray] = []  # the latest roundings of the point
+        self.share, self.creep, self.rounds = _SHARE, _MOST_CREEP, 0
 
-    def advance(self, budget: Budget) -> None:
+    def advance(self, budget: Budget, threads: int = 1) -> None:
         """Add violated cuts, and sweep. Where the point is 0, the curves go where costs are left to be charged."""
         lagrangian, network, latest = self.lagrangian, self.lagrangian.network, self.latest
         entering = np.full(network.size, np.inf)
         np.minimum.at(entering, network.head, latest.arcs)
         left = np.concatenate([latest.arcs, latest.boundary, entering]) / (_TIGHT * self.typical)
-        creep = _CREEP / np.sqrt(network.size) * lagrangian.random.uniform(0.7, 1.3, len(left)) / (1 + left)
-        apart = network.size <= _MOST_APART or self.share == 1
-        cuts = self.curves.violated(lagrangian.values, creep, _VIOLATED_BY, budget, self.share, apart)
+        creep = self.creep / np.sqrt(network.size) * lagrangian.random.uniform(0.7, 1.3, len(left)) / (1 + left)
+        cuts = self.curves.violated(lagrangian.values, creep, _VIOLATED_BY, budget, self.share, threads)
         self.share = min(2 * self.share, 1.0) if cuts.shape[0] < _FEW else max(self.share / 2, _SHARE)
+        violation = -float((cuts @ lagrangian.values).sum()) / max(cuts.shape[0], _FEW)
+        self.creep = float(np.clip((self.creep + _CREEP_A_VIOLATION * violation) / 2, _LEAST_CREEP, _MOST_CREEP))
         lagrangian.add(cuts)
-        self.latest = lagrangian.improve(_SWEEPS, _STEP / self.typical, budget)
+        self.latest = self._sweep(budget)
         self.prices, self.rounds = max(self.prices, self.latest, key=lambda prices: prices.bound), self.rounds + 1
         self.progress.note(self.prices.bound)
+
+    def _sweep(self, budget: Budget) -> Prices:
+        for sweeps, step in _PHASES:
+            duals = self.lagrangian.improve(sweeps, step / self.typical, budget)
+        return self.lagrangian.prices(duals)
 
     def is_finished(self, best: float) -> bool:
         """Whether the simplex method should take over, for the last digits or to branch."""

@@ -32,7 +32,7 @@ from polymrf.solvers.core.reduction import Reduction, solve_reduced
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.units import ceiling_of, is_precise
 from polymrf.solvers.lp.branch_and_cut import SearchLog, branch_and_cut
-from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round, affords
+from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round, affords, obstacle
 
 _REDUCED_COST_WEIGHTS = 8.0, 0.25  # beside the arcs' lengths, in the first two trees
 _RETRIES = 4  # random trees in a row that may fail to improve
@@ -42,8 +42,9 @@ _WORTH_RESTARTING = 0.3  # share of the arcs still useful
 _PATIENCE = 15  # rounds of cuts that may gain little before the search branches
 _TERMINAL_PRIORITY = 3.0  # in branching
 _RIVALS, _CROSSING_ITERATIONS, _CROSSING_RETRIES = 3, 20, 10
-_WORTH_RELAXING, _WORK_TO_RELAX = 400, 3000.0  # vertices, and the work of starting for each
-_ROUNDS_A_ROUNDING = 3
+_WORTH_RELAXING = 400  # vertices
+_NONZEROS_TO_RELAX = 25.0  # for each vertex, of an LP that would take as much time and memory to set up
+_ROUNDS_A_ROUNDING, _ROUNDED_RIVALS = 3, 4
 _WORTH_CROSSING = 200  # vertices; below this the LP is quicker
 
 
@@ -99,6 +100,7 @@ class RootedSearch:
 
     def __init__(self, network: Network, run: Run, crosses: bool) -> None:
         self.network, self.run, self.crosses = network, run, crosses
+        self.is_brief = not crosses  # a crossing wants only labellings, and soon
         self.random = np.random.default_rng(0)
         self.cases: list[Case] = []
         self.relaxing: dict[Case, RelaxAndCut] = {}
@@ -200,9 +202,11 @@ class RootedSearch:
     def _relaxes(self, case: Case) -> bool:
         """Start to relax and cut, if the case is too large for the LP and has not been through that."""
         network, run = case.network, self.run
-        if case in self.relaxed or network.size <= _WORTH_RELAXING or run.labels is None:
+        if case in self.relaxed or network.size <= _WORTH_RELAXING or self.is_brief or run.labels is None:
             return False
-        if run.affords(_WORK_TO_RELAX * network.size) and (curves := Curves.of(network, case.root, case.usable)):
+        if not obstacle(run, _NONZEROS_TO_RELAX * network.size) and (
+            curves := Curves.of(network, case.root, case.usable)
+        ):
             self.relaxing[case] = RelaxAndCut(case, curves, run.excess, run)
         return case in self.relaxing
 
@@ -210,10 +214,13 @@ class RootedSearch:
         """Take a round of relax and cut. After the last, drop arcs by its reduced costs."""
         run, relaxation = self.run, self.relaxing[case]
         if not self._is_settled(case):
-            relaxation.advance(run)
+            relaxation.advance(run, run.threads)
             case.raise_bound(relaxation.prices.bound, relaxation.prices.multipliers)
             if relaxation.rounds % _ROUNDS_A_ROUNDING == 0 and not run.exhausted():
-                self._round(case, relaxation.trees, relaxation.chosen)
+                relaxation.sets += self._rounded(case, relaxation.trees, relaxation.chosen)
+                if len(relaxation.sets) >= _ROUNDED_RIVALS:
+                    self._cross_with_best(case, relaxation.trees, relaxation.sets)
+                    relaxation.sets = []
             self._report(np.inf, "forest cuts")
             run.record()
         if self._is_settled(case):
@@ -223,12 +230,22 @@ class RootedSearch:
             self.relaxed[case], prices = self.relaxing.pop(case).cuts, relaxation.prices
             case.shrink(case.useful_arcs(prices.arcs, run.excess - prices.bound), prices.multipliers)
 
-    def _round(self, case: Case, trees: Trees, chosen: np.ndarray) -> None:
-        """Offer sets that follow a fractional point."""
+    def _cross_with_best(self, case: Case, trees: Trees, sets: list[np.ndarray]) -> None:
+        if self.run.labels is not None and not self.run.should_stop():
+            best = case.network.mask(self.run.labels == 1)
+            if best[case.root]:
+                crossed = self._crossed(case, [trees.completed(case.root, best), *sets])
+                self._offer(case.network, trees.completed(case.root, crossed))
+
+    def _rounded(self, case: Case, trees: Trees, chosen: np.ndarray) -> list[np.ndarray]:
+        """Offer sets that follow a fractional point, and return them."""
         network = trees.network
-        self._offer(network, trees.completed(case.root, (chosen > 0.5) | (np.arange(network.size) == case.root)))
+        likely = trees.completed(case.root, (chosen > 0.5) | (np.arange(network.size) == case.root))
         unused = 1.001 - chosen[network.head]  # never zero, so that length still breaks ties
-        self._offer(network, trees.grown(case.root, trees.length * unused))
+        grown = trees.grown(case.root, trees.length * unused)
+        for each in likely, grown:
+            self._offer(network, each)
+        return [grown, likely]
 
     def _branch(self, case: Case) -> None:
         """Cut at the root of the search, and start again if its reduced costs shrink the case. Otherwise, branch."""
@@ -240,6 +257,8 @@ class RootedSearch:
             return
         form: Any = ArcForm(network, root, case.usable, run.excess, case.log)
         loop, trees = CuttingPlanes(form, []), Trees(network)
+        if not self.is_brief:
+            form.curves = Curves.of(network, root, case.usable)
         if case in self.relaxed:
             loop.add(form.forest_rows(self.relaxed[case].within(network, case.usable).rows))
         else:
@@ -249,7 +268,7 @@ class RootedSearch:
 
         def heuristic(last: Round) -> None:
             assert last.values is not None
-            self._round(case, trees, last.values[: network.size])
+            self._rounded(case, trees, last.values[: network.size])
 
         def shrinks_or_ends(last: Round) -> bool:
             if last.point is None or last.duals is None:

@@ -48,7 +48,7 @@ def test_every_connected_set_meets_every_cut(seed):
     for _ in range(40):
         values = random.random(2 * m + n) * np.repeat(random.random(3) ** 3, [m, m, n])
         values[2 * m :][prize > 0] = 1.0
-        rows = curves.violated(values, np.full(len(values), 1e-3), 1e-6, Budget(), apart=random.random() < 0.5)
+        rows = curves.violated(values, np.full(len(values), 1e-3), 1e-6, Budget())
         assert (rows @ values < 0).all()
         assert (rows @ points.T >= 0).all()
         assert (ForestCuts(network, usable, rows).within(part, part.head != root - 1).rows @ part_points.T >= 0).all()

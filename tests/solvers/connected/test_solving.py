@@ -172,6 +172,7 @@ def test_crossing_improves_on_the_grown_trees(monkeypatch):
         return turn.parent.stop("callback") if turn.best.model is model else branch(search, case)
 
     monkeypatch.setattr(rooted.RootedSearch, "_branch", stop_at_the_first_lp)
+    monkeypatch.setattr(rooted, "_WORTH_RELAXING", np.inf)
     crossed = pm.solve(model)
     monkeypatch.setattr(rooted, "_CROSSING_RETRIES", 0)
     assert pm.solve(model).energy > crossed.energy + 0.1
