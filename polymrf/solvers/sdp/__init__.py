@@ -29,7 +29,7 @@ _SETTING_UP = 10  # work that cannot be interrupted, for each entry of the matri
 
 def relax_semidefinite(run: Run, separators: Sequence[Separator] = (), with_inequalities: bool = True) -> None:
     """Raise the bound until it stalls, and round on the way."""
-    if (root := _root(run, with_inequalities)) is not None:
+    if run.graph.n_variables and (root := _root(run, with_inequalities)) is not None:
         raise_bound(run, root, _LEAST_GAIN)
     if run.labels is None and not run.proved:  # so that even the shortest time limit leaves a labelling
         run.offer_labels(improved(run.graph, cheapest_labels(run.graph.unary, run.graph.label_start)))

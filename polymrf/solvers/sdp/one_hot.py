@@ -55,7 +55,7 @@ class OneHot:
         self.counts, self.own = np.diff(self.start), tables.cost[self.usable] / tables.unit
         self.owner = np.arange(graph.n_variables).repeat(self.counts)
         self.shares, self.rng, self._shift = 1 / self.counts[self.owner], np.random.default_rng(0), 0.0
-        self.entries, self.rows, self.columns = self._pair_entries()
+        self.entries, self.rows, self.columns = self._between_free(*self._pair_entries())
         self.rivals = np.nonzero(self.owner[:, None] == self.owner)
         self.costs, scales = self._first_costs(with_inequalities)
         self.penalties, self._summed, self._rounds = _PENALTY * scales, np.zeros_like(self.costs.lowered), 0
@@ -75,6 +75,14 @@ class OneHot:
         label = self.usable - graph.label_start[self.owner]
         entries = graph.entry_start[graph.n_variables + pair] + label[rows] * graph.n_labels[v][pair] + label[columns]
         return entries, rows, columns
+
+    def _between_free(self, entries: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Make an entry with a fixed label the other label's own cost, as no field holds a fixed one's vector at e."""
+        is_fixed = self.counts[self.owner] == 1
+        moves = is_fixed[rows] | is_fixed[columns]
+        others = np.where(is_fixed[rows[moves]], columns[moves], rows[moves])
+        np.add.at(self.own, others, self.tables.cost[entries[moves]] / self.tables.unit)
+        return entries[~moves], rows[~moves], columns[~moves]
 
     def _first_costs(self, with_inequalities: bool) -> tuple[_Costs, np.ndarray]:
         """Also return the size of each variable's field, by which its steps go."""

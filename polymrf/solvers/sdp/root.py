@@ -16,6 +16,7 @@ _SPACING, _CHECKS_A_DOUBLING = 1.45, 2
 _FEWEST_ROUNDS = 6
 CATCHING_UP = 4  # doublings of the work in which a bound that is behind must promise to lead
 _SLOW_PRECISION = 100  # times the run's, for multipliers, which converge sublinearly
+_CHEAP_ROUNDS = 32  # beyond these, the least gain grows with the work, or a gap that tends to 0 would never end it
 _OF_THE_GAP = 0.1  # the share of the least gain that a proof may give away
 
 
@@ -58,7 +59,7 @@ def raise_bound(run: Run, relaxation: Relaxation, least_gain: float, most_rounds
         if (point := relaxation.point()) is not None:
             run.best.keep_point(*point)
         gap = abs(min(run.excess, run.graph.totals.spread) - (best.bound if best.bound > 0 else estimate))
-        precision = run.precision * abs(estimate) * (1 if point else _SLOW_PRECISION)
+        precision = run.precision * abs(estimate) * (1 if point else _SLOW_PRECISION * max(rounds / _CHEAP_ROUNDS, 1))
         enough = precision / 16 if point else max(least_gain * gap, precision)
         least = max(best.bound, -4 * run.graph.totals.spread)
         if (proved := relaxation.prove(least, _OF_THE_GAP * enough)).bound > best.bound:

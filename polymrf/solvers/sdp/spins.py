@@ -19,7 +19,8 @@ from polymrf.solvers.core.units import ceiling_of
 
 _WORTH_CAPPING, _LOPSIDED = 4, 2
 _BYTES_A_COUPLING = 48  # with the copies that a node works on
-_SMALLEST = 2.0**-1000  # below this, rounding is not relative
+_SMALLEST = 2.0**-1000  # of units
+_UNDERFLOW = 2.0**-1022  # below this, rounding is not relative
 
 
 class SpinForm(NamedTuple):
@@ -42,11 +43,11 @@ class SpinForm(NamedTuple):
     def value(self, excess: float) -> float:
         """Return a value of the form whose bound on the excess is at least this, and only just."""
         value = excess / self.unit - self.offset
-        return value + sum_error(8, abs(self.offset) + abs(value)) + 2 * _SMALLEST / self.unit
+        return value + sum_error(8, abs(self.offset) + abs(value)) + 2 * _UNDERFLOW / self.unit
 
     def excess(self, value: float) -> float:
         """Turn a bound on the form into one on the excess."""
-        return float(self.unit * (self.offset + value - sum_error(2, abs(self.offset) + abs(value))) - _SMALLEST)
+        return float(self.unit * (self.offset + value - sum_error(2, abs(self.offset) + abs(value))) - _UNDERFLOW)
 
 
 def is_binary(graph: FactorGraph) -> bool:

@@ -170,6 +170,20 @@ def test_many_labels_get_a_far_better_bound_than_the_local_one():
     check_certificate(model, full)
 
 
+def test_evidence_does_not_weaken_the_bound():
+    observed, whole = frustrated(12), frustrated(12)
+    observed.set_evidence(dict.fromkeys(range(0, 12, 2), 1))
+    result = pm.relax(observed, "sdp")
+    assert result.gap < 0.01 * (result.energy - observed.graph.floor) and result.bound > pm.relax(whole, "sdp").bound
+    check_certificate(observed, result, pm.solve(observed).energy)
+
+
+def test_the_smallest_costs_and_the_empty_model():
+    tiny, plain = (pm.relax(max_cut(12, 0, 1.0, [scale, 2 * scale]), "basic-sdp") for scale in (2.0**-996, 1.0))
+    assert tiny.bound * 2.0**996 == pytest.approx(plain.bound, rel=1e-5)
+    assert pm.relax(pm.Model(), "sdp").status == "optimal"
+
+
 def test_solve_finds_a_dense_core_inside_a_larger_model():
     model = max_cut(56, 0, 0.8, [-1, 1])
     core = pm.solve(model)
