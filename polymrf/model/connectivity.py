@@ -34,7 +34,7 @@ class Connectivity:
         listed = variable_array(variables, len(n_labels), "variables").ravel()
         if is_sparse(edges) and np.shape(edges)[0] == len(listed) != len(n_labels):
             edges = listed[edge_pairs(edges, len(listed))]
-        scope, ends = np.unique(listed), variable_pairs(edges, len(n_labels))
+        scope, ends = np.flatnonzero(np.bincount(listed)), variable_pairs(edges, len(n_labels))
         labels, most = np.unique(integer_array(_listed(label), "label")), n_labels[scope].max(initial=0)
         if not len(labels) or labels[0] < 0 or (len(scope) and labels[-1] >= most):
             raise InputError(f"label must be one or more of these variables' labels, 0 to {most - 1}, not {label!r}.")
@@ -111,7 +111,8 @@ def _listed(values: Any) -> Any:
 
 
 def _vertices(scope: np.ndarray, variables: np.ndarray, name: str) -> np.ndarray:
-    outside = ~np.isin(variables, scope)
-    if outside.any():
+    number = np.full(1 + max(scope.max(initial=0), variables.max(initial=0)), -1)
+    number[scope] = np.arange(len(scope))
+    if (outside := (vertices := number[variables]) < 0).any():
         raise InputError(f"{name} names variable {variables[outside][0]}, which is not among `variables`.")
-    return np.searchsorted(scope, variables)
+    return vertices
