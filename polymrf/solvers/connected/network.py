@@ -136,7 +136,7 @@ class Network:
 
     def mask(self, taken: np.ndarray) -> np.ndarray:
         """Turn a mask of the variables into one of the vertices."""
-        return np.isin(np.arange(self.size), self.vertex_of[taken])
+        return np.bincount(self.vertex_of[taken] + 1, minlength=self.size + 1)[1:] > 0
 
     def taken(self, chosen: np.ndarray) -> np.ndarray:
         """Turn a mask of the vertices into one of the variables."""

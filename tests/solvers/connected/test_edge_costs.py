@@ -1,5 +1,6 @@
 import csv
 import itertools
+from unittest.mock import patch
 
 import networkx as nx
 import numpy as np
@@ -165,6 +166,17 @@ def test_certificates_hold_with_weights_of_either_sign(tmp_path):
         model = subgraph_model(costs[:, [1, 1]] * [0, 1], ends, lengths - 1.5, roots)
         pm.save_certificate(model, result := pm.solve(model, certify=True), tmp_path / "graph.cert")
         assert pm.verify_certificate(model, tmp_path / "graph.cert").bound == pytest.approx(result.energy, abs=1e-9)
+
+
+def test_a_few_positive_edges_between_free_nodes_are_contracted(tmp_path):
+    for seed in range(10):
+        costs, ends, lengths, roots = random_problem(seed, 30)
+        lengths[::7] *= -1
+        model = subgraph_model(costs * [1, 0], ends, lengths, roots)
+        pm.save_certificate(model, pm.solve(model, certify=True), tmp_path / "graph.cert")
+        bound = pm.verify_certificate(model, tmp_path / "graph.cert").bound
+        with patch("polymrf.solvers.connected.search_rooted", side_effect=AssertionError):
+            assert pm.solve(model).energy == pytest.approx(bound, abs=1e-9)
 
 
 def test_a_stopped_search_gives_a_subgraph_and_a_bound():

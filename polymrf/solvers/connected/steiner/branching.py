@@ -10,7 +10,7 @@ import numpy as np
 
 from polymrf.budget import Budget
 from polymrf.solvers.connected.network import WORTH_REPEATING
-from polymrf.solvers.connected.steiner.bounds import Bounds, arc_bounds, bounds_of
+from polymrf.solvers.connected.steiner.bounds import Bounds, arc_bounds, bounds_of, directed
 from polymrf.solvers.connected.steiner.case import Case, Frontier
 from polymrf.solvers.connected.steiner.heuristics import Tree, directed_from, regrown, tree_along
 from polymrf.solvers.connected.steiner.reductions import drop_long_edges
@@ -33,6 +33,12 @@ class Brancher:
 
     def is_open(self, bound: float) -> bool:
         return bound < self.cutoff and not self.budget.exhausted()
+
+    def grow(self, case: Case) -> None:
+        """Offer a tree of shortest paths, which needs no ascent."""
+        if case.bound < self.cutoff:
+            _, arc_cost, prize, _ = directed(case.graph, root := int(case.graph.prize.argmax()), False)
+            self._keep(case, tree_along(case.graph, root, arc_cost, prize > 0))
 
     def step(self, frontier: Frontier) -> None:
         """Work on the next case, and split it unless that closes it."""

@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from polymrf.evidence import Argument
+from polymrf.model import FactorGraph
 from polymrf.model.connectivity import Connectivity
 from polymrf.rounding import lowered
-from polymrf.solvers.connected.network import WORTH_REPEATING
+from polymrf.solvers.connected.network import WORTH_REPEATING, Network, contracted, network_of
 from polymrf.solvers.connected.steiner.bounds import arc_bounds
 from polymrf.solvers.connected.steiner.branching import Brancher
 from polymrf.solvers.connected.steiner.case import Case, Frontier
@@ -29,26 +30,43 @@ _FIRST_RESTART, _RESTART_GROWTH = 100, 1.3  # cases after which a search that ha
 # Shares of the arcs left at which it pays to start the search again, to break off an LP, and to set one up again.
 _WORTH_RESTARTING, _WORTH_BREAKING_OFF, _WORTH_RESOLVING = 0.6, 0.4, 0.7
 _BRANCHING_SHARE = 0.5  # of the time that the LP takes
+_SCOUTING_SHARE, _SCOUTING_ITERATIONS = 0.25, 100
+_LARGE, _WORK_AN_ARC = 200_000, 50.0  # arcs, and the work of growing a tree
 _UNUSED = 1e-3  # in the LP's solution
 
 
 def search_steiner(run: Run, requirement: Connectivity) -> None:
-    """Search if only single binary variables cost, and one of them has a prize or is a root. This logs no proof."""
-    graph, n = run.graph, run.graph.n_variables
-    if run.certifies or run.exhausted() or len(requirement.variables) != n or len(requirement.labels) != 1:
+    """Search if only single binary variables cost, once any few couplings are contracted, and one has a prize.
+
+    This logs no proof, so a run that certifies gets only the best tree of a short search.
+    """
+    if (network := _network_of(run.graph, requirement)) is None or not network.prize.any() or network.base == np.inf:
         return
-    if (graph.n_labels != 2).any() or graph.extremes.spread[n:].any() or graph.extremes.forbids[n:].any():
-        return
-    label, least = int(requirement.labels[0]), graph.extremes.least[:n]
-    cost, prize = graph.unary[label::2] - least, graph.unary[1 - label :: 2] - least
-    prize[requirement.roots] = np.inf
-    if not prize.any():
-        return
-    run.offer_labels(np.where(np.arange(n) == prize.argmax(), label, 1 - label))
-    unit = math.inf
-    while not run.should_stop() and _unit_of(run) < unit:
+    if run.certifies:
+        run = run.scout(run.best.goal._replace(certifying=False), _SCOUTING_SHARE * run.remaining)
+        run.max_iterations = _SCOUTING_ITERATIONS
+    label, unit = int(requirement.labels[0]), math.inf
+    run.offer_labels(np.where(network.vertex_of == network.prize.argmax(), label, 1 - label))
+    while _unit_of(run) < unit and (unit == math.inf or not run.should_stop()):
         unit = _unit_of(run)
-        _Search(run.turn(), label, unit, cost, prize, requirement.edges).solve()
+        rounded = network
+        if network.boundary.any():
+            rounded = contracted(replace(network.rounded_down(unit), base=network.base // unit * unit))
+        if rounded.boundary.any() or not rounded.prize.any():
+            return
+        _Search(run.turn(), rounded, label, unit).solve()
+
+
+def _network_of(graph: FactorGraph, requirement: Connectivity) -> Network | None:
+    """Return the network unless it has many couplings, which contraction would not all remove."""
+    n, edges, (least, spread, forbids) = graph.n_variables, requirement.edges, graph.extremes
+    if len(requirement.variables) != n or len(requirement.labels) != 1 or (graph.n_labels != 2).any():
+        return None
+    if n_couplings := np.count_nonzero((spread[n:] > 0) | forbids[n:]):
+        return network_of(graph, requirement) if 2 * n_couplings < len(edges) else None
+    prize, cost = (graph.unary[label::2] - least[:n] for label in (1 - requirement.labels[0], requirement.labels[0]))
+    prize[requirement.roots] = np.inf
+    return Network(0.0, cost, prize, edges, np.zeros(edges.size), np.arange(n))
 
 
 def _unit_of(run: Run) -> float:
@@ -61,22 +79,29 @@ class _Search:
     It ends early if a better tree calls for a finer unit, or if it is out of memory and must leave the rest to others.
     """
 
-    def __init__(
-        self, run: Run, label: int, unit: float, cost: np.ndarray, prize: np.ndarray, edges: np.ndarray
-    ) -> None:
-        self.run, self.label, self.unit = run, label, unit
-        ceiling = math.floor(ceiling_of(run) / unit) * unit
+    def __init__(self, run: Run, network: Network, label: int, unit: float) -> None:
+        self.run, self.network, self.label, self.unit = run, network, label, unit
+        ceiling, edges = math.floor(ceiling_of(run) / unit) * unit, network.edges
         self.brancher = Brancher(ceiling, run, np.random.default_rng(0), self._offer)
-        cost, prize = (np.floor(np.minimum(costs, ceiling) / unit) * unit for costs in (cost, prize))
+        cost, prize = (np.floor(np.minimum(costs, ceiling) / unit) * unit for costs in (network.cost, network.prize))
         if run.labels is not None:
-            self._lower_cutoff(float(np.where(run.labels == label, cost, prize).sum()))
+            chosen = network.mask(run.labels == label)
+            self._offer(Tree(network.base + float(np.where(chosen, cost, prize).sum()), chosen))
         plain = np.zeros(len(edges)), edges.flatten(), np.zeros(edges.size, np.bool_)
-        graph, owner = reduced(0.0, cost, prize, *plain, self.brancher.cutoff)
+        graph, owner = reduced(network.base, cost, prize, *plain, self.brancher.cutoff)
         self.whole = Case(graph, graph.base, (owner[: len(cost)],))
+        # A table is split in a few steps, and then a vertex's cost sums its pairs' parts, twice over.
+        self.roundings = 2 * int(np.bincount(run.graph.pairs.ends.ravel(), minlength=1).max()) + 8
         self.bound, self.n_cases, self.owed = 0.0, 0, 0.0  # the last is time that the quick tree has yet to get
 
     def solve(self) -> None:
-        idle = 0
+        run, idle, size = self.run, 0, self.whole.size
+        # Where the first ascent may not finish, begin with a tree.
+        if run.labels is None or ((size > _LARGE or run.exhausted()) and run.affords(_WORK_AN_ARC * size)):
+            self.brancher.grow(self.whole)
+        if size > _LARGE and self._is_open():  # a thorough round would keep the first bound waiting
+            self.whole = self.brancher.tightened(self.whole)
+            self._report()
         while idle < _PATIENCE and self._is_open():
             idle = 0 if self._improves() else idle + 1
             self._report()
@@ -90,6 +115,7 @@ class _Search:
                 self.whole = replace(case)
             self.bound = max(self.bound, slow.bound)
         self._report()
+        del self.brancher  # which breaks a cycle, so that the cases are freed at once
 
     def _is_open(self) -> bool:
         self.bound = max(self.bound, self.whole.bound)
@@ -162,7 +188,7 @@ class _Search:
         return np.ceil(bounds) if self.run.graph.integral else bounds
 
     def _offer(self, tree: Tree) -> None:
-        self.run.offer_labels(np.where(tree.elements, self.label, 1 - self.label))
+        self.run.offer_labels(np.where(self.network.taken(tree.elements), self.label, 1 - self.label))
         self._lower_cutoff(tree.excess)
 
     def _lower_cutoff(self, excess: float) -> None:
@@ -178,6 +204,5 @@ class _Search:
     def _report(self) -> None:
         run, cutoff, bound = self.run, self.brancher.cutoff, max(self.bound, self.whole.bound)
         evidence = Argument.COMPLETE_SEARCH if bound >= cutoff and is_precise(run, self.unit) else Argument.OPEN_SEARCH
-        # A cost less its term's least was rounded once.
-        run.offer_bound(lowered(min(bound, cutoff), 2, run.graph.integral), "dual ascent", evidence)
+        run.offer_bound(lowered(min(bound, cutoff), self.roundings, run.graph.integral), "dual ascent", evidence)
         run.record()
