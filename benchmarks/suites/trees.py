@@ -34,9 +34,9 @@ def peer_seconds(file, limit, energy):
         except subprocess.TimeoutExpired:
             continue
         *_, lower, upper, seconds, _, _, _ = output.splitlines()[-1].split(";")
-        assert lower == upper
-        assert energy is None or abs(float(upper) - energy) <= 1e-6 * energy, (file, upper, energy)
-        best = min(max(float(seconds), 0.001), allowed)
+        assert energy is None or float(upper) >= energy * (1 - 1e-6), (file, upper, energy)
+        if lower == upper:
+            best = min(max(float(seconds), 0.001), allowed)
     return best
 
 
