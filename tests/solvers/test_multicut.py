@@ -115,6 +115,13 @@ def test_components_are_bounded_apart(whole, batch, cycles_only, monkeypatch, tm
     assert optimum - 1e-11 <= verified(graph, found, tmp_path).proved_bound <= optimum
 
 
+def test_ties_among_fractions_are_proved_as_whole_numbers_are():
+    for seed in range(195, 201):
+        edges, weights = dense_graph(11, seed)
+        found = pm.multicut(edges, 0.2 * weights)
+        assert found.status == "optimal" and found.energy == pytest.approx(0.2 * pm.multicut(edges, weights).energy)
+
+
 @pytest.mark.parametrize("rim", [3, 5, 7])
 def test_an_odd_wheel_needs_no_branching(rim):
     spokes, ring = [(rim, v) for v in range(rim)], [(v, (v + 1) % rim) for v in range(rim)]

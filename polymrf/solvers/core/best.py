@@ -62,6 +62,8 @@ class Best:
         #: The least excess and the labels of a labelling that was refused as disconnected.
         self.disconnected: tuple[float, np.ndarray | None] = math.inf, None
         self.primal_runs = 0
+        #: Whether no exact search can take over from the LPs, as is also so with connectivity requirements.
+        self.only_lps = False
         self._searched_through, self._last_word = False, self.bound.value  # the highest bound of no open search
         #: Whether the labelling is optimal or the model infeasible; whether that holds to the goal's precision; and
         #: whether the goal is met, which for a relaxation a closed bracket on its optimum also does.
@@ -136,7 +138,9 @@ class Best:
 
     def _rounding_gap(self, cost_step: float) -> float:
         rounding = negligible_gap(self.excess, cost_step)
-        if self.model is None or not self.model.connectivity:  # then an exact search can take over, so ask for more
+        if not (
+            self.only_lps or (self.model is not None and self.model.connectivity)
+        ):  # an exact search can ask for more
             rounding = min(rounding, summing_error(self.graph.n_terms, self.excess))
         return rounding
 

@@ -38,6 +38,7 @@ _KINDS = Cycles, Cuts, EntryLimits
 _IDLE_ROUNDS = 4
 _MOVED_BY = 1e-9  # a relative change in the LP's value that is more than rounding
 _NEARLY_CLOSED = 1e-9  # a relative gap that may be only the allowance for rounding
+_FINEST_TOP = 2.0**24
 _BYTES_A_NONZERO = 400
 _WORK_TO_WRITE, _WORK_TO_LOAD, _WORK_TO_RESTART = 30.0, 100.0, 30.0  # for each nonzero
 _TAIL_SHARE = 0.05  # of what is at stake; a window of rounds that gains less has tailed off
@@ -121,6 +122,10 @@ def sharp_bound(program: LinearProgram, duals: np.ndarray) -> float:
     return total - sum_error(4, abs(total) + abs(rest))  # and each cost is a rounded difference
 
 
+def _is_near(run: Run, last: Round) -> bool:
+    return 0 < run.excess - last.bound < _NEARLY_CLOSED * last.bound
+
+
 class CuttingPlanes:
     """An LP with its separators. `cut` alternates `solve` and `tighten`.
 
@@ -137,7 +142,7 @@ class CuttingPlanes:
         self.pivots = 0
         #: For how many rounds a cut may be slack before it is dropped.
         self.idle_rounds = _IDLE_ROUNDS
-        #: Whether a bound that nearly closes the gap is worked out again with less allowed for rounding.
+        #: Whether a bound that nearly closes the gap is worked out again, more exactly.
         self.sharpens = False
         #: What takes the checker to the tables that `steps` apply to.
         self.opening: Steps = WRITE
@@ -166,11 +171,10 @@ class CuttingPlanes:
         progress, bound, first = Progress(), -np.inf, None if by_gain else 0.0
         while True:
             last = self.solve(run)
-            is_near = 0 < run.excess - last.bound < _NEARLY_CLOSED * last.bound
-            if (run.certifies or self.sharpens) and last.duals is not None and is_near:
-                # Otherwise the search would have to enumerate the labellings that tie with the best.
-                sharp = sharp_bound(self.form.program, last.duals) - self.form.rounding
-                last = replace(last, bound=max(last.bound, sharp))
+            if run.certifies or self.sharpens:  # or a search would have to enumerate what ties with the best labelling
+                last = self._sharpened(run, last)
+            if self.sharpens and _is_near(run, last) and not run.best.closes(last.bound):
+                last = self._sharpened(run, self._solve_finely(run))
             done = use(last)
             run.record()
             if done or last.point is None or run.proved or run.exhausted():
@@ -255,6 +259,17 @@ class CuttingPlanes:
     def steps(self, last: Round) -> Steps:
         """Prove the last round's bound for a leaf of a search."""
         return CutSteps(self.certificate(last), self.form.graph.n_terms)
+
+    def _sharpened(self, run: Run, last: Round) -> Round:
+        if last.duals is None or not _is_near(run, last):
+            return last
+        return replace(last, bound=max(last.bound, sharp_bound(self.form.program, last.duals) - self.form.rounding))
+
+    def _solve_finely(self, budget: Budget) -> Round:
+        """Solve again with larger costs, of which HiGHS's tolerance is a smaller share."""
+        usual, self.session.smallest_top = self.session.smallest_top, _FINEST_TOP
+        last, self.session.smallest_top = self.solve(budget), usual
+        return last
 
     def _nonzeros(self, clusters: np.ndarray) -> float:
         return clusters.shape[1] * self.form.graph.n_labels[clusters].prod(axis=1, dtype=float).sum()

@@ -38,7 +38,8 @@ from polymrf.solvers.multicut.relaxation import EdgeForm
 from polymrf.solvers.multicut.rows import Charge, Derived, Rows
 
 _EDGES_A_BATCH = 5000  # smaller components share an LP, as each has a fixed cost
-_ALWAYS_CONTRACTED = 500_000  # edges; so few take a moment, and even a run that is out of time wants a fair answer
+# So few edges take a moment, and even a run that is out of time wants a fair answer.
+_ALWAYS_CONTRACTED, _ALWAYS_IMPROVED = 500_000, 20_000
 _ROOT_PATIENCE = 8
 _SLOW_GAIN = 0.3  # of the gap; a round that gains less suggests that the clustering is at fault
 _WORTH_ANOTHER_SHAKE = 0.02  # of the gap
@@ -98,6 +99,7 @@ class Part:
     def __init__(self, parent: Run, network: Network, on_labels: Callable[[np.ndarray], object]) -> None:
         self.network, self.on_labels = network, on_labels
         self.run = parent.subproblem(edge_model(network.weights, cost_step=parent.graph.cost_step).graph)
+        self.run.best.only_lps = True
         self.labels, self.random = np.arange(network.n), np.random.default_rng(0)
         self.rows = Rows(network, self.run.certifies)
         self.pieces: list[Part] = []
@@ -131,7 +133,9 @@ class Part:
         """Find a good clustering, and a packing to go with it."""
         network, run = self.network, self.run
         self.offer(greedy_contraction(network, Budget() if network.m <= _ALWAYS_CONTRACTED else run))
-        if not run.should_stop():
+        if network.m <= _ALWAYS_IMPROVED and not run.proved:
+            self.offer(multilevel(network, self.labels, self.random, Budget()))
+        elif not run.should_stop():
             self.offer(exchanged(network, self.labels, True, run)[0])
         run.record()
         if network.m > _DENSE * network.n and not run.should_stop():
