@@ -192,7 +192,7 @@ def test_preferred_edges_that_hold_a_cycle(monkeypatch):
 
     def preferring_all(form, network, *others):
         start(form, network, *others)
-        form.preferred.update(range(len(network.edges)))
+        form.log.preferred.update(map(tuple, form.log.numbering.vertices[network.edges].tolist()))
 
     monkeypatch.setattr(arcs.ArcForm, "__init__", preferring_all)
     assert_refused(models, "hold a cycle")

@@ -18,6 +18,7 @@ from polymrf.relaxations.cuts import Cuts
 from polymrf.rounding import sum_error
 from polymrf.solvers.connected.curves import Curves
 from polymrf.solvers.connected.forest_cuts import ForestCuts
+from polymrf.solvers.connected.local_rows import LocalRows, Preferred
 from polymrf.solvers.connected.network import Network
 from polymrf.solvers.connected.proofs import CUT, NEW_SET, CaseLog, Multipliers
 from polymrf.solvers.lp.cutting_planes import CuttingPlanes, Round, usable_duals
@@ -41,10 +42,14 @@ class ArcForm:
     """
 
     def __init__(
-        self, network: Network, root: int, usable: np.ndarray, best: float, log: CaseLog | None = None
+        self,
+        network: Network,
+        root: int,
+        usable: np.ndarray,
+        best: float,
+        log: CaseLog | None = None,
+        preferred: Preferred | None = None,
     ) -> None:
-        from scipy.cluster.hierarchy import DisjointSet
-
         self.network, self.root, self.arcs = network, root, np.flatnonzero(usable)
         self.tail, self.head = network.tail[self.arcs], network.head[self.arcs]
         self.log = log
@@ -70,10 +75,7 @@ class ArcForm:
         size = boundary @ abs(paid) + (cost + prize) @ chosen
         self.rounding = float(sum_error(paid.count_nonzero(axis=0), size)[size > best].sum() + sum_error(2, offset))
         self._add_degree_rows(chosen, leaving=_gather(self.tail, n) @ tree)
-        #: Edges that the tree is taken to use whenever it has both ends, which is safe while they hold no cycle.
-        self.preferred: set[int] = set()
-        self._joined = DisjointSet()
-        self._usable = usable
+        self._usable, self._local = usable, LocalRows(network, root, usable, preferred or Preferred())
         self.curves: Curves | None = None  #: set this to separate forest cuts too
 
     def _add_degree_rows(self, chosen: sparse.csr_array, leaving: sparse.csr_array) -> None:
@@ -134,39 +136,16 @@ class ArcForm:
 
     def own_cuts(self, point: Values) -> list[Cuts]:
         values = self.lift @ point.x
-        tree = values[: len(self.network.tail)]
-        found = [self._two_cycles(tree), self._pair_cuts(values), self._directed_cuts(values, point.budget)]
+        local = {
+            "onward": self._local.two_cycles(values, WORTH_CUTTING),
+            "paired": self._local.pairs(values, WORTH_CUTTING),
+        }
+        found = [self._nonnegative(rows @ self.lift, kind, arcs) for kind, (rows, arcs) in local.items()]
+        found.append(self._directed_cuts(values, point.budget))
         if self.curves:
             creep = np.full(len(values), _CURVE_CREEP / math.sqrt(self.network.size))
             found.append(self.forest_rows(self.curves.violated(values.clip(0.0), creep, _CURVE_VIOLATED, point.budget)))
         return found
-
-    def _two_cycles(self, tree: np.ndarray) -> Cuts:
-        """An arc leaves u only if the tree came in by another edge: ``x[u, v] + x[v, u] <= x(arcs into u)``."""
-        network, m = self.network, len(tree)
-        both, inflow = tree + tree[np.arange(m) ^ 1], np.bincount(network.head, tree, network.size)
-        broken = np.flatnonzero((both > inflow[network.tail] + WORTH_CUTTING) & (network.tail != self.root))
-        matrix = self.entering[network.tail[broken]] - self.lift[broken] - self.lift[broken ^ 1]
-        return self._nonnegative(matrix, "onward", broken)
-
-    def _pair_cuts(self, values: np.ndarray) -> Cuts:
-        """For a preferred edge (u, v): ``x(other arcs into u or v) <= y[v] + z[u, v]``, which is 1 if either is chosen.
-
-        Without this, two half-chosen paths side by side would pay for no boundary between them.
-        """
-        network, m, picked = self.network, len(self.network.tail), []
-        edges = np.flatnonzero(network.coupled[::2] & (network.prize[network.edges] == 0).all(axis=1))
-        (u, v), inflow = network.edges[edges].T, np.bincount(network.head, values[:m], network.size)
-        terms = np.array([2 * m + v, m + 2 * edges, 2 * edges, 2 * edges + 1])
-        slack = values[terms].sum(axis=0) - inflow[u] - inflow[v]
-        for place in np.argsort(slack)[: np.count_nonzero(slack < -WORTH_CUTTING)]:
-            self._joined.add(u[place])
-            self._joined.add(v[place])
-            if edges[place] in self.preferred or self._joined.merge(u[place], v[place]):
-                self.preferred.add(edges[place])
-                picked.append(place)
-        matrix = sum((self.lift[term[picked]] for term in terms), -self.entering[u[picked]] - self.entering[v[picked]])
-        return self._nonnegative(matrix, "paired", 2 * edges[picked])
 
     def _directed_cuts(self, values: np.ndarray, budget: Budget) -> Cuts:
         """Separate the directed cut inequalities, by a maximum flow to each terminal."""

@@ -1,11 +1,12 @@
 """The connected sets that hold one root, and dropping the arcs that none of the good ones needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
+from polymrf.solvers.connected.local_rows import Preferred
 from polymrf.solvers.connected.network import Network
 from polymrf.solvers.connected.proofs import CaseLog, Multipliers
 
@@ -19,6 +20,7 @@ class Case:
     usable: np.ndarray  # the arcs that a tree from the root may need
     bound: float
     log: CaseLog | None = None
+    preferred: Preferred = field(default_factory=Preferred)
 
     @classmethod
     def within(cls, network: Network, kept: np.ndarray, root: int, bound: float = 0.0) -> "Case":

@@ -21,6 +21,8 @@ from polymrf.solvers.connected.forest_cuts import ForestCuts
 from polymrf.solvers.connected.network import Network
 from polymrf.solvers.connected.proofs import Multipliers
 
+FOREST, ONWARD, PAIRED = range(3)  # kinds of cuts; the last two are those of `local_rows`
+_NOTE = np.dtype([("kind", np.int8), ("arc", np.int64), ("idle", np.int64)])
 _SLACK, _IDLE_ROUNDS = 0.02, 2  # a cut with no multiplier is forgotten once it has held by this much for this long
 _OVERSHOT = 0.2  # a row's step is cut back if it leaves this share of the error with the other sign
 _LONGEST_REST = 8  # sweeps that may pass over a row that held with no multiplier
@@ -53,20 +55,24 @@ class Lagrangian:
         spare = (chosen - entering)[np.append(terminals, self.passing)]
         self.own = sparse.vstack([edges, spare, (leaving - entering)[self.passing]], format="csr")
         self.n_equations, self.cuts = m // 2 + len(terminals), columns[:0]
-        self.idle = np.zeros(0, np.int64)  # by cut: for how many rounds
+        self.notes = np.zeros(0, _NOTE)
         ceiling = 2 * (best - network.base)  # no good tree pays this much
         self.prize = np.where(np.arange(n) == root, np.inf, network.prize).clip(None, ceiling)
         self.costs = np.concatenate([np.zeros(m), network.boundary, network.cost - self.prize]).clip(None, ceiling)
         self.values, self.duals = np.zeros(2 * m + n), np.zeros(self.own.shape[0])
         self.random = np.random.default_rng(0)
 
-    def add(self, cuts: sparse.csr_array) -> None:
-        """Add these cuts, and forget those that have long been idle."""
+    def add(self, cuts: sparse.csr_array, kind: int = FOREST, arcs: np.ndarray | int = -1) -> None:
+        notes = np.zeros(cuts.shape[0], _NOTE)
+        notes["kind"], notes["arc"] = kind, arcs
+        self.cuts, self.notes = sparse.vstack([self.cuts, cuts], format="csr"), np.append(self.notes, notes)
+        self.duals = np.append(self.duals, np.zeros(len(notes)))
+
+    def forget_idle_cuts(self) -> None:
         own, on_cuts = np.split(self.duals, [self.own.shape[0]])
-        idle = np.where((on_cuts > 0) | (self.cuts @ self.values < _SLACK), 0, self.idle + 1)
-        kept, zeros = np.flatnonzero(idle < _IDLE_ROUNDS), np.zeros(cuts.shape[0], np.int64)
-        self.cuts, self.idle = sparse.vstack([self.cuts[kept], cuts], format="csr"), np.append(idle[kept], zeros)
-        self.duals = np.concatenate([own, on_cuts[kept], zeros])
+        self.notes["idle"] = np.where((on_cuts > 0) | (self.cuts @ self.values < _SLACK), 0, self.notes["idle"] + 1)
+        kept = np.flatnonzero(self.notes["idle"] < _IDLE_ROUNDS)
+        self.cuts, self.notes, self.duals = self.cuts[kept], self.notes[kept], np.append(own, on_cuts[kept])
 
     def improve(self, sweeps: int, step: float, budget: Budget) -> np.ndarray:
         """Sweep the rows, and return a running mean of the multipliers, which swings less than they do."""
@@ -103,17 +109,22 @@ class Lagrangian:
         bound = float(accurate_sum(parts) - sum_error(2, abs(parts).sum()))
         extra = (entered - least[network.head]) * (1 - sum_error(n + 2, 1.0))  # to be summed along a path
         cuts, on_passing = ForestCuts(network, self.usable, self.cuts), own[m // 2 + n - 1 :]
-        multipliers = partial(_multipliers, cuts, on_cuts, self.passing, on_passing, own[: m // 2])
+        multipliers = partial(_multipliers, cuts, self.notes, on_cuts, self.passing, on_passing, own[: m // 2])
         return Prices(bound, extra, np.maximum(boundary, 0.0), multipliers)
 
 
 def _multipliers(
-    cuts: ForestCuts, on_cuts: np.ndarray, passing: np.ndarray, on_passing: np.ndarray, flow: np.ndarray
+    cuts: ForestCuts,
+    notes: np.ndarray,
+    on_cuts: np.ndarray,
+    passing: np.ndarray,
+    on_passing: np.ndarray,
+    flow: np.ndarray,
 ) -> Multipliers:
-    used = np.flatnonzero(on_cuts)
-    items, order = cuts._replace(rows=cuts.rows[used]).chained()
-    values = np.append(on_cuts[used[order]], on_passing[on_passing > 0])
-    return Multipliers(values, items, passing[on_passing > 0], flow=flow)
+    forests, onward, paired = (np.flatnonzero(on_cuts * (notes["kind"] == kind)) for kind in (FOREST, ONWARD, PAIRED))
+    items, order = cuts._replace(rows=cuts.rows[forests]).chained()
+    values = np.concatenate([on_cuts[forests[order]], on_passing[on_passing > 0], on_cuts[onward], on_cuts[paired]])
+    return Multipliers(values, items, passing[on_passing > 0], notes["arc"][onward], notes["arc"][paired], flow)
 
 
 @kernel(allocates=False)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polymrf.evidence.steps import CONSISTENT, STOP, WRITE, Deferred, Steps, step
 from polymrf.model import FactorGraph
@@ -93,7 +94,10 @@ class Numbering:
 
     def __init__(self, whole: Network, part: Network) -> None:
         self.whole, self.vertices = whole, np.flatnonzero(part.vertex_of >= 0)
-        self.edges = np.searchsorted(whole.keys, self.vertices[part.edges] @ [whole.size, 1])
+        self.edges = self.edges_between(self.vertices[part.edges])
+
+    def edges_between(self, ends: ArrayLike) -> np.ndarray:
+        return np.searchsorted(self.whole.keys, np.reshape(ends, (-1, 2)) @ [self.whole.size, 1])
 
     def arcs(self, arcs: np.ndarray) -> np.ndarray:
         return 2 * self.edges[arcs // 2] + arcs % 2
@@ -125,12 +129,12 @@ class TreeSteps(Deferred):
 class CaseLog:
     """What is proved of one root: the rounds that shrank its case, the best bound since, and an `ending`."""
 
-    def __init__(self, whole: Network, kept: np.ndarray, part: Network) -> None:
+    def __init__(self, whole: Network, kept: np.ndarray, part: Network, preferred: set[tuple[int, int]]) -> None:
         self.numbering, self.coupled = Numbering(whole, part), bool(whole.boundary.any())
         self.rounds: list[Steps] = [Numbering(whole, whole).pushed(whole.outflow(kept))] if self.coupled else []
         self.best: TreeSteps | None = None
         self.ending: Steps = STOP
-        self.preferred: set[int] = set()  # edges, in the latest numbering
+        self.preferred = preferred  # edges by their ends, which the search adds to
 
     def note(self, multipliers: Callable[[], Multipliers]) -> None:
         """Keep these for the case's bound."""
@@ -154,6 +158,6 @@ class RootsLog(Deferred):
         self.cases: list[CaseLog] = []
 
     def steps(self) -> Steps:
-        forests = [case.numbering.edges[sorted(case.preferred)] for case in self.cases]
+        forests = [case.numbering.edges_between(sorted(case.preferred)) for case in self.cases]
         roots = step("roots", self.terminals, list(map(len, forests)), np.concatenate([_NONE, *forests]))
         return WRITE, roots, [(case.rounds, case.best or (), case.ending) for case in self.cases], STOP

@@ -7,7 +7,8 @@ from polymrf.solvers.connected.case import Case
 from polymrf.solvers.connected.curves import Curves
 from polymrf.solvers.connected.dual_ascent import ascend
 from polymrf.solvers.connected.forest_cuts import ForestCuts
-from polymrf.solvers.connected.lagrangian import Lagrangian, Prices
+from polymrf.solvers.connected.lagrangian import FOREST, ONWARD, PAIRED, Lagrangian, Prices
+from polymrf.solvers.connected.local_rows import LocalRows
 from polymrf.solvers.connected.trees import Trees
 from polymrf.solvers.core.progress import Progress
 
@@ -17,18 +18,19 @@ _PHASES = (35, 2.0), (20, 15.0)
 # Creep is over the root of the size. Much of it gives short curves that spread well, but hides slight violations.
 _MOST_CREEP, _LEAST_CREEP, _CREEP_A_VIOLATION = 0.6, 0.01, 1.5
 _TIGHT = 0.03  # the reduced cost at which creep halves, in typical lengths
-_VIOLATED_BY = 1e-3
+_VIOLATED_BY, _LOCALLY_VIOLATED_BY = 1e-3, 0.02
 _SHARE, _FEW = 0.1, 10  # of the places that are searched, unless that finds so few cuts
 _PATIENCE, _TAIL_SHARE = 25, 0.03  # a window of rounds that gains less than this share of the gap has tailed off
 _NEARLY_CLOSED = 1e-3  # typical lengths of an arc
 
 
 class RelaxAndCut:
-    """Call `sweep` and `separate` in turn. `prices` are those of the best bound so far."""
+    """Each call of `advance` is a round. `prices` are those of the best bound so far."""
 
     def __init__(self, case: Case, curves: Curves, best: float, budget: Budget) -> None:
         network, self.curves, self.trees = case.network, curves, Trees(case.network)
         self.lagrangian, self.progress = Lagrangian(network, case.root, case.usable, best), Progress()
+        self.local = LocalRows(network, case.root, case.usable, case.preferred)
         seeds = ascend(network, case.root, case.usable, np.inf, budget, _LOGGED * network.size).rows
         self.lagrangian.add(seeds[:: 1 + seeds.nnz // (_SEEDS * network.size)])
         lengths = self.trees.length[case.usable & (self.trees.length > 0)]
@@ -48,7 +50,11 @@ class RelaxAndCut:
         self.share = min(2 * self.share, 1.0) if cuts.shape[0] < _FEW else max(self.share / 2, _SHARE)
         violation = -float((cuts @ lagrangian.values).sum()) / max(cuts.shape[0], _FEW)
         self.creep = float(np.clip((self.creep + _CREEP_A_VIOLATION * violation) / 2, _LEAST_CREEP, _MOST_CREEP))
+        lagrangian.forget_idle_cuts()
         lagrangian.add(cuts)
+        for kind, separator in (ONWARD, self.local.two_cycles), (PAIRED, self.local.pairs):
+            rows, arcs = separator(lagrangian.values, _LOCALLY_VIOLATED_BY)
+            lagrangian.add(rows, kind, arcs)
         self.latest = self._sweep(budget)
         self.prices, self.rounds = max(self.prices, self.latest, key=lambda prices: prices.bound), self.rounds + 1
         self.progress.note(self.prices.bound)
@@ -69,4 +75,6 @@ class RelaxAndCut:
 
     @property
     def cuts(self) -> ForestCuts:
-        return ForestCuts(self.lagrangian.network, self.lagrangian.usable, self.lagrangian.cuts)
+        lagrangian = self.lagrangian
+        rows = lagrangian.cuts[np.flatnonzero(lagrangian.notes["kind"] == FOREST)]
+        return ForestCuts(lagrangian.network, lagrangian.usable, rows)

@@ -120,7 +120,7 @@ class RootedSearch:
                 break
             self.cases.append(case := Case.within(network, kept, root))
             if self.log:
-                case.log = CaseLog(network, kept, case.network)
+                case.log = CaseLog(network, kept, case.network, case.preferred.edges)
                 self.log.cases.append(case.log)
             if root == roots[0]:
                 trees = Trees(case.network)
@@ -255,7 +255,7 @@ class RootedSearch:
         seeds, items = seeds[::stride], [partial(trail.cut, row) for row in range(0, seeds.shape[0], stride)]
         if not affords(run, _NONZEROS_AN_ARC * case.usable.sum() + seeds.nnz):
             return
-        form: Any = ArcForm(network, root, case.usable, run.excess, case.log)
+        form: Any = ArcForm(network, root, case.usable, run.excess, case.log, case.preferred)
         loop, trees = CuttingPlanes(form, []), Trees(network)
         if not self.is_brief:
             form.curves = Curves.of(network, root, case.usable)
@@ -263,8 +263,6 @@ class RootedSearch:
             loop.add(form.forest_rows(self.relaxed[case].within(network, case.usable).rows))
         else:
             loop.add(form.lifted(seeds, items))
-        if case.log:
-            case.log.preferred = form.preferred
 
         def heuristic(last: Round) -> None:
             assert last.values is not None
@@ -278,11 +276,10 @@ class RootedSearch:
             self._report(np.inf, "branch and cut")
             if self._is_settled(case) or run.should_stop():
                 return True
-            if not form.preferred:  # or the arcs kept would serve only the trees that prefer those edges
-                bound, reduced = form.reduced_costs(last.duals)
-                useful = case.useful_arcs(reduced, run.excess - bound)
-                if len(useful) < _WORTH_RESTARTING * case.usable.sum():
-                    case.shrink(useful, multipliers)
+            bound, reduced = form.reduced_costs(last.duals)
+            useful = case.useful_arcs(reduced, run.excess - bound)
+            if len(useful) < _WORTH_RESTARTING * case.usable.sum():
+                case.shrink(useful, multipliers)
             return case.network is not network
 
         loop.cut(run, shrinks_or_ends, _PATIENCE)
