@@ -12,7 +12,8 @@ _FEW_FORBIDDEN = 0.25  # of a higher-order table
 _SPARSE, _FEW_CONSTRAINTS = 10, 12  # the first in pairs a variable
 _DENSE, _MOST_IN_BIT_SETS = 0.1, 2000  # the share of all pairs, and variables
 _CROWDED = 3.5  # pairs a variable, from which on a semidefinite bound can rival cycles
-_MOST_VECTORS, _MOST_SEARCHED_VECTORS = 5000, 3000
+_MOST_VECTORS, _MOST_SEARCHED_VECTORS, _MOST_PROVED_VECTORS = 5000, 3000, 400
+_NEARLY_TIGHT = 0.8  # of the excess
 _LARGEST_COVER, _MOST_EFFECTS, _MOST_SPARED = 40, 20_000_000, 2**10
 ENUMERATION_STEP = 40  # additions that the bookkeeping of one step is worth
 MOST_ENTRIES, _MOST_TERMS = 30_000_000, 200_000  # of the tables that a search holds
@@ -62,8 +63,14 @@ def not_crowded_binary(run: Run) -> str | None:
     graph = run.graph
     is_crowded = graph.n_pairs >= _CROWDED * graph.n_variables and graph.n_variables <= _MOST_SEARCHED_VECTORS
     suits = is_crowded and not graph.beyond_binary_pairwise() and not not_small_pairwise(run)
-    suits = suits and not (mostly_forbids(graph, run.excess) or _suits_bit_sets(run))
+    is_for_cycles = graph.n_variables > _MOST_PROVED_VECTORS and suits_cuts(graph) and is_nearly_tight(run)
+    suits = suits and not (is_for_cycles or mostly_forbids(graph, run.excess) or _suits_bit_sets(run))
     return None if suits else "soft binary costs, more crowded than a lattice"
+
+
+def is_nearly_tight(run: Run) -> bool:
+    """Whether the local bound has closed most of the gap, as on a nearly submodular graph or with strong fields."""
+    return run.best.local_bound > _NEARLY_TIGHT * run.excess
 
 
 def _suits_bit_sets(run: Run) -> bool:

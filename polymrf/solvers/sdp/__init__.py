@@ -7,7 +7,7 @@ from polymrf.budget import WORK_A_SECOND
 from polymrf.relaxations.cuts import Separator
 from polymrf.solvers.core.progress import Progress
 from polymrf.solvers.core.run import Run
-from polymrf.solvers.core.traits import semidefinite_order, too_large_to_search
+from polymrf.solvers.core.traits import is_nearly_tight, semidefinite_order, too_large_to_search
 from polymrf.solvers.core.units import on_ever_finer_units
 from polymrf.solvers.exact.branch_and_bound import branch_and_bound
 from polymrf.solvers.exact.elimination import eliminate_all
@@ -22,8 +22,9 @@ _LEAST_GAIN = 0.05  # a root ends when twice the work closes less than this shar
 _ROUNDS_A_SPIN = 0.2  # or, if branching follows, after so many
 _FIRST_TURN_WORK, _TURN_WORK_A_SPIN = 1e7, 1e5  # a turn has room for many nodes
 _SLOW, _STALLED = 3, 20  # doublings of the time that a tree needs at its present pace
-_SMALL_SHARE = 1 / 8  # of a slow tree's time, for other searches
+_SMALL_SHARE = 1 / 8  # of the time, for a method that is a long shot
 _ELIMINATING = 16  # turns that elimination may take, as it is sure to end the search
+_PURSUIT_WORK = 1e8  # before the root, where a few cycles may close the gap
 _SETTING_UP = 10  # work that cannot be interrupted, for each entry of the matrix
 
 
@@ -41,6 +42,10 @@ def relax_basic(run: Run, separators: Sequence[Separator] = ()) -> None:
 
 def search_semidefinite(run: Run) -> None:
     """Branch on a binary graph until the proof is done, unless another method's bound stays above this one's."""
+    if is_nearly_tight(run) and run.best.tightened is None and not too_large_to_search(run):
+        from polymrf.solvers.dual.cluster_pursuit import pursue_clusters
+
+        pursue_clusters(run.turn(min(_PURSUIT_WORK / WORK_A_SECOND, _SMALL_SHARE * run.remaining)))
     on_ever_finer_units(run, lambda: _search(run))
 
 

@@ -137,6 +137,13 @@ class Node:
             return None
         return self.form.decode(spins[self.names >> 1] * (1 - 2 * (self.names & 1)))
 
+    def holds(self, labels: np.ndarray) -> bool:
+        """Whether this labelling is one of the subproblem's."""
+        is_taken = np.isin(self.form.labels, self.form.graph.label_start[:-1] + labels)
+        signs, merged = np.append(1, is_taken) ^ (self.names & 1), np.empty(self.n, np.int64)
+        merged[self.names >> 1] = signs
+        return np.array_equal(merged[self.names >> 1], signs)
+
     def point(self) -> tuple[FractionalPoint, float] | None:
         graph = self.form.graph
         if self._cuts or graph.extremes.forbids[graph.n_variables :].any():

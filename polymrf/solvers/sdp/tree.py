@@ -27,6 +27,7 @@ _NODES_A_RECORD, _POLL = 32, 0.01
 _CHECKERS_MARGIN = 2.0**-10  # of a whole cost
 # A node branches once, at the pace of its last rounds, it would need more than so many for each spin to be closed.
 _WINDOW, _PATIENCE, _MOST_ROUNDS = 2, 0.04, 100
+_NEARLY_CLOSED = 1e-4  # a gap, relative to the excess
 _OF_THE_GAP = 0.2  # what the proof of an open node may give away
 
 
@@ -112,10 +113,16 @@ class Tree:
         if waiting.bound >= self._cutoff():
             return self._children(None, waiting.number, waiting.bound)
         node = Node(self._form, waiting.parent.merged(*waiting.branch), self._alone, rng)
-        proved = self._tightened(node, waiting.bound)
+        proved = Proved() if self._only_descends(node, waiting.bound) else self._tightened(node, waiting.bound)
         if self._run.certifies and proved.closing is not None and proved.bound > waiting.bound:
             self._log.proofs[waiting.number] = proved.closing
         return self._children(node, waiting.number, max(proved.bound, waiting.bound))
+
+    def _only_descends(self, node: Node, bound: float) -> bool:
+        """Whether the node has nothing to gain: it holds the best labelling, so no rounded bound can close it."""
+        labels, excess = self._run.labels, self._run.excess
+        is_tight = node.n > 1 and self._cutoff() >= excess > bound >= (1 - _NEARLY_CLOSED) * excess
+        return is_tight and labels is not None and node.holds(labels)
 
     def _tightened(self, node: Node, bound: float) -> Proved:
         run, progress, estimate = self._run, Progress(), bound

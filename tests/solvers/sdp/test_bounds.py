@@ -92,6 +92,37 @@ def test_a_search_logs_nothing_unless_it_certifies(monkeypatch):
     assert run_stage(sdp.search_semidefinite, max_cut(64, 1)).stage == "semidefinite search"
 
 
+def test_the_way_down_to_the_best_labelling_is_not_bounded_again(monkeypatch):
+    tightened, sizes = tree.Tree._tightened, []
+    monkeypatch.setattr(tree.Tree, "_tightened", lambda *given: (sizes.append(given[1].n), tightened(*given))[1])
+    model = max_cut(40, 0, 1.0, np.random.default_rng(0).normal(0.0, 1.0, 999))
+    result = run_stage(sdp.search_semidefinite, model, certify=True, threads=1)
+    assert result.status == "optimal" and len(sizes) < 1.5 * max(sizes)
+    assert check_certificate(model, result).proved_bound == pytest.approx(result.energy, rel=1e-10)
+
+
+def test_cycles_go_first_on_a_nearly_submodular_graph(monkeypatch):
+    rng, model, turns = np.random.default_rng(0), pm.Model(), []
+    model.add_unary(model.add_variables(400), rng.normal(0, 2.5, (400, 1)) * [0, 1])
+    edges = np.argwhere(np.triu(rng.random((400, 400)) < 0.05, 1))
+    model.add_pairwise(edges, pm.Potts(rng.random(len(edges)) - 0.15))
+    monkeypatch.setattr("polymrf.solvers.dual.cluster_pursuit.pursue_clusters", lambda _: turns.append("cycles"))
+    monkeypatch.setattr(sdp, "_search", lambda _: turns.append("vectors"))
+
+    def stage(run):
+        for name in "trws", "moves":
+            method_named(name)(run.turn(impatience=0.01))
+        if method_named("semidefinite").can_start(run):
+            sdp.search_semidefinite(run)
+
+    for each in model, max_cut(40, 0):
+        run_stage(stage, each)
+    assert turns == ["cycles", "vectors", "vectors"]
+    model.add_variables(100)  # too many to branch on
+    run_stage(stage, model)
+    assert len(turns) == 3
+
+
 def test_independent_sets_are_left_to_bit_sets():
     rng, model = np.random.default_rng(0), pm.Model()
     model.add_unary(model.add_variables(60), np.tile([0, -1], (60, 1)))
