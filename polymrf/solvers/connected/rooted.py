@@ -17,6 +17,7 @@ import numpy as np
 from polymrf.budget import Budget
 from polymrf.evidence import Argument
 from polymrf.evidence.steps import CONSISTENT, STOP, WRITE, Branching, Steps, joined, step
+from polymrf.graphs.planarity import planar_embedding
 from polymrf.model.connectivity import Connectivity, pieces
 from polymrf.solvers.connected.arcs import ArcForm
 from polymrf.solvers.connected.case import Case
@@ -44,6 +45,7 @@ _TERMINAL_PRIORITY = 3.0  # in branching
 _RIVALS, _CROSSING_ITERATIONS, _CROSSING_RETRIES = 3, 20, 10
 _WORTH_RELAXING = 400  # vertices
 _NONZEROS_TO_RELAX = 25.0  # for each vertex, of an LP that would take as much time and memory to set up
+_RETRIES_BEFORE_RELAXING, _GAIN_BEFORE_RELAXING = 2, 0.02  # a crossing that closes less of the gap has failed
 _ROUNDS_A_ROUNDING, _ROUNDED_RIVALS = 3, 4
 _WORTH_CROSSING = 200  # vertices; below this the LP is quicker
 
@@ -175,12 +177,17 @@ class RootedSearch:
             return False
         self.crosses, trees, failures = False, Trees(network), 0
         best = trees.completed(case.root, network.mask(run.labels == 1) | (np.arange(network.size) == case.root))
-        while failures < _CROSSING_RETRIES and not run.should_stop():
+        # Relax and cut goes on crossing, and with better rivals.
+        is_followed = network.size > _WORTH_RELAXING and planar_embedding(network.size, network.edges) is not None
+        retries = min(_CROSSING_RETRIES, _RETRIES_BEFORE_RELAXING if is_followed else np.inf)
+        least_gain = is_followed * _GAIN_BEFORE_RELAXING * (run.excess - case.bound)
+        while failures < retries and not run.should_stop():
             sets = [best]
             while len(sets) <= _RIVALS and not run.exhausted():
                 sets.append(trees.rival(case.root, best, self.random))
             other = trees.completed(case.root, self._crossed(case, sets))
-            best, failures = (other, 0) if network.excess(other) < network.excess(best) else (best, failures + 1)
+            gain = network.excess(best) - network.excess(other)
+            best, failures = other if gain > 0 else best, 0 if gain > least_gain else failures + 1
             self._offer(network, best)
         return run.excess < before
 
