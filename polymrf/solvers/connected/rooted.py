@@ -17,7 +17,6 @@ import numpy as np
 from polymrf.budget import Budget
 from polymrf.evidence import Argument
 from polymrf.evidence.steps import CONSISTENT, STOP, WRITE, Branching, Steps, joined, step
-from polymrf.graphs.planarity import planar_embedding
 from polymrf.model.connectivity import Connectivity, pieces
 from polymrf.solvers.connected.arcs import ArcForm
 from polymrf.solvers.connected.case import Case
@@ -43,8 +42,8 @@ _WORTH_RESTARTING = 0.3  # share of the arcs still useful
 _PATIENCE = 15  # rounds of cuts that may gain little before the search branches
 _TERMINAL_PRIORITY = 3.0  # in branching
 _RIVALS, _CROSSING_ITERATIONS, _CROSSING_RETRIES = 3, 20, 10
-_WORTH_RELAXING = 400  # vertices
-_NONZEROS_TO_RELAX = 25.0  # for each vertex, of an LP that would take as much time and memory to set up
+_WORTH_RELAXING, _MOSTLY_COUPLED = 400, 0.5  # vertices, and a share of the edges
+_NONZEROS_TO_RELAX = 6.0  # for each arc, of an LP that would take as much time and memory to set up
 _RETRIES_BEFORE_RELAXING, _GAIN_BEFORE_RELAXING = 2, 0.02  # a crossing that closes less of the gap has failed
 _ROUNDS_A_ROUNDING, _ROUNDED_RIVALS = 3, 4
 _WORTH_CROSSING = 200  # vertices; below this the LP is quicker
@@ -92,6 +91,11 @@ def search_rooted(run: Run, requirement: Connectivity, crosses: bool = True) -> 
             run.offer_bound(bound, run.best.bound.stage, Argument.SEARCH, steps)
         if run.should_stop() or not too_coarse(run):
             return
+
+
+def _is_worth_relaxing(network: Network) -> bool:
+    coupled = int(network.coupled.sum())
+    return network.size > _WORTH_RELAXING and coupled > _MOSTLY_COUPLED * len(network.tail)
 
 
 class RootedSearch:
@@ -178,7 +182,7 @@ class RootedSearch:
         self.crosses, trees, failures = False, Trees(network), 0
         best = trees.completed(case.root, network.mask(run.labels == 1) | (np.arange(network.size) == case.root))
         # Relax and cut goes on crossing, and with better rivals.
-        is_followed = network.size > _WORTH_RELAXING and planar_embedding(network.size, network.edges) is not None
+        is_followed = _is_worth_relaxing(network)
         retries = min(_CROSSING_RETRIES, _RETRIES_BEFORE_RELAXING if is_followed else np.inf)
         least_gain = is_followed * _GAIN_BEFORE_RELAXING * (run.excess - case.bound)
         while failures < retries and not run.should_stop():
@@ -209,12 +213,10 @@ class RootedSearch:
     def _relaxes(self, case: Case) -> bool:
         """Start to relax and cut, if the case is too large for the LP and has not been through that."""
         network, run = case.network, self.run
-        if case in self.relaxed or network.size <= _WORTH_RELAXING or self.is_brief or run.labels is None:
+        if case in self.relaxed or self.is_brief or run.labels is None:
             return False
-        if not obstacle(run, _NONZEROS_TO_RELAX * network.size) and (
-            curves := Curves.of(network, case.root, case.usable)
-        ):
-            self.relaxing[case] = RelaxAndCut(case, curves, run.excess, run)
+        if _is_worth_relaxing(network) and not obstacle(run, _NONZEROS_TO_RELAX * len(network.tail)):
+            self.relaxing[case] = RelaxAndCut(case, run.excess, run)
         return case in self.relaxing
 
     def _relax(self, case: Case) -> None:

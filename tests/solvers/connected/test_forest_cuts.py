@@ -86,6 +86,16 @@ def test_penalties_hide_no_better_labelling(relaxed):
     assert relaxed
 
 
+def test_graphs_that_are_not_planar(relaxed):
+    edges = pm.grid_edges(np.arange(36).reshape(6, 6), diagonal=True)
+    for seed in range(3):
+        model = speckled(seed, 6).without_connectivity()
+        model.add_pairwise(edges, pm.Potts(0.1))
+        model.require_connected(range(36), edges)
+        assert_certified(model, pm.solve(model).energy)
+    assert relaxed
+
+
 def test_larger_models_are_certified_at_every_stop(monkeypatch):
     monkeypatch.setattr(rooted, "_WORTH_RELAXING", 20)
     stages = set()
