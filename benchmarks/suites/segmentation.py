@@ -9,10 +9,9 @@ from benchmarks.suites.connectivity import photograph, segmentation
 # Photograph, and the share of its pixels that are darker than the threshold.
 TUNED = (
     *[("chelsea", 0.7), ("gravel", 0.6), ("coins", 0.6), ("astronaut", 0.6)],
-    *[("camera", 0.5), ("coffee", 0.6), ("brick", 0.8), ("rocket", 0.7)],
+    *[("camera", 0.5), ("coffee", 0.6), ("brick", 0.8), ("rocket", 0.7), ("moon", 0.6)],
 )
-UNTUNED = ("grass", 0.6), ("moon", 0.7), ("immunohistochemistry", 0.6), ("text", 0.6)
-LARGE = "chelsea", "gravel", "astronaut", "grass", "immunohistochemistry"
+UNTUNED = ("grass", 0.6), ("clock", 0.6), ("immunohistochemistry", 0.6), ("text", 0.6)
 NEAR = 1e-3  # a large image stops once its gap is this share of its energy
 
 
@@ -26,7 +25,7 @@ def rows(photographs, limit, side):
         return side > 64 and now.energy - now.bound <= NEAR * abs(now.energy) < np.inf
 
     for name, share in photographs:
-        for weight in (0.005, 0.02) if side <= 64 else (0.02,) * (name in LARGE):
+        for weight in (0.005, 0.02) if side <= 64 else (0.02,):
             result = pm.solve(segmentation(name, share, weight, side), time_limit=limit, callback=is_near)
             yield row(name, result, size=f"{side}x{side}", Potts=str(weight))
 

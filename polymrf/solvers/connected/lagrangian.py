@@ -27,7 +27,7 @@ _SLACK, _IDLE_ROUNDS = 0.02, 2  # a cut with no multiplier is forgotten once it 
 _OVERSHOT = 0.2  # a row's step is cut back if it leaves this share of the error with the other sign
 _LONGEST_REST = 8  # sweeps that may pass over a row that held with no multiplier
 _SWEEPS_AN_ORDER = 5
-_MOST_SHUFFLED = 40_000  # rows; with more, only the cuts change their order, as the cache would suffer
+_FITS_THE_CACHE = 30_000  # rows
 
 
 class Prices(NamedTuple):
@@ -61,6 +61,8 @@ class Lagrangian:
         self.costs = np.concatenate([np.zeros(m), network.boundary, network.cost - self.prize]).clip(None, ceiling)
         self.values, self.duals = np.zeros(2 * m + n), np.zeros(self.own.shape[0])
         self.random = np.random.default_rng(0)
+        #: Otherwise only the cuts change their order. That suits the cache, but the multipliers may swing for ever.
+        self.shuffles_all = self.own.shape[0] < _FITS_THE_CACHE
 
     def add(self, cuts: sparse.csr_array, kind: int = FOREST, arcs: np.ndarray | int = -1) -> None:
         notes = np.zeros(cuts.shape[0], _NOTE)
@@ -76,7 +78,7 @@ class Lagrangian:
 
     def improve(self, sweeps: int, step: float, budget: Budget) -> np.ndarray:
         """Sweep the rows, and return a running mean of the multipliers, which swings less than they do."""
-        rows, n_own = sparse.vstack([self.own, self.cuts], format="csr"), self.own.shape[0]
+        rows = sparse.vstack([self.own, self.cuts], format="csr")
         target, scaled = self.values - step * (self.costs - self.duals @ rows), step * self.duals
         layout = rows.indptr.astype(np.uint64), rows.indices.astype(np.uint32), rows.data.astype(np.int8)
         order, rests = np.arange(len(scaled)), np.zeros((len(scaled), 2), np.int8)
@@ -84,7 +86,7 @@ class Lagrangian:
         for count in range(1, sweeps // _SWEEPS_AN_ORDER + 1):
             if budget.exhausted():
                 break
-            self.random.shuffle(order[0 if len(order) < _MOST_SHUFFLED else n_own :])
+            self.random.shuffle(order[0 if self.shuffles_all else self.own.shape[0] :])
             _sweep(*layout, self.n_equations, order, rests, scaled, target, self.values)
             mean += (scaled - mean) * (2 / (count + 1))
         self.duals = scaled / step

@@ -28,6 +28,7 @@ _VIOLATED_BY, _LOCALLY_VIOLATED_BY = 1e-3, 0.02
 _SHARE, _FEW = 0.1, 10  # of the places that are searched, unless that finds so few cuts
 _RETURNED, _MOST_ASCENT_CUTS = (0.02, 0.18), 300  # the share of the costs that an ascent gets back
 _PATIENCE, _TAIL_SHARE = 25, 0.03  # a window of rounds that gains less than this share of the gap has tailed off
+_SUITS_THE_LP = 4000  # vertices; a larger case has more patience, as the simplex method would do worse
 _NEARLY_CLOSED = 1e-3  # typical lengths of an arc
 
 
@@ -59,6 +60,7 @@ class RelaxAndCut:
             rows, arcs = separator(lagrangian.values, _LOCALLY_VIOLATED_BY)
             lagrangian.add(rows, kind, arcs)
         self.latest = self._sweep(budget)
+        lagrangian.shuffles_all |= self.latest.bound < self.prices.bound
         self.prices, self.rounds = max(self.prices, self.latest, key=lambda prices: prices.bound), self.rounds + 1
         self.progress.note(self.prices.bound)
 
@@ -91,8 +93,9 @@ class RelaxAndCut:
 
     def is_finished(self, best: float) -> bool:
         """Whether the simplex method should take over, for the last digits or to branch."""
-        gap = best - self.prices.bound
-        return gap < _NEARLY_CLOSED * self.typical or self.progress.stalled(_PATIENCE, _TAIL_SHARE * gap)
+        gap, size = best - self.prices.bound, self.lagrangian.network.size
+        patience = _PATIENCE * max(size / _SUITS_THE_LP, 1.0)
+        return gap < _NEARLY_CLOSED * self.typical or self.progress.stalled(patience, _TAIL_SHARE * gap)
 
     @property
     def chosen(self) -> np.ndarray:
