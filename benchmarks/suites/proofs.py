@@ -1,8 +1,8 @@
-"""Proofs within a time limit on the UAI competition models, against pytoulbar2 with and without VAC.
+"""Proofs within a time limit on public models, against the best for each of toulbar2's tuned modes and CP-SAT.
 
 The suite is long, so each step keeps its results in a JSON file, and skips the models that it has already done:
 
-    python -m benchmarks.suites.proofs ours | peer | tables | tiny
+    python -m benchmarks.suites.proofs ours | peer | longer | tables | tiny
 """
 
 import csv
@@ -17,119 +17,145 @@ from pathlib import Path
 import numpy as np
 
 import polymrf as pm
+from benchmarks import search_peers
 from benchmarks.harness import SHARED, report, timed
 from polymrf.files import read_bytes
 
-DATA = SHARED / "data"
 RESULTS = Path(tempfile.gettempdir()) / "polymrf-proofs.json"
-PEERS = {"toulbar2 vac=0": 0, "toulbar2 vac=1": 1}
-LIMIT, GRACE = 10, 10
+LIMIT, LONGER_LIMIT, READING_LIMIT = 10, 60, 20
+OURS, LONGER, PEERS = "polymrf", "polymrf, longer", "best peer"
 # Between them, these compile every stage.
 WARM_UP = "CSP_11", "DBN_11", "Grids_19", "pedigree9", "pdb1kwh", "ProteinFolding_11", "Promedas_60", "wcsp_11"
-SAME_ENERGY = 1e-4  # toulbar2 rounds costs
-
-# Reading is not timed, for either solver. The labelling's energy is recomputed here from the model.
-PEER_SCRIPT = """
-import json, sys, time, pytoulbar2
-path, vac, limit, evidence = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), json.loads(sys.argv[4])
-network = pytoulbar2.CFN(vac=vac, resolution=7, verbose=-1)
-network.Read(path)
-for variable, label in evidence:
-    network.CFN.wcsp.assign(variable, label)
-started = time.perf_counter()
-found = network.Solve(timeLimit=limit)
-seconds = time.perf_counter() - started
-labels = list(found[0]) if found else None
-print("\\n" + json.dumps({"seconds": seconds, "proved": bool(found) and seconds < limit, "labels": labels}))
-"""
+WARM_UP += "CELAR6-SUB1", "spot5_42", "QPLIB_5721"
+SAME_ENERGY = 1e-4  # the peers round costs
+MOST_CLAUSES = 500_000  # beyond this CP-SAT spends the time on loading
 
 
 def models(pattern=""):
-    with open(DATA / "expected.tsv", newline="") as file:
-        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["file"].startswith("uai/")]
+    """Every third file of `search/` is set aside: nothing was tuned on it."""
+    rows = []
+    for top, folder in ("data", "uai/"), ("challenges", "design/"), ("challenges", "search/"):
+        with open(SHARED / top / "expected.tsv", newline="") as file:
+            listed = [row for row in csv.DictReader(file, delimiter="\t") if row["file"].startswith(folder)]
+        for number, row in enumerate(listed):
+            is_aside = folder == "search/" and number % 3 == 2
+            rows.append(row | {"top": SHARED / top, "family": row["file"].split("/")[-2] + ", set aside" * is_aside})
     return [row for row in rows if "dialects" not in row["file"] and pattern in row["file"]]
 
 
 def load(row):
-    return pm.read(DATA / row["file"], DATA / row["evidence"] if row["evidence"] else None)
+    evidence = row["top"] / row["evidence"] if row["evidence"] else None
+    return pm.read(row["top"] / row["file"], evidence, format=row.get("format") or None)
 
 
-def measure(jobs, path, workers):
-    """Run each (solver, row, function) that the file lacks, and save after each."""
-    results = json.loads(path.read_text()) if path.exists() else {}
-    jobs = [job for job in jobs if job[1]["file"] not in results.get(job[0], {})]
-    with ThreadPoolExecutor(workers) as executor:
-        for (solver, row, _), outcome in zip(jobs, executor.map(lambda job: job[2](*job[:2]), jobs), strict=True):
+def saved(path):
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def measure(solver, rows, solve, path):
+    """Solve each model that the file lacks, and save after each."""
+    for row in rows:
+        if row["file"] not in saved(path).get(solver, {}):
+            outcome, results = solve(row), saved(path)
             results.setdefault(solver, {})[row["file"]] = outcome
             path.write_text(json.dumps(results))
 
 
+def our_outcome(row, limit):
+    model = load(row)
+    seconds, result = timed(lambda: pm.solve(model.copy(), limit), repeats=3, budget=0.2)
+    assert result.bound <= float(row["optimum"] or row["best_known"]) + (1e-3 if row["optimum"] else 0.2), row
+    return {"seconds": seconds, "proved": result.status == "optimal", "energy": result.energy, "bound": result.bound}
+
+
 def time_ours(path=RESULTS, limit=LIMIT, pattern=""):
-    def solve(_, row):
-        model = load(row)
-        seconds, result = timed(lambda: pm.solve(model, limit), repeats=1)
-        assert result.bound <= float(row["optimum"] or row["best_known"]) + (1e-3 if row["optimum"] else 0.2), row
-        return {"seconds": seconds, "proved": result.status == "optimal", "energy": result.energy}
-
     for name in WARM_UP:
-        pm.solve(load(models(name)[0]), 2 * limit)
-    measure([("polymrf", row, solve) for row in models(pattern)], path, 1)
+        pm.solve(load(models(name)[0]), limit)
+    measure(OURS, models(pattern), lambda row: our_outcome(row, limit), path)
 
 
-def time_peer(path=RESULTS, limit=LIMIT, pattern=""):
-    def solve(solver, row):
-        model = load(row)
-        with tempfile.TemporaryDirectory() as folder:
-            plain = Path(folder) / "model.uai"
-            plain.write_bytes(read_bytes(DATA / row["file"]))
-            arguments = plain, PEERS[solver], limit, json.dumps(list(model.evidence.items()))
-            command = [sys.executable, "-c", PEER_SCRIPT, *map(str, arguments)]
-            try:
-                done = subprocess.run(command, capture_output=True, text=True, timeout=limit + GRACE, check=True)
-            except subprocess.TimeoutExpired:
-                return {"seconds": limit + GRACE, "proved": False, "energy": math.inf}
+def time_longer(path=RESULTS):
+    results = saved(path)
+    rows = [row for row in models() if not any(results[each][row["file"]]["proved"] for each in (OURS, PEERS))]
+    measure(LONGER, rows, lambda row: our_outcome(row, LONGER_LIMIT), path)
+
+
+def peer_files(row, model, folder):
+    """Return a file that toulbar2 reads, and the tables for CP-SAT if they are few enough."""
+    plain, graph = folder / Path(row["file"]).name.removesuffix(".xz"), model.graph
+    if row.get("format"):
+        pm.write(model, plain := plain.with_suffix(".wcsp"))
+    else:
+        plain.write_bytes(read_bytes(row["top"] / row["file"]))
+    if np.count_nonzero(excess := graph.excess_entries()) > MOST_CLAUSES:
+        return plain, None
+    scope, scope_start = graph.scopes
+    arrays = {"n_labels": graph.n_labels, "scope": scope, "scope_start": scope_start, "entry_start": graph.entry_start}
+    np.savez(folder / "tables.npz", excess=np.where(excess + graph.floor < model.cutoff, excess, np.inf), **arrays)
+    return plain, folder / "tables.npz"
+
+
+def best_peer(row, limit=LIMIT):
+    """Each mode is stopped at the best time so far. Reading is not timed, and energies are worked out here."""
+    model, best = load(row), {"seconds": limit, "proved": False, "energy": math.inf, "mode": None}
+
+    def run_mode(mode, file):
+        arguments = search_peers.__file__, mode, file, best["seconds"], json.dumps(list(model.evidence.items()))
+        try:
+            command, patience = [sys.executable, *map(str, arguments)], best["seconds"] + READING_LIMIT
+            done = subprocess.run(command, capture_output=True, text=True, timeout=patience, check=True)
+        except subprocess.SubprocessError:
+            return
         outcome = json.loads(done.stdout.splitlines()[-1])
-        labels = outcome.pop("labels")
-        return outcome | {"energy": math.inf if labels is None else model.energy(labels)}
+        if (labels := outcome.pop("labels")) is not None:
+            best["energy"] = min(best["energy"], model.energy(labels[: model.n_variables]))
+        if outcome["proved"] and outcome["seconds"] < best["seconds"]:
+            best.update(outcome, mode=mode)
 
-    measure([(solver, row, solve) for row in models(pattern) for solver in PEERS], path, 2)
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as executor:
+        plain, tables = peer_files(row, model, Path(folder))
+        list(executor.map(lambda mode: run_mode(mode, plain), search_peers.TOULBAR2))
+        if tables:
+            run_mode(search_peers.CP_SAT, tables)
+    return best
 
 
-def proof_seconds(outcome, limit):
+def time_peer(path=RESULTS, pattern=""):
+    measure(PEERS, models(pattern), best_peer, path)
+
+
+def proof_seconds(outcome, limit=LIMIT):
     return outcome["seconds"] if outcome["proved"] and outcome["seconds"] <= 1.1 * limit else math.inf
 
 
-def summary(family, files, results, limit):
-    ours, *peers = ([results[solver][file] for file in files] for solver in ("polymrf", *PEERS))
-    our_seconds = np.array([proof_seconds(outcome, limit) for outcome in ours])
-    peer_seconds = np.min([[proof_seconds(outcome, limit) for outcome in peer] for peer in peers], axis=0)
-    our_energy = np.array([outcome["energy"] for outcome in ours])
-    peer_energy = np.min([[outcome["energy"] for outcome in peer] for peer in peers], axis=0)
-    both = np.isfinite(our_seconds + peer_seconds)
-    speed = float(np.exp(np.log(peer_seconds[both] / our_seconds[both]).mean())) if both.any() else ""
+def summary(family, rows, results):
+    ours, peers = ([results[solver][row["file"]] for row in rows] for solver in (OURS, PEERS))
+    our_seconds, peer_seconds = (np.array(list(map(proof_seconds, outcomes))) for outcomes in (ours, peers))
+    our_energy, peer_energy = (np.array([outcome["energy"] for outcome in outcomes]) for outcomes in (ours, peers))
+    known = np.minimum([float(row["optimum"] or row["best_known"]) for row in rows], peer_energy)
+    both, is_open = np.isfinite(our_seconds + peer_seconds), np.isinf(peer_seconds)
+    longer = np.array([results.get(LONGER, {}).get(row["file"], {}).get("proved", False) for row in rows])
     return {
         "family": family,
-        "models": len(files),
+        "models": len(rows),
         "polymrf proves": int(np.isfinite(our_seconds).sum()),
-        "toulbar2 proves": int(np.isfinite(peer_seconds).sum()),
-        "only toulbar2": int((np.isfinite(peer_seconds) & ~both).sum()),
-        "better labelling": int((our_energy < peer_energy - SAME_ENERGY).sum()),
-        "worse labelling": int((our_energy > peer_energy + SAME_ENERGY).sum()),
-        "speed-up where both prove": speed,
+        "a peer proves": int((~is_open).sum()),
+        "only a peer": int((~is_open & ~both).sum()),
+        f"of the others, proved in {LONGER_LIMIT} s": int((is_open & (np.isfinite(our_seconds) | longer)).sum()),
+        "best known energy": int((np.isfinite(our_seconds) | (our_energy <= known + SAME_ENERGY)).sum()),
+        "speed-up": float(np.exp(np.log(peer_seconds[both] / our_seconds[both]).mean())) if both.any() else "",
     }
 
 
-def tables(path=RESULTS, limit=LIMIT, plot="proofs.png"):
-    results = json.loads(path.read_text())
-    files = sorted(set(results["polymrf"]).intersection(*(results[solver] for solver in PEERS)))
-    families = {}
-    for file in files:
-        families.setdefault(file.split("/")[1], []).append(file)
-    groups = [*families.items(), ("all", files)]
-    report(f"Proofs within {limit} s", (summary(family, members, results, limit) for family, members in groups))
-    seconds = {solver: [proof_seconds(results[solver][file], limit) for file in files] for solver in results}
-    seconds["better toulbar2"] = np.min([seconds[solver] for solver in PEERS], axis=0)
-    cactus(seconds, len(files), plot)
+def tables(path=RESULTS, plot="proofs.png"):
+    results, families = saved(path), {}
+    rows = [row for row in models() if all(row["file"] in results[solver] for solver in (OURS, PEERS))]
+    for row in rows:
+        families.setdefault(row["family"], []).append(row)
+    groups = [*families.items(), ("all", rows)]
+    report(f"Proofs within {LIMIT} s", (summary(family, members, results) for family, members in groups))
+    seconds = {solver: [proof_seconds(results[solver][row["file"]]) for row in rows] for solver in (OURS, PEERS)}
+    cactus(seconds, len(rows), plot)
 
 
 def cactus(seconds, n_models, path):
@@ -177,8 +203,9 @@ def run():
     tiny_models()
     time_ours()
     time_peer()
+    time_longer()
     tables()
 
 
 if __name__ == "__main__":
-    {"ours": time_ours, "peer": time_peer, "tables": tables, "tiny": tiny_models}[sys.argv[1]]()
+    {"ours": time_ours, "peer": time_peer, "longer": time_longer, "tables": tables, "tiny": tiny_models}[sys.argv[1]]()
