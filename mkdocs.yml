@@ -21,6 +21,7 @@ nav:
   - Solving:
       - solve.md
       - matching.md
+      - multicut.md
       - ranking.md
       - min-marginals.md
       - probabilities.md

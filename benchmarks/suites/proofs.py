@@ -84,7 +84,7 @@ def peer_files(row, model, folder):
     """Return a file that toulbar2 reads, and the tables for CP-SAT if they are few enough."""
     plain, graph = folder / Path(row["file"]).name.removesuffix(".xz"), model.graph
     if row.get("format"):
-        pm.write(model, plain := plain.with_suffix(".wcsp"))
+        pm.write(model, plain := plain.with_suffix(".LG"))
     else:
         plain.write_bytes(read_bytes(row["top"] / row["file"]))
     if np.count_nonzero(excess := graph.excess_entries()) > MOST_CLAUSES:
