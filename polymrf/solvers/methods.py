@@ -106,6 +106,7 @@ METHODS = [
         ".core.traits:cannot_branch",
         constrained=True,
     ),
+    Method("cores", Role.NAMED, ".cores:search_cores", work=_writing_out),
     Method("max-flow", Role.NAMED, ".flow.graph_cut:graph_cut", ".core.traits:not_large_binary"),
     Method("elimination", Role.NAMED, ".exact.elimination:eliminate_all", work=_writing_out),
     Method("independent sets", Role.NAMED, ".exact.independent_sets:search_independent_sets", _DENSE, _writing_out),

@@ -7,6 +7,7 @@ import numpy as np
 
 from polymrf.arrays import require_memory
 from polymrf.certificates.rules import (
+    clauses,
     connectivity,
     constraints,
     dolls,
@@ -36,7 +37,7 @@ _TYPES = {"i": np.int64, "f": np.float64, "b": np.bool_}
 
 def stop(case: Case) -> float:
     """Add up each table's least cost."""
-    if isinstance(case, Search | semidefinite.Spins):
+    if isinstance(case, Search | semidefinite.Spins | clauses.Clauses):
         return case.bound()
     if isinstance(case, Tables):
         case.meter.spend(len(case.cost) + sum(map(len, case.constants)))
@@ -99,6 +100,11 @@ RULES = {
     "dolls": Rule(dolls.dolls, Integers, "ii"),
     "search": Rule(search.search, Integers, ""),
     "dive": Rule(search.dive, Search, "i"),
+    "clauses": Rule(clauses.clauses, Integers, "Iiiiiii"),
+    "count": Rule(clauses.count, clauses.Clauses, "iiII"),
+    "clique": Rule(clauses.clique, clauses.Clauses, "iI"),
+    "learn": Rule(clauses.learn, clauses.Clauses, "i"),
+    "harden": Rule(clauses.harden, clauses.Clauses, "Ii"),
 }
 
 
