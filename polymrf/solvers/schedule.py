@@ -15,6 +15,7 @@ from polymrf.evidence import Argument, CutDuals
 from polymrf.evidence.steps import Steps, joined, step
 from polymrf.model import FactorGraph
 from polymrf.model.cost_tables import CostTables
+from polymrf.solvers.core.race import race
 from polymrf.solvers.core.reduction import Stage, solve_reduced
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.traits import enumeration_work, mostly_forbids, suits_cuts
@@ -46,8 +47,6 @@ _GAINS_BEFORE_REGIONS = 3e-4, 2e-5, 1e-6  # or this share of the bound, in each 
 _WORTH_MOVES, _REGION_WORK_A_LABEL = 1e-3, 100  # a gap, relative to the excess; and the work of those moves
 _BRIEF_WORK, _BRIEF_WORK_AN_ENTRY, _MOVING_WORK_AN_ENTRY = 3e5, 20, 1000  # for moves before and in the search
 _FINISHING_WORK, _TIGHTENING_WORK, _FIRST_LP_WORK = 1e8, 6e9, 3e8
-# One thread gives the searches turns. The last gets most of the time: a turn needs room for so many of its length.
-_FIRST_TURN_WORK, _TURN_GROWTH, _LAST_TURN = 2e8, 4, 8
 
 # Shares of the time that is left.
 _BRIEF_SHARE, _MOVING_SHARE, _SMALL_SHARE, _TRIAL_SHARE = 1 / 20, 1 / 15, 1 / 6, 1 / 5
@@ -122,7 +121,9 @@ def solve_graph(run: Run) -> None:
     round_up(run)
     if not run.best.nearly_proved and can_write_out(run) and not run.affords(_USUAL_STEPS * _writing_work(graph)):
         _each(Role.PRIMAL, run, _FAIR_SHARE * run.remaining)  # as the reductions may take it all
-    prove(run)
+    if not run.should_stop():
+        cores = method_named("cores")  # clauses do best on the tables as they were written, before any reduction
+        race(run, prove, cores, on_trial=cores.can_start)
 
 
 def _has_regions(run: Run) -> bool:
@@ -256,7 +257,7 @@ def _try_modest_efforts(run: Run, diffused: CostTables, steps: Steps) -> None:
         _call("elimination", run, _MODEST_WORK)
     if _SPARSE_PAIRS / 2 * graph.n_variables < graph.n_pairs and graph.n_variables <= _MOST_BRANCHED_SPINS:
         _branch_on_spins(run)
-    if probe is not None and enumeration_work(graph) > _MOST_WORK:
+    if probe is not None and enumeration_work(graph) > _MOST_WORK and not method_named("splitting").can_start(run):
         probe.persist()
 
 
@@ -277,33 +278,8 @@ def _narrow_in_place(run: Run) -> None:
 
 def search(run: Run, combinatorial: Stage | None = None) -> None:
     """Run both kinds of search, which share their findings, until either ends the matter."""
-    if run.should_stop():
-        return None
-    combinatorial = combinatorial or search_combinatorially
-    if run.threads == 1:
-        return _take_turns(run, combinatorial)
-    aside = run.turn(threads=1)
-    with run.executor() as executor:
-        running = executor.submit(combinatorial, aside)
-        running.add_done_callback(lambda done: run.stop("interrupt") if done.exception() else None)
-        try:
-            search_linearly(run)
-            running.result()
-        finally:
-            aside.stop("interrupt")
-
-
-def _take_turns(run: Run, combinatorial: Stage) -> None:
-    """Each turn starts afresh, so turns grow quickly. Neither search can then keep the other from ever finishing."""
-    seconds, cut_short = _seconds(run, _FAIR_SHARE, _FIRST_TURN_WORK), True
-    combinatorial(run.turn(seconds))
-    while cut_short and not run.should_stop() and _LAST_TURN * _TURN_GROWTH * seconds < run.remaining:
-        seconds, cut_short = _TURN_GROWTH * seconds, False
-        for stage in search_linearly, combinatorial:
-            stage(turn := run.turn(seconds))
-            cut_short |= turn.exhausted()
-    search_linearly(run)
-    combinatorial(run.turn())
+    if not run.should_stop():
+        race(run, search_linearly, combinatorial or search_combinatorially)
 
 
 def search_linearly(run: Run) -> None:
@@ -337,6 +313,7 @@ def search_combinatorially(run: Run) -> None:
             _call("elimination", run, affordable)
         _each(Role.PRIMAL, run, moving)
         _branch_on_spins(run)
+        _call("splitting", run)  # tightening would spread the costs out, and hide their order
         _each(Role.TIGHTENING, run, _seconds(run, _FAIR_SHARE, _TIGHTENING_WORK))
         _each(Role.PRIMAL, run, moving)
         if not graph.n_factors:  # cycles have had their chance to be quicker

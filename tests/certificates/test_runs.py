@@ -33,8 +33,8 @@ def test_a_stopped_run_has_a_certificate_for_its_bound(threads, monkeypatch):
 
 
 def test_a_full_log_ends_the_run_with_what_it_has_proved(monkeypatch):
-    for name, size in ("best_first._LARGEST_LOGS", 1000), ("diving._LOG_SIZE", 100):
-        monkeypatch.setattr(f"polymrf.solvers.exact.{name}", size)
+    for name, size in ("core.units._LARGEST_LOG", 1000), ("exact.diving._LOG_SIZE", 100):
+        monkeypatch.setattr(f"polymrf.solvers.{name}", size)
         result = pm.solve(model := frustrated(40), certify=True)
         assert (result.status, result.stopped_by) == ("unproved", "memory_limit")
         check_certificate(model, result)

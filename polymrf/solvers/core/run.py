@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from polymrf.evidence.steps import Steps
 from polymrf.model import FactorGraph
 from polymrf.model.constraints import Constraint
 from polymrf.solvers.core.best import Best, Goal
+from polymrf.solvers.core.seats import Seats
 
 
 class Run(Budget):
@@ -40,7 +42,10 @@ class Run(Budget):
         self.on_labels: Callable[[], object] | None = None
         self.on_bound: Callable[[Bound], object] | None = None
         self.on_record: Callable[[], object] | None = None
-        self._until: Callable[[Run], bool] | None = None
+        self.until: Callable[[Run], bool] | None = None
+        #: Within a race: the seats for its threads, and the runs, this one or above it, that rest when they are behind.
+        self.seats: Seats | None = None if parent is None else parent.seats
+        self.rivalries: tuple[Run, ...] = () if parent is None else parent.rivalries
 
     @property
     def labels(self) -> np.ndarray | None:
@@ -72,8 +77,12 @@ class Run(Budget):
 
     @property
     def is_behind(self) -> bool:
-        """Whether the best bound came through another run on the same graph."""
+        """Whether the best bound came through neither this run nor its turns."""
         return self.bound - self._own_bound >= 1 if self.graph.integral else self.bound > self._own_bound
+
+    @property
+    def holds_lock(self) -> bool:
+        return self.lock._is_owned()  # type: ignore[attr-defined]
 
     @property
     def has_time_limit(self) -> bool:
@@ -100,7 +109,9 @@ class Run(Budget):
         bound = Bound(value, stage, evidence, steps if self.certifies else None)
         with self.lock:
             self.best.offer_bound(bound)
-            self._own_bound = max(self._own_bound, value)
+            run: Run | None = self
+            while run is not None and run.best is self.best:
+                run._own_bound, run = max(run._own_bound, value), run.parent
             if self.on_bound is not None:
                 self.on_bound(bound)
 
@@ -125,13 +136,28 @@ class Run(Budget):
         return self.best.finished or self.exhausted()
 
     def exhausted(self) -> bool:
-        if self._until is not None and self._until(self):
+        if self.until is not None and self.until(self):
             self.stop("stalled")
         return super().exhausted()
 
     def executor(self) -> ThreadPoolExecutor:
-        """Return a pool of `threads` threads that keep the run's time."""
-        return ThreadPoolExecutor(self.threads, initializer=self.watch.make_current)
+        """Return a pool of as many threads as the run can ever use, which keep its time."""
+        return ThreadPoolExecutor(self.seats.count if self.seats else self.threads, initializer=self.watch.make_current)
+
+    @contextmanager
+    def all_threads(self) -> Iterator[int]:
+        """Yield the number of threads for a short slice of work. In a race, those are all that no rival is using."""
+        if self.seats is None:
+            yield self.threads
+        else:
+            with self.seats.borrowed() as borrowed:
+                yield 1 + borrowed
+
+    def _child(self, best: Best, seconds: float | None, threads: int | None = None) -> "Run":
+        child = Run(best, seconds, threads or (self.threads if self.seats is None else 1 + self.seats.free), self)
+        if threads:  # the caller shares the threads out
+            child.seats = None
+        return child
 
     def turn(
         self,
@@ -142,16 +168,16 @@ class Run(Budget):
         until: Callable[["Run"], bool] | None = None,
     ) -> "Run":
         """Return a child that shares all findings, and ends after `seconds` or once `until` holds."""
-        turn = Run(self.best, seconds, threads or self.threads, self)
+        turn = self._child(self.best, seconds, threads)
         turn.on_labels, turn.on_bound, turn.warm_start = self.on_labels, self.on_bound, self.warm_start
-        turn.impatience, turn._until = impatience, until
+        turn.impatience, turn.until = impatience, until
         turn.max_iterations = self.max_iterations - self.iterations
         return turn
 
     def subproblem(self, graph: FactorGraph, constraints: Sequence[Constraint] = ()) -> "Run":
         """Return a child that searches another graph. Set its `on_labels` and `on_bound` to pass its findings up."""
         goal = self.best.goal._replace(searching=True, tolerance=self.best.goal.tolerance / 2)
-        child = Run(Best(graph, goal), None, self.threads, self)
+        child = self._child(Best(graph, goal), None)
         child.best.constraints = constraints
         if graph.n_variables == 0:
             child.offer_labels(np.zeros(0, np.int64))
@@ -159,7 +185,7 @@ class Run(Budget):
 
     def scout(self, goal: Goal, seconds: float | None = None, graph: FactorGraph | None = None) -> "Run":
         """Return a child with its own goal and bounds, on a graph with the same energies. It passes up labellings."""
-        child = Run(found := Best(graph or self.graph, goal, self.best.model), seconds, self.threads, self)
+        child = self._child(found := Best(graph or self.graph, goal, self.best.model), seconds)
         found.constraints = self.best.constraints
         if self.labels is not None:
             child.offer_labels(self.labels)

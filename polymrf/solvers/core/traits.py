@@ -15,6 +15,7 @@ _CROWDED = 3.5  # pairs a variable, from which on a semidefinite bound can rival
 _MOST_VECTORS, _MOST_SEARCHED_VECTORS, _MOST_PROVED_VECTORS = 5000, 3000, 400
 _NEARLY_TIGHT = 0.8  # of the excess
 _LARGEST_COVER, _MOST_EFFECTS, _MOST_SPARED = 40, 20_000_000, 2**10
+_MOST_CLAUSES, _HARD_FOR_EACH_SOFT = 10_000_000, 2
 ENUMERATION_STEP = 40  # additions that the bookkeeping of one step is worth
 MOST_ENTRIES, _MOST_TERMS = 30_000_000, 200_000  # of the tables that a search holds
 
@@ -125,6 +126,17 @@ def mostly_forbids(graph: FactorGraph, cutoff: float) -> bool:
     excess = graph.excess_entries()
     forbidden = (excess > cutoff) | (excess >= penalty_level(excess))
     return bool(2 * only_forbids(graph, excess, forbidden).sum() > graph.n_pairs + graph.n_factors)
+
+
+def not_clausal(run: Run) -> str | None:
+    graph = run.graph
+    if graph.n_variables < graph.n_terms and graph.entry_start[-1] + graph.n_labels @ graph.n_labels <= _MOST_CLAUSES:
+        excess = graph.excess_entries()
+        of_terms, most = excess[len(graph.unary) :], min(penalty_level(excess), np.nextafter(run.excess, np.inf))
+        n_hard = np.count_nonzero(of_terms >= most)
+        if n_hard > _HARD_FOR_EACH_SOFT * (np.count_nonzero(of_terms) - n_hard):
+            return None
+    return f"at most {_MOST_CLAUSES:,} table entries, of which many more forbid than cost"
 
 
 def penalty_level(excess: np.ndarray) -> float:

@@ -21,7 +21,7 @@ _CHECKERS_SPARE = 2.0**-47
 _CHECKERS_MARGIN = 2.0**-10  # and its bounds by this much, where a proof has nearly 1 to spare
 _REFINEMENT = 4  # how many times finer a unit must be to repay starting again
 _LAST_DIGITS = 4  # a unit is mere rounding if it is at most this many times the error of the excess itself
-_LOGS_SHARE, _SHORT_LOG, _LARGEST_LOG = 1 / 4, 2**20, 2**33  # of the memory, and bytes
+_LOGS_SHARE, _LARGEST_LOG = 1 / 4, 2**33  # of the memory, and bytes
 
 
 def integer_tables(run: Run, largest_sum: float = 0.0) -> CostTables:
@@ -101,7 +101,7 @@ def offer_integer_bound(run: Run, tables: CostTables, bound: int, stage: str, co
 
 
 def log_is_too_long(n_bytes: int) -> bool:
-    return n_bytes > _SHORT_LOG and n_bytes > min(_LOGS_SHARE * usable_memory(), _LARGEST_LOG)
+    return n_bytes > min(_LOGS_SHARE * usable_memory(), _LARGEST_LOG)
 
 
 @kernel(allocates=False)

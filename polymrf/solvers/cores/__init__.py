@@ -65,17 +65,17 @@ class _Search:
                     self._exhaust(goal.counter(*taken.pop(0), self._cutoff))
             elif status == SATISFIED:
                 if not (lighter := weight.max(initial=0, where=~is_heavy)):
-                    self._is_open(is_complete=True)
+                    self._is_open()  # which ends the proof, unless a counter was cut short
                     return
                 stratum = math.ceil(lighter / O['strat'])
 
-    def _is_open(self, is_complete: bool = False) -> bool:
+    def _is_open(self) -> bool:
         """Take up the run's labelling, offer it the bound, and say whether to go on."""
         run, goal = self._run, self._objective
         self._cutoff = min(self._cutoff, cutoff_of(run, self._costs))
         goal.settle(self._cutoff)
         goal.log()
-        bound, is_complete = min(max(goal.bound, 0), self._cutoff), is_complete or goal.bound >= self._cutoff
+        bound, is_complete = min(max(goal.bound, 0), self._cutoff), goal.bound >= self._cutoff
         if is_complete or bound * self._costs.unit > run.bound:
             offer_integer_bound(run, self._costs, bound, "cores", is_complete, self._steps)
             run.record()

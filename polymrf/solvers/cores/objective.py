@@ -117,7 +117,9 @@ class Objective:
         while not formula.registers[BROKEN]:
             value = formula.value[: 2 * self.count : 2]
             self.bound += sum(weight[(value > 0) & (weight > 0)].tolist())
-            weight[value != 0] = 0
+            is_settled = value != 0
+            is_settled[list(self._undefined)] = False  # an output that is ruled out must still get its clauses
+            weight[is_settled | (value > 0)] = 0
             dear = _too_dear(weight, self.follows, formula.value, min(cutoff - self.bound, 2**61))
             if self.bound >= cutoff or not len(dear):
                 return

@@ -11,16 +11,14 @@ import numpy as np
 from polymrf.budget import WORK_A_SECOND, Budget
 from polymrf.errors import UnsupportedModelError
 from polymrf.evidence.steps import STOP, Step, Steps, step
-from polymrf.machine import usable_memory
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.run import Run
-from polymrf.solvers.core.units import cutoff_of, integer_slack, offer_integer_bound, rounding_step
+from polymrf.solvers.core.units import cutoff_of, integer_slack, log_is_too_long, offer_integer_bound, rounding_step
 from polymrf.solvers.exact.diving import ROOT, Diver, Node
 from polymrf.solvers.exact.splitting import label_contrasts
 
 SLICE_WORK = 4e6  # between looks at the run
 _SHORTEST_DIVE, _LONGEST_DIVE = 20_000, 1_000_000
-_LOGS_SHARE, _LARGEST_LOGS = 1 / 4, 2**33  # of the memory, and bytes
 _MOST_STORED = 30_000_000  # decisions; beyond this the newest nodes go first, which keeps the pool from growing
 
 
@@ -76,7 +74,7 @@ class Frontier:
         programs = [diver.take_log() for diver in self._divers.values()]
         whole = [program for program in programs if program is not None]
         self._logged += sum(program.nbytes for program in whole)
-        if len(whole) < len(programs) or self._logged > min(_LOGS_SHARE * usable_memory(), _LARGEST_LOGS):
+        if len(whole) < len(programs) or log_is_too_long(self._logged):
             self._run.stop_all("memory_limit")
         if len(whole) == len(programs):
             for log, program in zip(self._logs, whole, strict=True):

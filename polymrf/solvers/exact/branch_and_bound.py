@@ -59,8 +59,10 @@ def _enumerate(run: Run, executor: Executor, cover: np.ndarray) -> None:
     while parts:
         if run.should_stop():
             return
-        batch, parts = parts[: run.threads], parts[run.threads :]
-        for rest, cost, labels in executor.map(enumeration.scan, batch, [cutoff] * len(batch)):
+        with run.all_threads() as threads:
+            batch, parts = parts[:threads], parts[threads:]
+            scanned = list(executor.map(enumeration.scan, batch, [cutoff] * len(batch)))
+        for rest, cost, labels in scanned:
             parts += [rest] if rest else []
             if labels is not None:
                 run.offer_labels(labels)
@@ -89,7 +91,8 @@ def _branch(run: Run, executor: Executor, frontier: Frontier) -> None:
             )
         keeps_pace = dolls is not None and dolls.left and dolls.work_ahead <= _DOLL_PATIENCE * slices * SLICE_WORK
         opening = dolls if keeps_pace else None
-        _run_slice(frontier, opening, 1 if slices == 1 else run.threads, executor)
+        with run.all_threads() as threads:
+            _run_slice(frontier, opening, 1 if slices == 1 else threads, executor)
         gap = frontier.report()
         if opening is not None:
             offer_dolls(run, opening)

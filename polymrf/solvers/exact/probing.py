@@ -24,7 +24,7 @@ class Probe:
         self._run, self._frontier, self._gap = run, Frontier(run, tables, steps), tables.top
 
     def glance(self) -> None:
-        self._run_to(_GLANCE, 1)
+        self._run_to(_GLANCE)
 
     def persist(self) -> None:
         """Go on while the gap closes steadily, or while nothing else has a better chance."""
@@ -34,15 +34,17 @@ class Probe:
             most = 0 if progress.stalled(1, _PROMISING * self._gap) else _WHILE_PROMISING
             if frontier.spent >= (_WHILE_BEST_PLACED if is_small or self._run.labels is None else most):
                 return
-            self._run_to(min(max(2 * frontier.spent, _GLANCE), _WHILE_BEST_PLACED), self._run.threads)
+            self._run_to(min(max(2 * frontier.spent, _GLANCE), _WHILE_BEST_PLACED))
 
     def _goes_on(self) -> bool:
         return self._gap > 0 and not self._run.should_stop()
 
-    def _run_to(self, work: float, threads: int) -> None:
+    def _run_to(self, work: float) -> None:
         frontier, run = self._frontier, self._run
         with run.executor() as executor:
             while frontier.spent < work and self._goes_on():
-                run_together(partial(frontier.work, timer=slice_of_time(), most_spent=work), threads, executor)
+                with run.all_threads() as threads:
+                    dive = partial(frontier.work, timer=slice_of_time(), most_spent=work)
+                    run_together(dive, threads if work > _GLANCE else 1, executor)
                 self._gap = frontier.report()
         run.record()

@@ -6,13 +6,23 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.model.cost_tables import CostTables
+from polymrf.solvers.core.run import Run
+from polymrf.solvers.core.units import integer_tables
 from polymrf.solvers.exact.edac import DEAD, OWN, SIZE, Network
 
 NO_CONTRASTS = np.zeros(0)
 _FEWEST_LABELS, _FEWEST_LEFT = 8, 3
 _SPARSE_DEGREE = 8  # on grids, the unary costs make single labels the better branches
 _MOST_SAMPLED = 16  # pairs of a variable
+_MOST_BITS = 200  # that it takes to write a labelling down
 _SMOOTH = 0.5  # neighbouring labels differ less than this share of what distant ones do
+
+
+def not_ordered(run: Run) -> str | None:
+    is_small = _FEWEST_LABELS <= np.median(run.graph.n_labels) and np.log2(run.graph.n_labels).sum() <= _MOST_BITS
+    if is_small and 2 * np.count_nonzero(label_contrasts(integer_tables(run)) >= 0) > len(run.graph.unary):
+        return None
+    return "a small dense graph whose labels are ordered"
 
 
 def label_contrasts(costs: CostTables) -> np.ndarray:
