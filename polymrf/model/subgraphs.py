@@ -7,7 +7,7 @@ import numpy as np
 
 from polymrf.arrays import ranges, require_memory, starts_of
 from polymrf.kernels import kernel
-from polymrf.kernels.pairwise import TABLE
+from polymrf.kernels.pairwise import TABLE, pair_cost
 from polymrf.kernels.sums import accurate_sum, carried_add, carried_total
 from polymrf.model.cost_tables import CostTables, float_tables, table_starts
 from polymrf.model.graph import FactorGraph
@@ -202,6 +202,11 @@ def _write_tables(
     for term in range(len(skipped)):
         if skipped[term]:
             continue
+        is_pair = 0 <= term - len(labels) < len(costs.pairs.kind)
+        if is_pair and 0 <= how.place[scope[scope_start[term]]] < how.place[scope[scope_start[term] + 1]]:
+            _write_pair(costs, term, how, out.cost[out.cost_start[table] : out.cost_start[table + 1]])
+            table += 1
+            continue
         is_fixed = True
         for link in range(scope_start[term], scope_start[term + 1]):
             is_fixed &= how.place[scope[link]] == FIXED
@@ -220,3 +225,16 @@ def _write_tables(
                     break
         table += not is_fixed
     return carried_total(constant, lost)
+
+
+@kernel(allocates=False, inline=True)
+def _write_pair(costs: GraphCosts, term: int, how: Relabelling, out: np.ndarray) -> None:
+    """Most entries are in pairs that stay pairs, and need no counter."""
+    pairs, pair, least, entry = costs.pairs, term - len(costs.n_labels), costs.least[term], 0
+    u, v = pairs.ends[pair, 0], pairs.ends[pair, 1]
+    kind, weight, cap = pairs.kind[pair], pairs.weight[pair], pairs.cap[pair]
+    start, width = costs.tables.start[pairs.table[pair]], costs.n_labels[v]
+    columns = how.readings[how.first[v] : how.first[v] + how.n_labels[how.place[v]]]
+    for a in how.readings[how.first[u] : how.first[u] + how.n_labels[how.place[u]]]:
+        for b in columns:
+            out[entry], entry = pair_cost(kind, weight, cap, costs.tables.values, start, width, a, b) - least, entry + 1

@@ -15,7 +15,7 @@ from polymrf.evidence import Argument, CutDuals
 from polymrf.evidence.steps import Steps, joined, step
 from polymrf.model import FactorGraph
 from polymrf.model.cost_tables import CostTables
-from polymrf.solvers.core.race import race
+from polymrf.solvers.core.race import Trial, race
 from polymrf.solvers.core.reduction import Stage, solve_reduced
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.traits import enumeration_work, mostly_forbids, suits_cuts
@@ -34,15 +34,17 @@ _FEW_ENTRIES, _MOST_ENTRIES, _MOST_GROWTH = 1e7, 6e7, 4
 _USUAL_STEPS = 20  # that write the tables out before the search
 _WORTHWHILE = 0.1  # the share that a reduction must remove
 _WORTH_PEELING = 2e6  # entries; below this TRW-S goes first, and may leave a certificate
-_NEARLY_CLOSED = 1e-5  # a gap, relative to the excess, at which reduced costs settle most variables
+_NEARLY_CLOSED, _NARROW, _WIDEST_NARROW = 1e-5, 3, 0.25  # gaps, relative to the excess; the second to one variable's
 _FIXING_WORK_A_LABEL = 30  # and for each link; more means that most labels tie
 _MOST_PROBED_ENTRIES, _MOST_PROBED_VARIABLES = 500_000, 3000
+_MOST_GLANCED_ENTRIES, _FEW_VARIABLES, _FEW_IF_NARROW = 100_000, 130, 200
 _WORTH_REGIONS, _FEWEST_IN_REGIONS, _SPARSE_PAIRS = 200_000, 200, 16  # entries, variables, and pairs for each
 _MOST_BRANCHED_SPINS, _QUICK_ENUMERATION = 400, 2e8
 _WORTH_COMBILP, _LARGEST_REGION = 100_000, 0.5  # entries, and their share
 
 # A bound that only prepares the next stage stops when a window of steps closes less than this share of the gap.
 _BEFORE_PRESOLVE, _BEFORE_PDHG, _BEFORE_MORE = 0.01, 0.003, 0.001
+_BEFORE_PRUNING, _MANY_LABELS = 0.3, 8  # with so many labels a variable, most are likely to go
 _GAINS_BEFORE_REGIONS = 3e-4, 2e-5, 1e-6  # or this share of the bound, in each attempt at the regions
 _WORTH_MOVES, _REGION_WORK_A_LABEL = 1e-3, 100  # a gap, relative to the excess; and the work of those moves
 _BRIEF_WORK, _BRIEF_WORK_AN_ENTRY, _MOVING_WORK_AN_ENTRY = 3e5, 20, 1000  # for moves before and in the search
@@ -123,7 +125,7 @@ def solve_graph(run: Run) -> None:
         _each(Role.PRIMAL, run, _FAIR_SHARE * run.remaining)  # as the reductions may take it all
     if not run.should_stop():
         cores = method_named("cores")  # clauses do best on the tables as they were written, before any reduction
-        race(run, prove, cores, on_trial=cores.can_start)
+        race(run, prove, cores, Trial(cores.work(graph) / WORK_A_SECOND, cores.can_start))
 
 
 def _has_regions(run: Run) -> bool:
@@ -180,14 +182,19 @@ def prove(run: Run) -> None:
 
 
 def _fix_labels(run: Run) -> bool:
-    """Drop labels by their reduced costs with no table written out, if the gap is tiny or no other stage can run."""
+    """Drop labels by their reduced costs with no table written out, if the gap is narrow or no other stage can run."""
     graph = run.graph
-    if run.gap > _NEARLY_CLOSED * run.excess and can_write_out(run):
+    if not _is_narrow(run) and can_write_out(run):
         return False
     work = _FIXING_WORK_A_LABEL * len(graph.unary) * (1 + graph.n_pairs / max(graph.n_variables, 1)) + _QUICK_WORK
     if reduction := _call("reduced costs", run, _WORTHWHILE, work, _room(graph)):
         solve_reduced(run, reduction, prove)
     return bool(reduction) or run.proved
+
+
+def _is_narrow(run: Run) -> bool:
+    """Whether the gap is so small that reduced costs should settle most variables."""
+    return run.gap <= max(_NEARLY_CLOSED, min(_NARROW / run.graph.n_variables, _WIDEST_NARROW)) * run.excess < math.inf
 
 
 def _peel_trees(run: Run) -> bool:
@@ -222,8 +229,18 @@ def _narrow_gap(run: Run) -> bool:
         _bound(run)
     work = _BRIEF_WORK + _BRIEF_WORK_AN_ENTRY * run.graph.entry_start[-1]
     if not run.best.nearly_proved:
+        _glance(run)
         _each(Role.PRIMAL, run, _seconds(run, _BRIEF_SHARE, work), _BEFORE_PRESOLVE)
     return False
+
+
+def _glance(run: Run) -> None:
+    """On few variables, a short branch and bound often ends sooner than moves and further reductions would."""
+    graph = run.graph
+    is_few = graph.n_variables <= (_FEW_IF_NARROW if _is_narrow(run) else _FEW_VARIABLES)
+    if is_few and graph.entry_start[-1] <= _MOST_GLANCED_ENTRIES and not suits_cuts(graph):
+        if (diffused := _call("diffusion", run)) and not run.should_stop():
+            method_named("probe")(run.turn(), *diffused).glance()
 
 
 def _shrink(run: Run) -> bool:
@@ -325,6 +342,8 @@ def search_combinatorially(run: Run) -> None:
 def _bound(run: Run) -> None:
     """Be patient where no other stage can raise the bound. The first round gives a labelling, so it always runs."""
     share, impatience = (_SMALL_SHARE, _BEFORE_PRESOLVE) if can_write_out(run) else (_LARGE_SHARE, _BEFORE_MORE)
+    if can_write_out(run) and len(run.graph.unary) >= _MANY_LABELS * run.graph.n_variables and not _has_regions(run):
+        impatience = _BEFORE_PRUNING
     for method in methods_for(Role.BOUND):
         if (run.labels is None and not run.proved and method.refusal(run) is None) or method.can_start(run):
             method(run.turn(share * run.remaining, impatience=impatience, until=_is_nearly_proved))

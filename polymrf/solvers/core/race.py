@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from polymrf.solvers.core.reduction import Stage
 from polymrf.solvers.core.run import Run
@@ -12,6 +13,13 @@ from polymrf.solvers.core.seats import Seats
 
 _SHORTEST_TURN, _LONGEST_TURN, _TURNS = 0.01, 0.1, 16  # seconds; between these, a turn is this share of the race so far
 _FAIR_START, _REST, _POLL = 0.25, 4, 0.002  # seconds, turns, and seconds
+
+
+class Trial(NamedTuple):
+    """When a rival starts. A quick solve is over before the `delay`, and pays for neither the test nor a thread."""
+
+    delay: float
+    suits: Callable[[Run], bool]
 
 
 class _Runner:
@@ -49,14 +57,13 @@ class _Runner:
                 time.sleep(_POLL)
 
 
-def race(run: Run, main: Stage, rival: Stage, on_trial: Callable[[Run], bool] | None = None) -> None:
+def race(run: Run, main: Stage, rival: Stage, trial: Trial | None = None) -> None:
     """Run `main` here and `rival` on another thread, until both return or the run stops. Only `main` may have to rest.
 
-    A rival that is `on_trial` may have to rest too. It starts if that function says so after a first turn, which
-    spares a quick solve the thread, and it ends when `main` does.
+    A rival on `trial` may have to rest too, and it ends when `main` does.
     """
     seats, running = run.seats or Seats(run.threads), list[Future[None]]()
-    aside, may_start = _Runner(run, seats, on_trial is not None), [on_trial]
+    aside, is_waiting = _Runner(run, seats, trial is not None), True
 
     def run_rival() -> None:
         seats.take()
@@ -70,19 +77,22 @@ def race(run: Run, main: Stage, rival: Stage, on_trial: Callable[[Run], bool] | 
             seats.leave()
 
     def start_rival() -> None:
-        if may_start and ((suits := may_start.pop()) is None or suits(run)):
-            running.append(executor.submit(run_rival))
+        nonlocal is_waiting
+        if is_waiting and (trial is None or aside.run.elapsed >= trial.delay):
+            is_waiting = False
+            if trial is None or trial.suits(run):
+                running.append(executor.submit(run_rival))
 
     with run.executor() as executor:
         try:
-            if on_trial is None:
+            if trial is None:
                 start_rival()
             _Runner(run, seats, True, start_rival).start(main)
         except BaseException:
             aside.run.stop("interrupt")
             raise
         finally:
-            if on_trial is not None:
+            if trial is not None:
                 aside.run.stop("stalled")
             seats.leave()
             try:

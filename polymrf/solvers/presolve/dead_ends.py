@@ -18,8 +18,9 @@ from polymrf.solvers.presolve.restriction import entries_left, removes_share, re
 
 _MOST_SWEEPS, _MOST_WORK = 12, 1e8
 _WINDOW, _LEAST_SHARE = 2, 0.015  # so many sweeps must drop this share of the labels
-# The columns of an axis: where its table starts and ends, and the distance between the variable's labels.
-_BEGIN, _END, _STRIDE = range(3)
+# The columns of an axis: where its table starts and ends, the distance between the variable's labels, and the entry
+# of label 0 in the line where a rival last gained least.
+_BEGIN, _END, _STRIDE, _WITNESS = range(4)
 
 
 def without_dead_ends(run: Run, least_share: float) -> Reduction | None:
@@ -44,7 +45,8 @@ def undominated(run: Run, allowed: np.ndarray, margin: float = 0.0) -> tuple[np.
     graph, tables = run.graph, float_tables(run.graph)
     links, start = bucket_order(tables.scope, graph.n_variables)
     term = tables.term[links]
-    axes = np.column_stack([tables.cost_start[term], tables.cost_start[term + 1], tables.stride[links]])
+    begin, hopes = tables.cost_start[term], np.zeros(len(links) + 1)
+    axes = np.column_stack([begin, tables.cost_start[term + 1], tables.stride[links], begin])
     rivals = np.zeros(graph.n_variables, np.int64) if run.labels is None else run.labels
     own, progress, dropped = tables.cost[: len(allowed)], Progress(), 0
     own[~allowed] = np.inf
@@ -55,7 +57,7 @@ def undominated(run: Run, allowed: np.ndarray, margin: float = 0.0) -> tuple[np.
         if progress.stalled(_WINDOW, _LEAST_SHARE * len(allowed)) or run.exhausted():
             break
         tried = (rivals + sweep) % graph.n_labels
-        dropped += _drop_dominated(tables, axes, start, tried, float(margin), standing, removals[dropped:])
+        dropped += _drop_dominated(tables, axes, start, tried, float(margin), standing, hopes, removals[dropped:])
         if entries_left(graph, own < np.inf) < at_first / 2:  # further sweeps are cheaper on the smaller model
             break
     return own < np.inf, removals[:dropped].copy()
@@ -69,6 +71,7 @@ def _drop_dominated(
     rivals: np.ndarray,
     margin: float,
     standing: np.ndarray,
+    hopes: np.ndarray,
     removals: np.ndarray,
 ) -> int:
     """Forbid the dominated labels in every table, and list them. `standing` marks those not yet dealt with."""
@@ -79,7 +82,8 @@ def _drop_dominated(
         for _ in range(width):
             rival = rival if costs[own + rival] < np.inf else (rival + 1) % width
         for label in range(width):
-            if label != rival and standing[own + label] and _is_dominated(costs, rows, width, label, rival, margin):
+            is_open = label != rival and standing[own + label]
+            if is_open and (costs[own + label] == np.inf or _is_dominated(costs, rows, width, label, rival, margin, hopes)):
                 standing[own + label] = False
                 if costs[own + label] < np.inf:
                     removals[dropped, 0], removals[dropped, 1], removals[dropped, 2] = variable, label, rival
@@ -92,15 +96,25 @@ def _drop_dominated(
 
 
 @kernel(allocates=False, inline=True)
-def _is_dominated(costs: np.ndarray, rows: np.ndarray, width: int, label: int, rival: int, margin: float) -> bool:
+def _is_dominated(
+    costs: np.ndarray, rows: np.ndarray, width: int, label: int, rival: int, margin: float, hopes: np.ndarray
+) -> bool:
+    """`hopes` get the most that the rival can gain in each tail of the rows, which ends most tests early."""
+    hopes[len(rows)] = 0.0
+    for number in range(len(rows) - 1, -1, -1):
+        entry, stride = rows[number, _WITNESS], rows[number, _STRIDE]
+        cost = costs[entry + label * stride]
+        hopes[number] = hopes[number + 1] + (cost - costs[entry + rival * stride] if cost < np.inf else np.inf)
     gain, loss = 0.0, margin  # of moving to the rival, at worst
-    for row in rows:
+    for number, row in enumerate(rows):
+        if gain + hopes[number] < loss:
+            return False
         stride, worst = row[_STRIDE], np.inf
         for block in range(row[_BEGIN], row[_END], stride * width):
             for entry in range(block, block + stride):
-                cost = costs[np.uint64(entry + label * stride)]
-                if cost < np.inf:
-                    worst = min(worst, cost - costs[np.uint64(entry + rival * stride)])
+                change = costs[np.uint64(entry + label * stride)] - costs[np.uint64(entry + rival * stride)]
+                if change < worst:  # which is not so where the label is forbidden
+                    worst, row[_WITNESS] = change, entry
         if abs(worst) == np.inf:
             return worst > 0
         gain, loss = gain + max(worst, 0.0), loss - min(worst, 0.0)
