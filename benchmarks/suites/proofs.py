@@ -2,7 +2,7 @@
 
 The suite is long, so each step keeps its results in a JSON file, and skips the models that it has already done:
 
-    python -m benchmarks.suites.proofs ours | peer | longer | tables | tiny
+    python -m benchmarks.suites.proofs ours | peer | longer | tables | threads | tiny
 """
 
 import csv
@@ -11,8 +11,10 @@ import math
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -20,6 +22,8 @@ import polymrf as pm
 from benchmarks import search_peers
 from benchmarks.harness import SHARED, report, timed
 from polymrf.files import read_bytes
+from polymrf.machine import usable_cores
+from polymrf.solvers.exact.best_first import Frontier
 
 RESULTS = Path(tempfile.gettempdir()) / "polymrf-proofs.json"
 LIMIT, LONGER_LIMIT, READING_LIMIT = 10, 60, 20
@@ -171,6 +175,27 @@ def cactus(seconds, n_models, path):
     figure.savefig(path, dpi=120)
 
 
+def on_threads(name, threads):
+    """A call never takes more threads than there are cores, so this one is told that it has more cores."""
+    model = load(models(name)[0])
+    with (
+        mock.patch("polymrf.solvers.core.call.usable_cores", return_value=threads),
+        mock.patch.object(Frontier, "_dive", autospec=True, side_effect=Frontier._dive) as dives,
+    ):
+        busy = time.process_time()
+        seconds, result = timed(lambda: pm.solve(model, LONGER_LIMIT), repeats=1)
+        idle = max(1 - (time.process_time() - busy) / seconds / min(threads, usable_cores()), 0.0)
+    row = {"model": name, "threads": threads, "status": result.status, "seconds": seconds}
+    return row | {"open nodes taken": dives.call_count, "idle share of the cores": idle}
+
+
+def thread_counts():
+    names = "CELAR6-SUB3", "CSP_12", "spot5_1401"
+    for name in names:
+        on_threads(name, 2)  # compiles
+    report("Threads", (on_threads(name, threads) for name in names for threads in (1, 2, 4, 16)))
+
+
 def tiny_models(count=1000, n=10):
     """Build and solve many small models, where only overheads matter."""
     import pytoulbar2
@@ -205,7 +230,9 @@ def run():
     time_peer()
     time_longer()
     tables()
+    thread_counts()
 
 
 if __name__ == "__main__":
-    {"ours": time_ours, "peer": time_peer, "longer": time_longer, "tables": tables, "tiny": tiny_models}[sys.argv[1]]()
+    steps = {"ours": time_ours, "peer": time_peer, "longer": time_longer, "tables": tables}
+    (steps | {"threads": thread_counts, "tiny": tiny_models})[sys.argv[1]]()
