@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
@@ -228,7 +229,7 @@ def run(highs: highspy.Highs, budget: Budget, searching: bool = False) -> None:
         return _run_here(highs, budget)
     with ThreadPoolExecutor(1) as elsewhere:
         try:
-            elsewhere.submit(_run_here, highs, budget).result()
+            elsewhere.submit(copy_context().run, _run_here, highs, budget).result()  # so it polls as this thread
         except KeyboardInterrupt:
             budget.stop("interrupt")
             raise

@@ -26,9 +26,9 @@ class Role(Flag):
     BOUND = auto()  # gives `solve` a quick bound, before any reduction
     PRIMAL = auto()  # improves the labelling
     REDUCTION = auto()  # also takes the least share worth removing, and returns a `Reduction` or None
-    LINEAR_SEARCH = auto()  # the first core's search
-    TIGHTENING = auto()  # raises the bound on the second core
-    SEARCH = auto()  # the second core's search
+    LINEAR_SEARCH = auto()  # one side of the search's race
+    TIGHTENING = auto()  # raises the bound on the other side
+    SEARCH = auto()  # the other side's search
     NAMED = auto()  # is called by name, with further arguments
 
 

@@ -125,7 +125,7 @@ def solve_graph(run: Run) -> None:
         _each(Role.PRIMAL, run, _FAIR_SHARE * run.remaining)  # as the reductions may take it all
     if not run.should_stop():
         cores = method_named("cores")  # clauses do best on the tables as they were written, before any reduction
-        race(run, prove, cores, Trial(cores.work(graph) / WORK_A_SECOND, cores.can_start))
+        race(run, prove, cores.__call__, Trial(cores.work(graph) / WORK_A_SECOND, cores.can_start))
 
 
 def _has_regions(run: Run) -> bool:
@@ -238,9 +238,10 @@ def _glance(run: Run) -> None:
     """On few variables, a short branch and bound often ends sooner than moves and further reductions would."""
     graph = run.graph
     is_few = graph.n_variables <= (_FEW_IF_NARROW if _is_narrow(run) else _FEW_VARIABLES)
-    if is_few and graph.entry_start[-1] <= _MOST_GLANCED_ENTRIES and not suits_cuts(graph):
-        if (diffused := _call("diffusion", run)) and not run.should_stop():
-            method_named("probe")(run.turn(), *diffused).glance()
+    if not is_few or graph.entry_start[-1] > _MOST_GLANCED_ENTRIES or suits_cuts(graph):
+        return
+    if (diffused := _call("diffusion", run)) and not run.should_stop():
+        method_named("probe")(run.turn(), *diffused).glance()
 
 
 def _shrink(run: Run) -> bool:

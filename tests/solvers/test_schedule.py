@@ -73,6 +73,7 @@ STAGES = {method.name: reduced_by(method, 0.0) for method in methods_for(Role.RE
     "confinement of messages": after_messages(confined),
     "probe": probed,
     "probe of messages": after_messages(probed),
+    "cores": method_named("cores"),
     "mip": search_mip,
     "conflicts": search_with_conflicts,
     "cycles": search_with_cycles,

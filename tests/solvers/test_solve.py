@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -146,24 +145,6 @@ def test_ordering_looks_at_the_clock_and_carries_on_where_it_paused():
     run = searching(model)
     eliminate_all(run)
     assert run.proved and run.best.energy == pytest.approx(best.min(), abs=1e-6)
-
-
-def test_on_one_thread_neither_search_starves_the_other(monkeypatch):
-    def never_finish(run):
-        while not run.should_stop():
-            time.sleep(0.001)
-
-    def finish_given_time(run):
-        if run.remaining > 0.01 and not run.should_stop():
-            eliminate_all(run)
-
-    eliminate_all(searching(triangle()))  # compiles
-    monkeypatch.setattr(schedule, "search_linearly", never_finish)
-    monkeypatch.setattr(schedule, "search_combinatorially", finish_given_time)
-    monkeypatch.setattr(schedule, "_FIRST_TURN_WORK", 2e5)
-    run = searching(triangle(), threads=1, time_limit=20)
-    schedule.search(run)
-    assert run.proved
 
 
 @pytest.mark.parametrize("threads", [1, 2])

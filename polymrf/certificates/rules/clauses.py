@@ -1,8 +1,8 @@
 """Rules for core-guided search: clauses on weighted Booleans, checked by reverse unit propagation.
 
-Every labelling gives each Boolean a value, by that Boolean's meaning. Unless the labelling is set aside, all clauses then
-hold, and it costs at least the constant plus the weights of the true Booleans. Literal 2v is Boolean v, and 2v + 1 its
-negation.
+Every labelling gives each Boolean a value, by that Boolean's meaning. Unless the labelling is set aside, all clauses
+then hold, and it costs at least the constant plus the weights of the true Booleans. Literal 2v is Boolean v, and 2v + 1
+its negation.
 """
 
 from dataclasses import dataclass
@@ -70,14 +70,17 @@ def clauses(
     """Start with a Boolean for each label, true if that is not taken, and one for each step: a table costs so much."""
     layout, n = case.layout, len(case.layout.n_labels)
     n_labels, n_booleans = int(layout.start[n]), int(layout.start[n]) + len(step_costs)
-    require(len(levels) == n and len(step_tables) == len(step_costs) and len(tables) == len(sizes), "A length is wrong.")
+    require(
+        len(levels) == n and len(step_tables) == len(step_costs) and len(tables) == len(sizes), "A length is wrong."
+    )
     require(n_booleans <= room, "There is no room for the Booleans.")
     require_below(np.append(levels, step_costs), case.top + 1, "levels or step costs")
     require_below(np.append(step_tables, tables), layout.n_tables, "tables")
     require_below(literals, 2 * n_booleans, "literals")
     require_runs(sizes, len(literals), "literals")
     case.meter.allocate(_ENTRIES_A_BOOLEAN * room + len(literals) + len(sizes))
-    meanings = Meanings(*np.zeros((3, room), np.int64), np.zeros(room, np.bool_), np.zeros(0, np.int64))
+    threshold, first, end = np.zeros((3, room), np.int64)
+    meanings = Meanings(threshold, first, end, np.zeros(room, np.bool_), np.zeros(0, np.int64))
     follows, weight = np.diff(step_tables, prepend=-1) == 0, np.zeros(room, np.int64)
     below = np.where(follows, np.roll(step_costs, 1), np.append(levels, 0)[np.minimum(step_tables, n)])
     require((np.diff(step_tables) >= 0).all() and (step_costs > below).all(), "The steps do not increase.")
@@ -103,7 +106,7 @@ def count(case: Clauses, starts: np.ndarray, lengths: np.ndarray, size: int, wei
 
 
 def clique(case: Clauses, booleans: np.ndarray, weight: int) -> Clauses:
-    """At most one of these is false. Move a weight from each to the constant, but one to a new Boolean: all are true."""
+    """At most one of these is false. Move their weights to the constant, but one to a new Boolean: all are true."""
     require_below(booleans, case.n_booleans, "booleans")
     require(len(booleans) > 1, "A clique needs two Booleans.")
     is_clique = _is_clique(case.store, 2 * booleans, case.meter.limit - case.meter.spent)
@@ -144,9 +147,11 @@ def _with_counter(case: Clauses, inputs: np.ndarray, least: int, size: int, weig
     require(len(inputs) and weight > 0 and (case.cost[distinct] // times >= weight).all(), "An input lacks the weight.")
     case.cost[distinct] -= times * weight
     if (n_inputs := case.n_inputs + len(inputs)) > len(meanings.inputs):
-        case.meanings = meanings = meanings._replace(inputs=np.resize(meanings.inputs, case.meter.allocate(2 * n_inputs)))
+        wider = np.resize(meanings.inputs, case.meter.allocate(2 * n_inputs))
+        case.meanings = meanings = meanings._replace(inputs=wider)
     meanings.inputs[case.n_inputs : n_inputs] = inputs
-    meanings.first[first:end], meanings.end[first:end], meanings.follows[first + 1 : end] = case.n_inputs, n_inputs, True
+    meanings.first[first:end], meanings.end[first:end] = case.n_inputs, n_inputs
+    meanings.follows[first + 1 : end] = True
     meanings.threshold[first:end], case.cost[first:end] = least + np.arange(size), weight
     case.n_booleans, case.n_inputs = end, n_inputs
     return case

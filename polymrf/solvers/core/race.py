@@ -1,10 +1,10 @@
 """A portfolio: two searches on one graph, which share their findings and take turns if threads are short."""
 
 import math
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from polymrf.solvers.core.reduction import Stage
@@ -13,6 +13,8 @@ from polymrf.solvers.core.seats import Seats
 
 _SHORTEST_TURN, _LONGEST_TURN, _TURNS = 0.01, 0.1, 16  # seconds; between these, a turn is this share of the race so far
 _FAIR_START, _REST, _POLL = 0.25, 4, 0.002  # seconds, turns, and seconds
+# The searches that the present code works for. Their workers poll too, but start with none, and have no seat to give.
+_RUNNERS = ContextVar[tuple["_Runner", ...]]("runners", default=())
 
 
 class Trial(NamedTuple):
@@ -28,18 +30,19 @@ class _Runner:
     def __init__(self, race: Run, seats: Seats, may_rest: bool, on_poll: Callable[[], None] = lambda: None) -> None:
         self.run = race.turn(until=self._poll)
         self.run.seats, self.run.rivalries = seats, race.rivalries + (self.run,) * may_rest
-        self._seats, self._on_poll, self._thread, self._due = seats, on_poll, 0, _SHORTEST_TURN
+        self._seats, self._on_poll, self._due = seats, on_poll, _SHORTEST_TURN
 
     def start(self, stage: Stage) -> None:
-        self._thread = threading.get_ident()
+        token = _RUNNERS.set((*_RUNNERS.get(), self))
         try:
             stage(self.run)
         finally:
-            self._thread, self.run.until, self.run.rivalries = 0, None, ()  # so that no cycle holds the graph
+            _RUNNERS.reset(token)
+            self.run.until, self.run.rivalries = None, ()  # so that no cycle holds the graph
 
     def _poll(self, run: Run) -> bool:
         # Whoever takes the seat might wait for the lock.
-        if self._thread == threading.get_ident() and run.elapsed >= self._due and not run.holds_lock:
+        if run.elapsed >= self._due and self in _RUNNERS.get() and not run.holds_lock:
             self._due = math.inf
             self._on_poll()
             turn = min(max(run.elapsed / _TURNS, _SHORTEST_TURN), _LONGEST_TURN)

@@ -26,7 +26,8 @@ from polymrf.solvers.cores.formula import CONFLICTS, PHASE
 from polymrf.solvers.cores.learning import FULL, REFUTED, SATISFIED, UNDECIDED, core, satisfy
 
 _SLICE_WORK = 1_000_000
-O = dict(minc=200, exh=3000, strat=1.1, order=1, phase=0, v=0, clique=1)
+_MINIMISING_CONFLICTS, _EXHAUSTING_CONFLICTS = 100, 1000
+_STRATUM = 1.01  # weights within this factor are assumed together
 
 
 def search_cores(run: Run) -> None:
@@ -44,20 +45,18 @@ class _Search:
         self._objective = objective.Objective(self._costs, run.certifies)
         self._formula, self._cutoff = self._objective.formula, self._costs.top
         self._steps = rounding_step(run, self._costs), self._objective.steps, STOP
-        self.cores = 0; O['s'] = self
 
     def climb(self) -> None:
         goal, taken = self._objective, list[tuple[list[objective.Run], int]]()
-        if O['clique']: goal.collect_cliques()
+        goal.collect_cliques()
         stratum = math.inf
         while self._is_open():
             weight = goal.weight[: goal.count]
             is_heavy = weight >= stratum
             assumed = np.flatnonzero(is_heavy & ~(goal.follows[: goal.count] & np.roll(is_heavy, 1)))
             goal.define(assumed.tolist())
-            status = self._satisfy(assumed[np.argsort(-weight[assumed], stable=True)] if O['order'] else assumed)
+            status = self._satisfy(assumed)
             if status == REFUTED:
-                self.cores += 1
                 if len(found := self._minimised(core(self._formula))) > 1:
                     taken.append(goal.take(found))
             elif status == SATISFIED and taken:
@@ -67,7 +66,7 @@ class _Search:
                 if not (lighter := weight.max(initial=0, where=~is_heavy)):
                     self._is_open()  # which ends the proof, unless a counter was cut short
                     return
-                stratum = math.ceil(lighter / O['strat'])
+                stratum = min(lighter, math.ceil(lighter / _STRATUM))
 
     def _is_open(self) -> bool:
         """Take up the run's labelling, offer it the bound, and say whether to go on."""
@@ -99,7 +98,7 @@ class _Search:
         """Drop from a core, lightest first, each Boolean without which a brief search still refutes it."""
         left, needed = left[np.argsort(-self._objective.weight[left], stable=True)], left[:0]
         while len(left) and len(left) + len(needed) > 1:
-            if self._satisfy(np.concatenate([needed, left[:-1]]), O['minc']) == REFUTED:
+            if self._satisfy(np.concatenate([needed, left[:-1]]), _MINIMISING_CONFLICTS) == REFUTED:
                 smaller = core(self._formula)
                 left, needed = left[np.isin(left, smaller)], needed[np.isin(needed, smaller)]
             else:
@@ -110,5 +109,5 @@ class _Search:
         """Prove as many of a counter's outputs as a brief search can."""
         for output in outputs:
             self._objective.define([output])
-            if self._satisfy(np.array([output]), O['exh']) != REFUTED:
+            if self._satisfy(np.array([output]), _EXHAUSTING_CONFLICTS) != REFUTED:
                 return

@@ -60,7 +60,7 @@ def assign(f: Formula, literal: int, reason: int) -> None:
 
 @kernel(allocates=False, inline=True)
 def _watch(f: Formula, literal: int, tagged: int, other: int) -> None:
-    start, count = np.int64(f.lists[literal, _START]), np.int64(f.lists[literal, _COUNT])
+    start, count = as_int(f.lists[literal, _START]), as_int(f.lists[literal, _COUNT])
     if count == f.lists[literal, _ROOM]:
         moved, room = f.registers[WATCHES], max(2 * count, _FIRST_ROOM)
         for place in range(count):
@@ -81,7 +81,7 @@ def store(f: Formula, literals: np.ndarray, glue: int, number: int) -> int:
     f.words[clause + NUMBER], f.registers[WORDS] = number, clause + LITERALS + size
     for place in range(2):
         watched, other = f.words[clause + LITERALS + place], f.words[clause + LITERALS + 1 - place]
-        _watch(f, np.int64(watched), 2 * clause + (size == 2), np.int64(other))
+        _watch(f, as_int(watched), 2 * clause + (size == 2), as_int(other))
     return clause
 
 
@@ -97,7 +97,7 @@ def add_at_root(f: Formula, literals: np.ndarray, glue: int, number: int) -> boo
     if size > 1:
         store(f, literals[:size], glue, number)
     elif size:
-        assign(f, np.int64(literals[0]), NO_CLAUSE)
+        assign(f, as_int(literals[0]), NO_CLAUSE)
     else:
         f.registers[BROKEN] = 1
     return True
@@ -116,7 +116,7 @@ def numbered(f: Formula, literals: np.ndarray, is_logged: bool) -> int:
     if is_logged:
         log_word(f, len(literals))
         for literal in literals:
-            log_word(f, np.int64(literal))
+            log_word(f, as_int(literal))
     f.registers[CLAUSES] += 1
     return f.registers[CLAUSES] - 1
 
@@ -143,19 +143,19 @@ def propagate(f: Formula) -> int:
     """Assign what the clauses imply, and return one that is false, if any."""
     words, watches, value, conflict, head, work = f.words, f.watches, f.value, NO_CLAUSE, f.registers[HEAD], 0
     while head < f.registers[HEIGHT] and conflict == NO_CLAUSE:
-        false, head = np.int64(f.trail[head]) ^ 1, head + 1
-        start = kept = np.int64(f.lists[false, _START])
-        end = start + np.int64(f.lists[false, _COUNT])
+        false, head = as_int(f.trail[head]) ^ 1, head + 1
+        start = kept = as_int(f.lists[false, _START])
+        end = start + as_int(f.lists[false, _COUNT])
         for place in range(start, end):
-            tagged, other = np.int64(watches[place, 0]), np.int64(watches[place, 1])
+            tagged, other = as_int(watches[place, 0]), as_int(watches[place, 1])
             if value[other] <= 0 and conflict == NO_CLAUSE:
                 clause, moved = tagged >> 1, False
                 if not tagged & 1:
                     first = clause + LITERALS
-                    other = np.int64(words[first]) ^ np.int64(words[first + 1]) ^ false
+                    other = as_int(words[first]) ^ as_int(words[first + 1]) ^ false
                     if value[other] <= 0:
-                        for word in range(first + 2, first + np.int64(words[clause + SIZE])):
-                            literal = np.int64(words[word])
+                        for word in range(first + 2, first + as_int(words[clause + SIZE])):
+                            literal = as_int(words[word])
                             if value[literal] >= 0:
                                 words[first], words[first + 1], words[word], moved = other, literal, false, True
                                 _watch(f, literal, tagged, other)

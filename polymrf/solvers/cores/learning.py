@@ -75,7 +75,7 @@ def _most_active(f: Formula) -> int:
     """Take Booleans off the heap until one is open; -1 if none is."""
     while f.registers[HEAP]:
         size, place = f.registers[HEAP] - 1, 1
-        top, last = np.int64(f.heap[1]), np.int64(f.heap[size + 1])
+        top, last = as_int(f.heap[1]), as_int(f.heap[size + 1])
         while 2 * place <= size:
             child = 2 * place + (2 * place < size and f.activity[f.heap[2 * place + 1]] > f.activity[f.heap[2 * place]])
             if f.activity[f.heap[child]] <= f.activity[last]:
@@ -92,9 +92,9 @@ def _most_active(f: Formula) -> int:
 @kernel(allocates=False)
 def _go_back(f: Formula, depth: int) -> None:
     if f.registers[DEPTH] > depth:
-        height = np.int64(f.level_start[depth])
+        height = as_int(f.level_start[depth])
         for place in range(height, f.registers[HEIGHT]):
-            literal = np.int64(f.trail[place])
+            literal = as_int(f.trail[place])
             f.value[literal], f.value[literal ^ 1], f.booleans[literal >> 1, PHASE] = 0, 0, 1 - (literal & 1)
             _offer(f, literal >> 1)
         f.registers[HEIGHT], f.registers[HEAD], f.registers[DEPTH] = height, height, depth
@@ -113,9 +113,9 @@ def _is_implied(f: Formula, boolean: int, n_marked: int) -> tuple[bool, int]:
     stack[0] = boolean
     while height:
         height -= 1
-        clause = np.int64(f.booleans[stack[height], REASON])
-        for word in range(clause + LITERALS, clause + LITERALS + np.int64(f.words[clause + SIZE])):
-            other = np.int64(f.words[word]) >> 1
+        clause = as_int(f.booleans[stack[height], REASON])
+        for word in range(clause + LITERALS, clause + LITERALS + as_int(f.words[clause + SIZE])):
+            other = as_int(f.words[word]) >> 1
             level = f.booleans[other, LEVEL]
             if level and f.booleans[other, SEEN] != _IMPLIED:
                 is_near = f.scratch[_LEVELS, level] == np.uint32(f.registers[CONFLICTS])
@@ -135,32 +135,32 @@ def _learn(f: Formula, clause: int) -> None:
     size, n_marked, waiting, place, stamp = 1, as_int(0), 0, f.registers[HEIGHT], np.uint32(f.registers[CONFLICTS])
     while True:
         f.words[clause + USED] = 1
-        for word in range(clause + LITERALS, clause + LITERALS + np.int64(f.words[clause + SIZE])):
-            boolean = np.int64(f.words[word]) >> 1
+        for word in range(clause + LITERALS, clause + LITERALS + as_int(f.words[clause + SIZE])):
+            boolean = as_int(f.words[word]) >> 1
             if booleans[boolean, LEVEL] and not booleans[boolean, SEEN]:
                 booleans[boolean, SEEN], marked[n_marked], n_marked = _IMPLIED, boolean, n_marked + 1
                 f.activity[boolean] += f.activity[-1]
                 if booleans[boolean, PLACE]:
-                    _rise(f, boolean, np.int64(booleans[boolean, PLACE]))
+                    _rise(f, boolean, as_int(booleans[boolean, PLACE]))
                 if booleans[boolean, LEVEL] == depth:
                     waiting += 1
                 else:
                     learnt[size], f.scratch[_LEVELS, booleans[boolean, LEVEL]], size = f.words[word], stamp, size + 1
         place, waiting = place - 1, waiting - 1
-        while not booleans[np.int64(f.trail[place]) >> 1, SEEN]:
+        while not booleans[as_int(f.trail[place]) >> 1, SEEN]:
             place -= 1
         if not waiting:
             break
-        clause = np.int64(booleans[np.int64(f.trail[place]) >> 1, REASON])
-    learnt[0], kept, back, glue = np.int64(f.trail[place]) ^ 1, 1, as_int(0), as_int(1)
+        clause = as_int(booleans[as_int(f.trail[place]) >> 1, REASON])
+    learnt[0], kept, back, glue = as_int(f.trail[place]) ^ 1, 1, as_int(0), as_int(1)
     for place in range(1, size):
-        boolean, is_implied = np.int64(learnt[place]) >> 1, False
+        boolean, is_implied = as_int(learnt[place]) >> 1, False
         if booleans[boolean, REASON]:
             is_implied, n_marked = _is_implied(f, boolean, n_marked)
         if not is_implied:
             learnt[kept], kept = learnt[place], kept + 1
     for place in range(1, kept):
-        level = np.int64(booleans[np.int64(learnt[place]) >> 1, LEVEL])
+        level = as_int(booleans[as_int(learnt[place]) >> 1, LEVEL])
         glue, f.scratch[_LEVELS, level] = glue + (f.scratch[_LEVELS, level] == stamp), 0
         if level > back:
             learnt[1], learnt[place], back = learnt[place], learnt[1], level
@@ -170,7 +170,7 @@ def _learn(f: Formula, clause: int) -> None:
     number = numbered(f, learnt[:kept], _LOGGED)
     clause = store(f, learnt[:kept], glue, number) if kept > 1 else NO_CLAUSE
     f.words[clause + USED] = 1 if clause else f.words[clause + USED]
-    assign(f, np.int64(learnt[0]), clause)
+    assign(f, as_int(learnt[0]), clause)
     f.activity[-1] /= _DECAY
     if f.activity[-1] > 1e100:
         for boolean in range(len(f.activity)):
@@ -183,15 +183,15 @@ def _note_core(f: Formula, clause: int, assumed: int) -> None:
     core, size = f.scratch[_LEARNT], 0
     if clause == NO_CLAUSE:
         core[0], size, f.booleans[assumed, SEEN] = 2 * assumed, 1, f.booleans[assumed, LEVEL]
-    for place in range(f.registers[HEIGHT], np.int64(f.level_start[0]) - 1, -1):
-        boolean = np.int64(f.trail[place]) >> 1 if place < f.registers[HEIGHT] else -1
+    for place in range(f.registers[HEIGHT], as_int(f.level_start[0]) - 1, -1):
+        boolean = as_int(f.trail[place]) >> 1 if place < f.registers[HEIGHT] else -1
         if boolean >= 0:
             if not f.booleans[boolean, SEEN]:
                 continue
-            clause = np.int64(f.booleans[boolean, REASON])
+            clause = as_int(f.booleans[boolean, REASON])
             core[size], size = 2 * boolean, size + (clause == NO_CLAUSE)
-        for word in range(clause + LITERALS, clause + LITERALS + np.int64(f.words[clause + SIZE]) * (clause > 0)):
-            f.booleans[np.int64(f.words[word]) >> 1, SEEN] = f.booleans[np.int64(f.words[word]) >> 1, LEVEL]
+        for word in range(clause + LITERALS, clause + LITERALS + as_int(f.words[clause + SIZE]) * (clause > 0)):
+            f.booleans[as_int(f.words[word]) >> 1, SEEN] = f.booleans[as_int(f.words[word]) >> 1, LEVEL]
         if boolean >= 0:
             f.booleans[boolean, SEEN] = 0
     _go_back(f, _ROOT)
@@ -205,8 +205,8 @@ def _purge(f: Formula) -> None:
     clause, end = 1, f.registers[WORDS]
     forget_watches(f)
     while clause < end:
-        size, glue = np.int64(f.words[clause + SIZE]), np.int64(f.words[clause + GLUE])
-        number, used, first = np.int64(f.words[clause + NUMBER]), f.words[clause + USED], clause + LITERALS
+        size, glue = as_int(f.words[clause + SIZE]), as_int(f.words[clause + GLUE])
+        number, used, first = as_int(f.words[clause + NUMBER]), f.words[clause + USED], clause + LITERALS
         is_kept, moved = glue <= _KEPT_GLUE or used, f.registers[WORDS]
         if not (is_kept and add_at_root(f, f.words[first : first + size], glue, number)):
             log_word(f, -1 - number)
@@ -258,7 +258,7 @@ def satisfy(f: Formula, assumed: np.ndarray, most_conflicts: int, most_work: int
                 status = SATISFIED
                 break
             _go_down(f)
-            assign(f, 2 * boolean + 1 - np.int64(f.booleans[boolean, PHASE]), NO_CLAUSE)
+            assign(f, 2 * boolean + 1 - as_int(f.booleans[boolean, PHASE]), NO_CLAUSE)
     _go_back(f, _ROOT)
     return status
 

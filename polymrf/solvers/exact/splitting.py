@@ -19,7 +19,7 @@ _SMOOTH = 0.5  # neighbouring labels differ less than this share of what distant
 
 
 def not_ordered(run: Run) -> str | None:
-    is_small = _FEWEST_LABELS <= np.median(run.graph.n_labels) and np.log2(run.graph.n_labels).sum() <= _MOST_BITS
+    is_small = np.median(run.graph.n_labels) >= _FEWEST_LABELS and np.log2(run.graph.n_labels).sum() <= _MOST_BITS
     if is_small and 2 * np.count_nonzero(label_contrasts(integer_tables(run)) >= 0) > len(run.graph.unary):
         return None
     return "a small dense graph whose labels are ordered"

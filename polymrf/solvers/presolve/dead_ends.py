@@ -83,7 +83,9 @@ def _drop_dominated(
             rival = rival if costs[own + rival] < np.inf else (rival + 1) % width
         for label in range(width):
             is_open = label != rival and standing[own + label]
-            if is_open and (costs[own + label] == np.inf or _is_dominated(costs, rows, width, label, rival, margin, hopes)):
+            if is_open and (
+                costs[own + label] == np.inf or _is_dominated(costs, rows, width, label, rival, margin, hopes)
+            ):
                 standing[own + label] = False
                 if costs[own + label] < np.inf:
                     removals[dropped, 0], removals[dropped, 1], removals[dropped, 2] = variable, label, rival
