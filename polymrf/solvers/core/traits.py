@@ -78,11 +78,16 @@ def _suits_bit_sets(run: Run) -> bool:
     """Whether the graph is an independent set problem, with penalties too small to look like constraints."""
     if run.certifies or not_dense_binary(run):
         return False
-    excess, ends, n = run.graph.excess_entries(), run.graph.pairs.ends, run.graph.n_variables
+    return conflicting_pairs(run.graph.excess_entries(), run.graph.n_variables, run.graph.pairs.ends) is not None
+
+
+def conflicting_pairs(excess: np.ndarray, n: int, ends: np.ndarray) -> np.ndarray | None:
+    """Return the pairs that may not both take their cheaper label, if n binary variables have no other couplings."""
     own, pairs = excess[: 2 * n].reshape(n, 2), excess[2 * n :].reshape(-1, 4)
     penalty = pairs[np.arange(len(pairs)), own.argmin(axis=1)[ends] @ [2, 1]]
+    # No best labelling need pay a penalty if giving up the lighter end costs no more.
     is_enough = (penalty == 0) | (penalty >= own.max(axis=1)[ends].min(axis=1))
-    return bool((pairs.sum(axis=1) == penalty).all() and is_enough.all())
+    return ends[penalty > 0] if (pairs.sum(axis=1) == penalty).all() and is_enough.all() else None
 
 
 def not_dense_labels(run: Run) -> str | None:

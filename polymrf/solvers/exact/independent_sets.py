@@ -13,6 +13,7 @@ from polymrf.evidence.steps import STOP
 from polymrf.kernels import kernel
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.run import Run
+from polymrf.solvers.core.traits import conflicting_pairs
 from polymrf.solvers.core.units import cutoff_of, offer_integer_bound, on_ever_finer_units, summable_tables
 
 _SLICE = 3_000_000  # vertices put into cliques
@@ -61,15 +62,11 @@ def _search_in_units(run: Run) -> None:
 def _conflicts(tables: CostTables, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """Return each variable's gainful label, its weight and the matrix of conflicts; None for any other model."""
     n = len(tables.n_labels)
-    own, pairs = tables.cost[: 2 * n].reshape(n, 2), tables.cost[2 * n :].reshape(-1, 4)
-    gainful, weights = own.argmin(axis=1), own.max(axis=1)
-    penalty = pairs[np.arange(len(pairs)), gainful[ends] @ [2, 1]]
-    # No best labelling need pay a penalty if giving up the lighter end costs no more.
-    if (pairs.sum(axis=1) != penalty).any() or ((penalty > 0) & (penalty < weights[ends].min(axis=1))).any():
+    if (pairs := conflicting_pairs(tables.cost, n, ends)) is None:
         return None
-    conflicts = np.zeros((n, n), bool)
-    conflicts[tuple(ends[penalty > 0].T)] = True
-    return gainful, weights, conflicts | conflicts.T
+    own, conflicts = tables.cost[: 2 * n].reshape(n, 2), np.zeros((n, n), bool)
+    conflicts[tuple(pairs.T)] = True
+    return own.argmin(axis=1), own.max(axis=1), conflicts | conflicts.T
 
 
 @kernel
