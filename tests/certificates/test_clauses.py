@@ -63,6 +63,15 @@ def test_a_fault_is_named(steps, reason):
         bound(*steps)
 
 
+def test_a_constant_far_below_zero_hardens_nothing():
+    top, n = 2**53, 300
+    costs = np.append(np.zeros(n - 1, np.int64), top)
+    opening = ("integers", [1.0, 0.0, top, costs]), ("clauses", [n + 256, [top], [], [], [], [], []])
+    steps = [*opening, ("count", [[0], [n - 1], 256, top]), ("harden", [top, [n + 255]]), STOP]
+    with pytest.raises(Refuted, match="too far below"):
+        proved_by(model_of([n], ((0,), costs)), steps)
+
+
 def test_the_work_of_learning_is_metered():
     model = parities(0)
     steps = list(proof_of(model, run_stage(search_cores, model, certify=True)))

@@ -5,7 +5,8 @@ import pytest
 
 import polymrf as pm
 from polymrf.solvers.core.traits import not_clausal
-from polymrf.solvers.cores import objective, search_cores
+from polymrf.solvers.core.units import integer_tables
+from polymrf.solvers.cores import encoding, objective, search_cores
 from polymrf.solvers.lp.mip import search_mip
 from tests.solvers.conformance import (
     banded,
@@ -81,6 +82,17 @@ def test_lack_of_room_leaves_a_gap_and_no_false_proof(name, size, monkeypatch):
     for seed, (result, optimum) in enumerate(zip(results, optima, strict=True)):
         assert result.status == "unproved" or result.energy == pytest.approx(optimum)
         check_certificate(parities(seed), result, optimum + 1e-9)
+
+
+def test_a_wide_table_is_encoded_in_slices():
+    rng, model, polls = np.random.default_rng(0), pm.Model(), []
+    table = rng.choice([np.inf, 1, 2, 3], (2,) * 13, p=[0.99, 0.001, 0.004, 0.005])
+    model.add_factor(model.add_variables(13), table)
+    costs = integer_tables(searching(model))
+    assert encoding.encoded(costs, lambda: polls.append(1)) and len(polls) > 2
+    assert encoding.encoded(costs, iter([False, True]).__next__) is None
+    result = run_stage(search_cores, model, certify=True)
+    assert result.energy == check_certificate(model, result).bound == table.min()
 
 
 def test_it_is_chosen_for_constraints_and_not_for_soft_costs():

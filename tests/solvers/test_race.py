@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import polymrf as pm
+from polymrf.evidence import Argument
 from polymrf.polyhedra.highs import run as run_highs
 from polymrf.solvers.core.race import Trial, race
 from polymrf.solvers.exact.elimination import eliminate_all
@@ -56,6 +57,17 @@ def test_nested_races_starve_no_search_and_use_just_the_threads_given(threads):
 
     race(run, lambda turn: race(turn, stage("a"), stage("b")), stage("c"))
     assert min(workers.slices.values()) > 30 and workers.most == threads
+
+
+def test_a_resting_search_hands_on_no_second_seat():
+    workers, run = Workers(), searching(frustrated(10), threads=1, time_limit=1)
+
+    def lead(turn):
+        turn.offer_bound(1.0, "toy", Argument.OPEN_SEARCH)
+        workers.stage("c")(turn)
+
+    race(run, lambda turn: race(turn, workers.stage("a"), workers.stage("b")), lead)
+    assert workers.most == 1 and len(workers.slices) == 3
 
 
 @pytest.mark.parametrize("threads", [1, 2])

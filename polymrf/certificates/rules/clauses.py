@@ -130,7 +130,8 @@ def harden(case: Clauses, cutoff: int, booleans: np.ndarray) -> Clauses:
     """Set aside the labellings that cost `cutoff`, and so make false these Booleans, each of which would cost that."""
     require_below(booleans, case.n_booleans, "booleans")
     case.limit, unpaid = min(case.limit, cutoff), case.store.value[: 2 * case.n_booleans : 2] <= 0
-    room = min(max(case.limit - case.bound(), 0), 2**61)
+    room = max(case.limit - case.bound(), 0)
+    require(room <= 2**61, "The bound is too far below the cutoff.")
     implied = _weights_implied(case.cost[: case.n_booleans] * unpaid, case.meanings.follows, room)
     require((implied[booleans] >= room).all(), "A Boolean weighs too little to be ruled out.")
     case.store = with_room(case.store, len(booleans), len(booleans))

@@ -163,6 +163,9 @@ class Call:
                     run.stop("callback")
             except KeyboardInterrupt:
                 run.stop("interrupt")
+            except BaseException:
+                run.stop("callback")  # or a rival search would call it again
+                raise
             if self.model.graph is not graph:
                 raise InputError("The callback changed the model. Stop the solver first, and then use warm_start.")
 

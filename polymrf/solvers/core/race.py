@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from typing import NamedTuple
 
 from polymrf.solvers.core.reduction import Stage
@@ -47,7 +47,7 @@ class _Runner:
             self._on_poll()
             turn = min(max(run.elapsed / _TURNS, _SHORTEST_TURN), _LONGEST_TURN)
             self._seats.leave()
-            self._rest(run.elapsed + _REST * turn)
+            Context().run(self._rest, run.elapsed + _REST * turn)  # with no seat for an outer race to hand on
             self._seats.take()
             self._due = run.elapsed + turn
         return False

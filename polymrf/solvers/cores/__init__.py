@@ -11,6 +11,7 @@ from contextlib import suppress
 import numpy as np
 
 from polymrf.evidence.steps import STOP
+from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.core.run import Run
 from polymrf.solvers.core.units import (
     cutoff_of,
@@ -22,6 +23,7 @@ from polymrf.solvers.core.units import (
     too_coarse,
 )
 from polymrf.solvers.cores import objective
+from polymrf.solvers.cores.encoding import Encoding, encoded
 from polymrf.solvers.cores.formula import CONFLICTS, PHASE
 from polymrf.solvers.cores.learning import FULL, REFUTED, SATISFIED, UNDECIDED, core, satisfy
 
@@ -32,23 +34,28 @@ _STRATUM = 1.01  # weights within this factor are assumed together
 
 def search_cores(run: Run) -> None:
     """Search until the proof is done, time is up, or the clauses fill their room."""
+
+    def search() -> None:
+        if encoding := encoded(costs := integer_tables(run), run.should_stop):
+            _Search(run, costs, encoding).climb()
+
     with suppress(objective.Full):
-        on_ever_finer_units(run, lambda: _Search(run).climb())
+        on_ever_finer_units(run, search)
     run.record()
 
 
 class _Search:
     """A search on one rounding of the costs."""
 
-    def __init__(self, run: Run) -> None:
-        self._run, self._costs = run, integer_tables(run)
-        self._objective = objective.Objective(self._costs, run.certifies)
+    def __init__(self, run: Run, costs: CostTables, encoding: Encoding) -> None:
+        self._run, self._costs = run, costs
+        self._objective = objective.Objective(costs, encoding, run.certifies)
         self._formula, self._cutoff = self._objective.formula, self._costs.top
         self._steps = rounding_step(run, self._costs), self._objective.steps, STOP
 
     def climb(self) -> None:
         goal, taken = self._objective, list[tuple[list[objective.Run], int]]()
-        goal.collect_cliques()
+        goal.collect_cliques(self._run.should_stop)
         stratum = math.inf
         while self._is_open():
             weight = goal.weight[: goal.count]
@@ -60,7 +67,7 @@ class _Search:
                 if len(found := self._minimised(core(self._formula))) > 1:
                     taken.append(goal.take(found))
             elif status == SATISFIED and taken:
-                while taken:
+                while taken and not self._run.should_stop():
                     self._exhaust(goal.counter(*taken.pop(0), self._cutoff))
             elif status == SATISFIED:
                 if not (lighter := weight.max(initial=0, where=~is_heavy)):
@@ -97,7 +104,7 @@ class _Search:
     def _minimised(self, left: np.ndarray) -> np.ndarray:
         """Drop from a core, lightest first, each Boolean without which a brief search still refutes it."""
         left, needed = left[np.argsort(-self._objective.weight[left], stable=True)], left[:0]
-        while len(left) and len(left) + len(needed) > 1:
+        while len(left) and len(left) + len(needed) > 1 and not self._run.should_stop():
             if self._satisfy(np.concatenate([needed, left[:-1]]), _MINIMISING_CONFLICTS) == REFUTED:
                 smaller = core(self._formula)
                 left, needed = left[np.isin(left, smaller)], needed[np.isin(needed, smaller)]

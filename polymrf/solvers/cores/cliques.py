@@ -12,6 +12,7 @@ from polymrf.solvers.cores.formula import HEIGHT, WORK, Formula
 from polymrf.solvers.cores.learning import imply
 
 _MOST_IMPLICATIONS, _MOST_WORK = 4_000_000, 30_000_000
+_MOST_SCORING = 1_000_000  # for one clique, which then goes on by its last scores
 _LIKE_WEIGHT = 2  # a clique takes no Boolean that is more than this many times lighter than its first
 
 
@@ -56,17 +57,19 @@ def _grow(
 
     A candidate's score is positive, and the others' is 0.
     """
-    clique[0], size, count = seed, 1, 0
+    clique[0], size, count, work = seed, 1, 0, 0
     for other in implied[start[seed] : start[seed + 1]]:
         if _LIKE_WEIGHT * weight[other] >= weight[seed]:
             candidates[count], score[other], count = other, 1.0, count + 1
     while count:
         best = candidates[0]
         for candidate in candidates[:count]:
-            total = float(weight[candidate])
-            for other in implied[start[candidate] : start[candidate + 1]]:
-                total += weight[other] * (score[other] > 0)
-            score[candidate], best = total, candidate if total > score[best] else best
+            if work < _MOST_SCORING:
+                total = float(weight[candidate])
+                for other in implied[start[candidate] : start[candidate + 1]]:
+                    total += weight[other] * (score[other] > 0)
+                score[candidate], work = total, work + start[candidate + 1] - start[candidate]
+            best = candidate if score[candidate] > score[best] else best
         clique[size], size, kept = best, size + 1, 0
         for other in implied[start[best] : start[best + 1]]:
             score[other] = -score[other]

@@ -5,7 +5,7 @@ up into a third. Its clauses are added only when an output is first assumed.
 """
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from polymrf.evidence.steps import Step, step
 from polymrf.kernels import kernel
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.cores.cliques import clique_cover
-from polymrf.solvers.cores.encoding import encoded, label_literals
+from polymrf.solvers.cores.encoding import Encoding, label_literals
 from polymrf.solvers.cores.formula import BROKEN, LITERALS, LOGGED, WORDS, add_clauses, empty_formula
 from polymrf.solvers.cores.learning import allow_decisions
 
 _SPARE_BOOLEANS, _BOOLEANS_A_WEIGHT, _SPARE_WORDS, _WORDS_A_LITERAL = 2**15, 32, 2**23, 8
 _MOST_OUTPUTS = 64
+_MOST_ROOM = 2**61  # so that no sum of weights overflows
 
 Run = tuple[int, int]  # its first Boolean, and its length
 
@@ -30,8 +31,8 @@ class Full(Exception):
 class Objective:
     """A labelling that is worth finding costs at least `bound`, plus the weights of the Booleans that it makes true."""
 
-    def __init__(self, costs: CostTables, logs: bool) -> None:
-        encoding, n_labels = encoded(costs), int(costs.label_start[-1])
+    def __init__(self, costs: CostTables, encoding: Encoding, logs: bool) -> None:
+        n_labels = int(costs.label_start[-1])
         self.takes, self.count = label_literals(costs), n_labels + len(encoding.step_cost)
         room = _SPARE_BOOLEANS + _BOOLEANS_A_WEIGHT * min(self.count, _SPARE_BOOLEANS) + self.count
         self.formula = empty_formula(room, _SPARE_WORDS + _WORDS_A_LITERAL * len(encoding.literals), logs)
@@ -54,7 +55,7 @@ class Objective:
             self.steps += [step("learn", program), *steps] if len(program) else steps
             self.logged += program.nbytes
 
-    def collect_cliques(self) -> None:
+    def collect_cliques(self, should_stop: Callable[[], bool]) -> None:
         """Replace the labels of each clique by one Boolean, which says that none of them is taken."""
         clauses, first = list[list[int]](), self.count
         for clique in clique_cover(self.formula, self.weight[: len(self.takes)]):
@@ -63,6 +64,8 @@ class Objective:
             self.bound += weight * (len(clique) - 1)
             none = 2 * self._outputs(1, weight, step("clique", clique, weight))
             clauses += [[none, *(member + 1 for member in members)], *([none + 1, member] for member in members)]
+            if should_stop():
+                break
         self._add(clauses, range(first, self.count))
 
     def take(self, core: np.ndarray) -> tuple[list[Run], int]:
@@ -120,8 +123,9 @@ class Objective:
             is_settled = value != 0
             is_settled[list(self._undefined)] = False  # an output that is ruled out must still get its clauses
             weight[is_settled | (value > 0)] = 0
-            dear = _too_dear(weight, self.follows, formula.value, min(cutoff - self.bound, 2**61))
-            if self.bound >= cutoff or not len(dear):
+            if not 0 < (room := cutoff - self.bound) <= _MOST_ROOM:
+                return
+            if not len(dear := _too_dear(weight, self.follows, formula.value, room)):
                 return
             self.log(step("harden", cutoff, dear))
             add_clauses(formula, np.ones(len(dear), np.int32), (2 * dear + 1).astype(np.uint32), False)
