@@ -57,6 +57,7 @@ def test_nested_races_starve_no_search_and_use_just_the_threads_given(threads):
 
     race(run, lambda turn: race(turn, stage("a"), stage("b")), stage("c"))
     assert min(workers.slices.values()) > 30 and workers.most == threads
+    assert threads > 1 or max(workers.slices.values()) < 10 * min(workers.slices.values())
 
 
 def test_a_resting_search_hands_on_no_second_seat():

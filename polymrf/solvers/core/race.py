@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextvars import Context, ContextVar
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from polymrf.solvers.core.reduction import Stage
@@ -41,13 +41,14 @@ class _Runner:
             self.run.until, self.run.rivalries = None, ()  # so that no cycle holds the graph
 
     def _poll(self, run: Run) -> bool:
-        # Whoever takes the seat might wait for the lock.
-        if run.elapsed >= self._due and self in _RUNNERS.get() and not run.holds_lock:
+        # A thread has one seat however many races it is in. Whoever takes that might wait for the lock.
+        if run.elapsed >= self._due and (runners := _RUNNERS.get())[-1:] == (self,) and not run.holds_lock:
             self._due = math.inf
-            self._on_poll()
+            for runner in runners:
+                runner._on_poll()
             turn = min(max(run.elapsed / _TURNS, _SHORTEST_TURN), _LONGEST_TURN)
             self._seats.leave()
-            Context().run(self._rest, run.elapsed + _REST * turn)  # with no seat for an outer race to hand on
+            self._rest(run.elapsed + _REST * turn)
             self._seats.take()
             self._due = run.elapsed + turn
         return False

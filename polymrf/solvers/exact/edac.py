@@ -187,7 +187,7 @@ def _least_in_factor(net: Network, link: int, label: int, full: int) -> int:
                     carry = place + 1 == cells[net.variables[links[other, VARIABLE], SIZE]]
                     places[spare + other] = 0 if carry else place + 1
         least = min(least, value + net.cost[entry])
-        net.registers[WORK] += 1
+        net.registers[WORK] += 1 + (end - first) // 4
         if carry or least == 0:
             return least
 
