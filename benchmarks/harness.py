@@ -4,16 +4,24 @@ import statistics
 import time
 from pathlib import Path
 
+from numba.core import event
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
 def timed(job, repeats=5, budget=5.0):
-    """Return (least seconds, last answer) over `repeats` runs, or fewer once `budget` seconds are spent."""
+    """Return (least seconds, last answer) over `repeats` runs, or fewer once `budget` seconds are spent.
+
+    A run that compiles a kernel does not count.
+    """
     seconds = []
     while len(seconds) < repeats and sum(seconds) < budget:
-        started = time.perf_counter()
-        answer = job()
-        seconds.append(time.perf_counter() - started)
+        with event.install_recorder("numba:compile") as compiled:
+            started = time.perf_counter()
+            answer = job()
+            elapsed = time.perf_counter() - started
+        if not compiled.buffer:
+            seconds.append(elapsed)
     return min(seconds), answer
 
 

@@ -30,7 +30,7 @@ LIMIT, LONGER_LIMIT, READING_LIMIT = 10, 60, 20
 OURS, LONGER, PEERS = "polymrf", "polymrf, longer", "best peer"
 # Between them, these compile every stage.
 WARM_UP = "CSP_11", "DBN_11", "Grids_19", "pedigree9", "pdb1kwh", "ProteinFolding_11", "Promedas_60", "wcsp_11"
-WARM_UP += "CELAR6-SUB1", "spot5_42", "QPLIB_5721"
+WARM_UP += "CELAR6-SUB1", "spot5_42", "QPLIB_5721", "1HZ5"
 SAME_ENERGY = 1e-4  # the peers round costs
 MOST_CLAUSES = 500_000  # beyond this CP-SAT spends the time on loading
 
