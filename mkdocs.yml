@@ -11,37 +11,39 @@ plugins:
             heading_level: 3
 nav:
   - Tutorial: index.md
-  - Models:
+  - State a model:
       - models.md
       - higher-order.md
       - constraints.md
-      - connectivity.md
       - files.md
       - adapters.md
-  - Solving:
+  - Find the best:
       - solve.md
+      - semidefinite.md
       - matching.md
+      - connectivity.md
       - multicut.md
+      - gaussian.md
+  - Look beyond one labelling:
       - ranking.md
       - min-marginals.md
       - probabilities.md
       - learning.md
+  - Bound and check:
       - relaxations.md
       - tighter-relaxations.md
-      - semidefinite.md
       - roof-duality.md
       - frank-wolfe.md
-      - blocks.md
-      - certificates.md
       - tightness.md
-      - gaussian.md
-  - Polyhedra:
-      - polyhedra.md
+      - certificates.md
+  - Write linear programs:
       - lp-files.md
+      - polyhedra.md
       - reduction.md
-  - Tools:
-      - command-line.md
+  - Run and draw:
       - batches.md
+      - blocks.md
+      - command-line.md
       - plots.md
   - api.md
   - certificate-format.md
