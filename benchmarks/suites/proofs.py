@@ -190,7 +190,7 @@ def on_threads(name, threads):
 
 
 def thread_counts():
-    names = "CELAR6-SUB3", "CSP_12", "spot5_1401"
+    names = "CELAR6-SUB3", "wcsp_14", "spot5_1401"
     for name in names:
         on_threads(name, 2)  # compiles
     report("Threads", (on_threads(name, threads) for name in names for threads in (1, 2, 4, 16)))
