@@ -42,6 +42,8 @@ class Session:
         self._budget = Budget()
         #: The largest cost is scaled up to at least this, as HiGHS's tolerances are absolute.
         self.smallest_top = _SMALLEST_TOP
+        #: A search cannot be interrupted until it has solved its first LP. It times out if that takes longer than this.
+        self.seconds_to_start = math.inf
 
     def add_rows(self, matrix: sparse.csr_array, lower: np.ndarray, upper: np.ndarray) -> None:
         """Append rows. The matrix may leave out trailing columns."""
@@ -134,7 +136,7 @@ class Session:
             self._loaded_costs = scaled
         if start is not None:
             highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
-        run(highs, self._budget, searching)
+        run(highs, self._budget, searching, self.seconds_to_start)
         status = highs.getModelStatus()
         if status == _Status.kUnboundedOrInfeasible:
             return self._unbounded_or_infeasible()
@@ -217,14 +219,17 @@ def cost_exponent(costs: np.ndarray, smallest_top: float = _SMALLEST_TOP) -> int
     return round(math.log2(min(max(top, smallest_top), _LARGEST_TOP)) - math.log2(top))
 
 
-def run(highs: highspy.Highs, budget: Budget, searching: bool = False) -> None:
+def run(highs: highspy.Highs, budget: Budget, searching: bool = False, seconds_to_start: float = math.inf) -> None:
     """Run HiGHS within the budget, on a pool of threads that lives only as long as the run.
 
     HiGHS keeps a pool for each calling thread. One that is left behind fixes the `threads` of later runs, and has
     no workers in a forked child. So where the caller's own highspy has left one, the run moves to a new thread.
     """
     # The LP solvers' clock runs on from earlier solves; the search starts its own.
-    highs.setOptionValue("time_limit", budget.remaining + (0.0 if searching else highs.getRunTime()))
+    limit = budget.remaining + (0.0 if searching else highs.getRunTime())
+    highs.setOptionValue("time_limit", min(limit, seconds_to_start))
+    if seconds_to_start < limit:
+        highs.cbMipInterrupt.subscribe(_extension(highs, seconds_to_start, limit))
     if not highspy.Highs.getThreadSchedulerNumThreads():
         return _run_here(highs, budget)
     with ThreadPoolExecutor(1) as elsewhere:
@@ -233,6 +238,21 @@ def run(highs: highspy.Highs, budget: Budget, searching: bool = False) -> None:
         except KeyboardInterrupt:
             budget.stop("interrupt")
             raise
+
+
+def _extension(highs: highspy.Highs, seconds_to_start: float, limit: float) -> Callable[[Any], None]:
+    """Return a callback that gives the search its whole time limit, if its bound rises or it branches in time."""
+    first_bound = math.inf
+
+    def extend(event: Any) -> None:
+        nonlocal first_bound
+        now = event.data_out
+        if math.isfinite(now.mip_dual_bound):
+            first_bound = min(first_bound, now.mip_dual_bound)
+        if now.running_time < seconds_to_start and (now.mip_node_count or now.mip_dual_bound > first_bound):
+            highs.setOptionValue("time_limit", limit)
+
+    return extend
 
 
 def _run_here(highs: highspy.Highs, budget: Budget) -> None:

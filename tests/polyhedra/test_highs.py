@@ -70,3 +70,12 @@ def test_an_instance_goes_without_garbage_collection():
         assert instance() is None
     finally:
         gc.enable()
+
+
+def test_a_search_has_its_whole_time_only_once_it_has_started():
+    session = Session(knapsack())
+    session.seconds_to_start = 0.0
+    assert session.solve(Budget(600)).stopped_by == "time_limit"
+    session.seconds_to_start = 60.0
+    assert session.solve(Budget(600)).objective == pytest.approx(knapsack().solve().objective)
+    assert session.highs.getOptionValue("time_limit")[1] > 500

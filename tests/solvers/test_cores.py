@@ -63,6 +63,14 @@ def test_highs_agrees_on_mid_sized_models(family):
         check_certificate(model, result, expected + 1e-9)
 
 
+def test_highs_tries_again_when_it_is_slow_to_start(monkeypatch):
+    monkeypatch.setattr("polymrf.solvers.lp.mip._FIRST_START", 0.0)
+    monkeypatch.setattr("polymrf.solvers.lp.mip._PATIENCE", 0.2)
+    for seed in range(3):
+        result, expected = (run_stage(stage, scheduling(seed)) for stage in (search_mip, search_cores))
+        assert (result.bound, result.energy) == pytest.approx((expected.energy,) * 2), seed
+
+
 def test_a_stopped_search_offers_only_true_bounds():
     for seed in range(8):
         case, optimum = banded(seed, n=25, labels=3)

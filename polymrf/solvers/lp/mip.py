@@ -24,6 +24,8 @@ _HIDDEN = 2e-6
 _OBJECTIVE_NOISE = 1e-9  # relative; HiGHS's objective is that of a point which is only nearly integral
 # HiGHS looks at the clock too seldom while it presolves and sets up the root.
 _WORK_TO_START = 2000.0  # for each nonzero, and one for each two in a constraint's row
+# Nor can it be stopped then, if a rival ends the matter. So it gets a short time to start, and more at each attempt.
+_FIRST_START, _PATIENCE = 0.25, 2.0  # seconds, and a multiple of the time so far
 
 
 def search_mip(run: Run) -> None:
@@ -49,7 +51,9 @@ def search_mip(run: Run) -> None:
         unit = 2.0 ** np.ceil(np.log2(max(size / _SCALED_EXCESS, top / _LARGEST_COST)))
         program.c = program.c / unit
         start = None if run.labels is None or hopeful else _indicators(graph, run.labels)
-        found = Session(program, threads=run.threads).solve(run, start)
+        session, attempt = Session(program, threads=run.threads), run.turn()
+        session.seconds_to_start = _FIRST_START + _PATIENCE * run.elapsed
+        found = session.solve(attempt, start)
         n_covers = len(covers)
         if found.x is not None:
             run.offer_labels(labels := cheapest_labels(-found.x, graph.label_start))
@@ -62,7 +66,8 @@ def search_mip(run: Run) -> None:
             )
             run.offer_bound(bound, "mip", Argument.COMPLETE_SEARCH if is_complete else Argument.OPEN_SEARCH)
         run.record()
-        if len(covers) > n_covers:  # the labelling met only the coarse rows
+        # Either the labelling met only the coarse rows, or HiGHS needs longer to start.
+        if len(covers) > n_covers or attempt.stopped_by == "time_limit":
             continue
         if hopeful:
             penalty = np.inf
