@@ -16,15 +16,27 @@ import numpy as np
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
-from polymrf.kernels.exponentials import cost_of, weight_of
-from polymrf.kernels.hints import add_in_any_order
 from polymrf.model.cost_tables import CostTables
 from polymrf.model.min_fill import Order
+from polymrf.solvers.exact.cells import (
+    CONSECUTIVE,
+    CONSTANT,
+    SCATTERED,
+    add_by_label,
+    add_table,
+    all_equal,
+    collect,
+    condition,
+    fill,
+    gather,
+    joined,
+    soften,
+    weigh,
+)
 
 _WORK_BETWEEN_POLLS = 10**7
 _BLOCK_CELLS, _BLOCK_OFFSETS = 2**10, 2**17  # so that a block stays in the nearest caches
 _HARMLESS_COST = 64.0
-_SCATTERED, _CONSTANT, _CONSECUTIVE = range(3)  # how a table's entries lie under a block's entries for one label
 
 
 class Buckets(NamedTuple):
@@ -166,44 +178,44 @@ def _run_steps(
         each = scratch[5 * n_cells : 5 * n_cells + n_labels[variable]]  # for the tables that only the label changes
         n_changing = _lay_out(buckets, costs, bucket, variable, bag, n_outer, steady, changing, offsets)
         is_soft, nothing = temperature > 0, 0.0 if temperature > 0 else np.inf
-        _fill(gathered, nothing if is_backward else np.inf)  # the steady tables' beliefs, or else the least entries
+        fill(gathered, nothing if is_backward else np.inf)  # the steady tables' beliefs, or else the least entries
         if done == 0 and not is_backward:
             out[step] = np.inf
         elif done == 0:
             for table in bucket:
-                _fill(beliefs[buckets.place[table] : buckets.place[table] + buckets.size[table]], nothing)
+                fill(beliefs[buckets.place[table] : buckets.place[table] + buckets.size[table]], nothing)
             if len(bag) == 0:
                 beliefs[place] = 1.0 if is_soft else 0.0
         while done < end and work < _WORK_BETWEEN_POLLS:
             here = place + done
-            if not (is_backward and _all_equal(beliefs[here : here + size], nothing)):
-                _fill(each, 0.0)
+            if not (is_backward and all_equal(beliefs[here : here + size], nothing)):
+                fill(each, 0.0)
                 for row in range(n_changing):
-                    if changing[row, 1] == _CONSTANT:
+                    if changing[row, 1] == CONSTANT:
                         table = costs[entry_under(buckets, changing[row, 0], labels) :]
                         for label in range(len(each)):
                             each[label] += table[offsets[row * n_cells + label * size]]
-                _add_by_label(steady, each, sums)
+                add_by_label(steady, each, sums)
                 for row in range(n_changing):
-                    if changing[row, 1] != _CONSTANT:
+                    if changing[row, 1] != CONSTANT:
                         table = costs[entry_under(buckets, changing[row, 0], labels) :]
-                        _add_table(table, changing[row, 1], offsets[row * n_cells :], size, sums)
-                _weigh(sums, temperature, least, total)
+                        add_table(table, changing[row, 1], offsets[row * n_cells :], size, sums)
+                weigh(sums, temperature, least, total)
                 if is_backward:
-                    out[step] += _condition(sums, temperature, least, total, beliefs[here:])
-                    _gather(sums, is_soft, gathered, each)
+                    out[step] += condition(sums, temperature, least, total, beliefs[here:])
+                    gather(sums, is_soft, gathered, each)
                     for row in range(n_changing):
                         table, cells = (
                             beliefs[entry_under(buckets, changing[row, 0], labels) :],
                             offsets[row * n_cells :],
                         )
-                        if changing[row, 1] == _CONSTANT:
+                        if changing[row, 1] == CONSTANT:
                             for label in range(len(each)):
-                                table[cells[label * size]] = _joined(table[cells[label * size]], each[label], is_soft)
+                                table[cells[label * size]] = joined(table[cells[label * size]], each[label], is_soft)
                         else:
-                            _collect(sums, is_soft, changing[row, 1], cells, size, table)
+                            collect(sums, is_soft, changing[row, 1], cells, size, table)
                 else:
-                    _soften(least, temperature, total, n_labels[variable], costs[here:], gathered)
+                    soften(least, temperature, total, n_labels[variable], costs[here:], gathered)
             done, work = done + size, work + n_cells * (1 + n_changing)
             for axis in range(n_outer - 1, -1, -1):
                 labels[bag[axis]] = labels[bag[axis]] + 1 if labels[bag[axis]] + 1 < n_labels[bag[axis]] else 0
@@ -211,7 +223,7 @@ def _run_steps(
                     break
         for row in range(n_changing, len(bucket) if is_backward else 0):
             table = beliefs[buckets.place[changing[row, 0]] :]
-            _collect(gathered, is_soft, changing[row, 1], offsets[row * n_cells :], size, table)
+            collect(gathered, is_soft, changing[row, 1], offsets[row * n_cells :], size, table)
         work += len(bucket) * n_cells
         for entry in range(0 if is_backward else size):
             out[step] = min(out[step], gathered[entry])
@@ -239,7 +251,7 @@ def _lay_out(
     A row is a table and how its entries lie. Its `offsets` say how far each cell's entry is from the first cell's.
     """
     n_labels, n_cells, n_changing, n_steady = buckets.n_labels, len(steady), 0, 0
-    _fill(steady, 0.0)
+    fill(steady, 0.0)
     for table in bucket:
         scope, changes = buckets.scope[buckets.scope_start[table] : buckets.scope_start[table + 1]], False
         for other in scope:
@@ -261,11 +273,11 @@ def _lay_out(
             known *= n_labels[inner]
         size = n_cells // n_labels[variable]
         rows[row, 0] = table
-        rows[row, 1] = _SCATTERED if size < 8 else _CONSTANT if is_constant else _CONSECUTIVE * is_consecutive
+        rows[row, 1] = SCATTERED if size < 8 else CONSTANT if is_constant else CONSECUTIVE * is_consecutive
         if changes:
             n_changing += 1
         else:
-            _add_table(costs[buckets.place[table] :], rows[row, 1], cells, size, steady)
+            add_table(costs[buckets.place[table] :], rows[row, 1], cells, size, steady)
             n_steady += 1
     return n_changing
 
@@ -277,145 +289,6 @@ def entry_under(buckets: Buckets, table: int, labels: np.ndarray) -> int:
     for link in range(buckets.scope_start[table], buckets.scope_start[table + 1]):
         entry = entry * buckets.n_labels[buckets.scope[link]] + labels[buckets.scope[link]]
     return buckets.place[table] + entry
-
-
-@kernel(allocates=False)
-def _add_table(table: np.ndarray, lie: int, offsets: np.ndarray, size: int, sums: np.ndarray) -> None:
-    for cell in range(0 if lie == _CONSECUTIVE else len(sums)):
-        sums[cell] += table[offsets[cell]]
-    for label in range(len(sums) // size if lie == _CONSECUTIVE else 0):
-        source, run = table[offsets[label * size] :], sums[label * size :]
-        for cell in range(size):
-            run[cell] += source[cell]
-
-
-@kernel(allocates=False)
-def _collect(cells: np.ndarray, is_soft: bool, lie: int, offsets: np.ndarray, size: int, table: np.ndarray) -> None:
-    """The transpose of `_add_table`, for beliefs."""
-    for cell in range(0 if lie == _CONSECUTIVE else len(cells)):
-        table[offsets[cell]] = _joined(table[offsets[cell]], cells[cell], is_soft)
-    for label in range(len(cells) // size if lie == _CONSECUTIVE else 0):
-        target, run = table[offsets[label * size] :], cells[label * size :]
-        for cell in range(size):
-            target[cell] = _joined(target[cell], run[cell], is_soft)
-
-
-@kernel(allocates=False)
-def _add_by_label(steady: np.ndarray, each: np.ndarray, sums: np.ndarray) -> None:
-    size = len(sums) // len(each)
-    for label in range(len(each)):
-        source, run, cost = steady[label * size :], sums[label * size :], each[label]
-        for cell in range(size):
-            run[cell] = source[cell] + cost
-
-
-@kernel(allocates=False)
-def _gather(cells: np.ndarray, is_soft: bool, gathered: np.ndarray, each: np.ndarray) -> None:
-    """The transpose of `_add_by_label`, for beliefs."""
-    size = len(cells) // len(each)
-    for cell in range(len(cells)):
-        gathered[cell] = _joined(gathered[cell], cells[cell], is_soft)
-    for label in range(len(each)):
-        run, total = cells[label * size : (label + 1) * size], 0.0
-        for cell in range(size if is_soft else 0):
-            total = add_in_any_order(total, run[cell])
-        each[label] = total if is_soft else least_of(run)
-
-
-@kernel(allocates=False, inline=True)
-def least_of(values: np.ndarray) -> float:
-    least = np.inf
-    for item in range(len(values)):
-        least = values[item] if values[item] < least else least
-    return least
-
-
-@kernel(allocates=False, inline=True)
-def _joined(belief: float, other: float, is_soft: bool) -> float:
-    return belief + other if is_soft else other if other < belief else belief
-
-
-@kernel(allocates=False)
-def _weigh(sums: np.ndarray, temperature: float, least: np.ndarray, total: np.ndarray) -> None:
-    """Find each entry's least cell. Above temperature 0, turn cells into weights beside that one's, and total them."""
-    size = len(least)
-    for entry in range(size):
-        least[entry] = sums[entry]
-    for label in range(1, len(sums) // size):
-        run = sums[label * size :]
-        for entry in range(size):
-            least[entry] = run[entry] if run[entry] < least[entry] else least[entry]
-    if temperature == 0:
-        return
-    if len(sums) == 2 * size:  # one exponential is then enough
-        run, coldness = sums[size:], 1 / temperature
-        for entry in range(size):
-            rise = run[entry] - sums[entry]
-            weight = weight_of(abs(rise) * coldness)
-            sums[entry], run[entry] = 1.0 if rise >= 0 else weight, weight if rise >= 0 else 1.0
-            total[entry] = 1 + weight
-        return
-    for label in range(len(sums) // size):
-        run = sums[label * size :]
-        for entry in range(size):
-            run[entry] -= least[entry]
-    coldness = 1 / temperature
-    for cell in range(len(sums)):
-        sums[cell] = weight_of(sums[cell] * coldness)
-    _fill(total, 0.0)
-    for label in range(len(sums) // size):
-        run = sums[label * size :]
-        for entry in range(size):
-            total[entry] += run[entry]
-
-
-@kernel(allocates=False)
-def _soften(
-    least: np.ndarray, temperature: float, total: np.ndarray, count: int, made: np.ndarray, lowest: np.ndarray
-) -> None:
-    """Write a block of the step's table, and keep the `lowest` that each of a block's entries has been."""
-    share = 1 / count
-    for entry in range(len(least) if temperature > 0 else 0):
-        least[entry] += temperature * abs(cost_of(total[entry] * share))
-    for entry in range(len(least)):
-        made[entry], lowest[entry] = least[entry], _joined(lowest[entry], least[entry], False)
-
-
-@kernel(allocates=False)
-def _condition(cells: np.ndarray, temperature: float, least: np.ndarray, total: np.ndarray, given: np.ndarray) -> float:
-    """Turn weighed cells into beliefs, from those `given` for the entries. Return their part of the entropy."""
-    size, entropy = len(least), 0.0
-    if 0 < temperature < 1:
-        for label in range(len(cells) // size):
-            run = cells[label * size :]
-            for entry in range(size):
-                chance = run[entry] / max(total[entry], 1.0)
-                entropy = add_in_any_order(entropy, given[entry] * chance * cost_of(chance))
-    for entry in range(size if temperature > 0 else 0):
-        total[entry] = given[entry] / max(total[entry], 1.0)
-    for label in range(len(cells) // size):
-        run = cells[label * size :]
-        if temperature > 0:
-            for entry in range(size):
-                run[entry] *= total[entry]
-        else:
-            for entry in range(size):
-                run[entry] = given[entry] + (run[entry] - least[entry]) if run[entry] < np.inf else np.inf
-    return entropy
-
-
-@kernel(allocates=False, inline=True)
-def _fill(values: np.ndarray, value: float) -> None:
-    for item in range(len(values)):
-        values[item] = value
-
-
-@kernel(allocates=False, inline=True)
-def _all_equal(values: np.ndarray, value: float) -> bool:
-    item = 0
-    while item < len(values) and values[item] == value:
-        item += 1
-    return item == len(values)
 
 
 @kernel(allocates=False, inline=True)

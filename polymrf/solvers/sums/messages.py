@@ -15,7 +15,7 @@ from polymrf.kernels.pairwise import pair_cost
 from polymrf.model import FactorGraph
 from polymrf.model.kinds import KINDS
 from polymrf.model.terms import GraphCosts
-from polymrf.solvers.exact.buckets import least_of
+from polymrf.solvers.exact.cells import least_of
 from polymrf.solvers.sums.network import Network
 
 #: An expected cost from here on counts as infinite. Any probability that is not 0 takes an infinite cost past it.

@@ -17,7 +17,8 @@ from polymrf.kernels.exponentials import cost_of, weight_of
 from polymrf.kernels.sums import accurate_sum
 from polymrf.model.cost_tables import CostTables
 from polymrf.rounding import sum_error
-from polymrf.solvers.exact.buckets import Buckets, backward, entry_under, forward, label_cost, least_of, with_room
+from polymrf.solvers.exact.buckets import Buckets, backward, entry_under, forward, label_cost, with_room
+from polymrf.solvers.exact.cells import least_of
 from polymrf.solvers.sums.bracket import Bracket, TableMarginals, Trust
 from polymrf.solvers.sums.conditioning import total_of
 from polymrf.solvers.sums.narrowing import Narrowed

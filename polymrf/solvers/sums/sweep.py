@@ -18,7 +18,7 @@ from polymrf.kernels.exponentials import cost_of, weight_of
 from polymrf.kernels.hints import add_in_any_order
 from polymrf.model.terms import GraphCosts
 from polymrf.rounding import sum_error
-from polymrf.solvers.exact.buckets import least_of
+from polymrf.solvers.exact.cells import least_of
 from polymrf.solvers.sums.messages import UNBEARABLE, Scratch, send
 from polymrf.solvers.sums.network import FIRST, LAST, Network
 
