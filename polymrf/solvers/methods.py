@@ -78,7 +78,7 @@ _BINARY, _SOFT, _SMALL, _DENSE = (
 _PAIRWISE = ".core.traits:not_small_pairwise"
 
 METHODS = [
-    Method("auto", Role.RELAX, ".schedule:relax_local"),
+    Method("auto", Role.RELAX, ".relax_schedule:relax_local"),
     Method("highs", Role.RELAX, ".lp.local:solve_local_lp"),
     Method("trws", Role.RELAX | Role.BOUND, ".dual.trws:trws", work=_reading_labels),
     Method("pdhg", Role.RELAX, ".dual.pdhg:pdhg"),

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.model import Model
 from polymrf.relaxations.cuts import Separator, checked
-from polymrf.solvers import schedule
+from polymrf.solvers import relax_schedule, schedule
 from polymrf.solvers.core.call import Call
 from polymrf.solvers.core.result import Result
 from polymrf.solvers.methods import LEVELS, Role, method_named, relaxation_named
@@ -113,7 +113,7 @@ def solve_relaxation(call: Call, relaxation: str | int, method: str, separators:
     # A pairwise model's second level, like any model's first, has the local polytope's value.
     elif separators or not (relaxation in ("local", 1) or (relaxation == 2 and not run.graph.n_factors)):
         if method == "auto" and row.is_linear:
-            schedule.pass_messages_first(run)
+            relax_schedule.pass_messages_first(run)
         row(run, separators, *level)
     else:
         local(run)
@@ -121,7 +121,7 @@ def solve_relaxation(call: Call, relaxation: str | int, method: str, separators:
         from polymrf.solvers.connected.repair import offer_repairs
 
         offer_repairs(run, model)
-    schedule.finish(run, search)
+    relax_schedule.finish(run, search)
 
 
 def _checked_separators(separators: Any) -> list[Separator]:

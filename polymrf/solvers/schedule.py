@@ -1,4 +1,4 @@
-"""The order in which methods run, and every threshold that chooses among them.
+"""The order in which methods run in `solve`, and every threshold that chooses among them.
 
 Sizes are in table entries, and work in the units of `polymrf.budget`. A reduction makes a smaller graph, which goes
 back to `prove`, so the stages feed each other.
@@ -6,12 +6,11 @@ back to `prove`, so the stages feed each other.
 
 import math
 from collections.abc import Callable
-from copy import copy
 from functools import partial
 from typing import Any
 
 from polymrf.budget import WORK_A_SECOND
-from polymrf.evidence import Argument, CutDuals
+from polymrf.evidence import Argument
 from polymrf.evidence.steps import Steps, joined, step
 from polymrf.model import FactorGraph
 from polymrf.model.cost_tables import CostTables
@@ -43,69 +42,23 @@ _MOST_BRANCHED_SPINS, _QUICK_ENUMERATION = 400, 2e8
 _WORTH_COMBILP, _LARGEST_REGION = 100_000, 0.5  # entries, and their share
 
 # A bound that only prepares the next stage stops when a window of steps closes less than this share of the gap.
-_BEFORE_PRESOLVE, _BEFORE_PDHG, _BEFORE_MORE = 0.01, 0.003, 0.001
+_BEFORE_PRESOLVE, BEFORE_MORE = 0.01, 0.001
 _BEFORE_PRUNING, _MANY_LABELS = 0.3, 8  # with so many labels a variable, most are likely to go
-_GAINS_BEFORE_REGIONS = 3e-4, 2e-5, 1e-6  # or this share of the bound, in each attempt at the regions
+GAINS_BEFORE_REGIONS = 3e-4, 2e-5, 1e-6  # or this share of the bound, in each attempt at the regions
 _WORTH_MOVES, _REGION_WORK_A_LABEL = 1e-3, 100  # a gap, relative to the excess; and the work of those moves
 _BRIEF_WORK, _BRIEF_WORK_AN_ENTRY, _MOVING_WORK_AN_ENTRY = 3e5, 20, 1000  # for moves before and in the search
-_FINISHING_WORK, _TIGHTENING_WORK, _FIRST_LP_WORK = 1e8, 6e9, 3e8
+_TIGHTENING_WORK, _FIRST_LP_WORK = 6e9, 3e8
 
 # Shares of the time that is left.
 _BRIEF_SHARE, _MOVING_SHARE, _SMALL_SHARE, _TRIAL_SHARE = 1 / 20, 1 / 15, 1 / 6, 1 / 5
 _FAIR_SHARE, _HALF, _LARGE_SHARE = 1 / 3, 1 / 2, 0.7
-
-# For `relax`. Below the first size HiGHS is the quickest, and above the second it is no help.
-_SMALL_LP, _LARGE_LP, _STEPS_BEFORE_HIGHS = 3_000, 5_000_000, 50_000
-_WORTH_MESSAGES_BEFORE_CUTS, _FEWEST_IN_RELAXED_REGIONS = 100_000, 10_000
-
-
-def relax_local(run: Run) -> None:
-    """Use max-flow on a binary pairwise model. Otherwise pass messages, which settles most tight models, and go on."""
-    _call("roof", run)
-    if _has_regions(run) and run.graph.n_variables >= _FEWEST_IN_RELAXED_REGIONS and run.may_stall:
-        _call("messages for regions", run.turn(), _GAINS_BEFORE_REGIONS[0])
-        _call("relaxed regions", run, _pass_messages_in_region, relax_local)
-    if not run.should_stop():
-        method_named("trws")(run.turn(impatience=_BEFORE_PDHG))
-    columns = run.graph.entry_start[-1]
-    # With no labelling in sight the LP may be infeasible or nearly so, which simplex settles and PDHG does not.
-    if (columns > _SMALL_LP and run.labels is not None) or columns > _LARGE_LP:
-        _call("pdhg", run, _STEPS_BEFORE_HIGHS if columns <= _LARGE_LP else math.inf)
-    if columns <= _LARGE_LP:
-        _call("highs", run)
-
-
-def pass_messages_first(run: Run) -> None:
-    """Give a large model TRW-S, which may settle it long before an LP is loaded. Be patient if none can follow."""
-    from polymrf.solvers.lp.cutting_planes import local_nonzeros, obstacle
-
-    if run.graph.entry_start[-1] > _WORTH_MESSAGES_BEFORE_CUTS:
-        method_named("trws")(run.turn(impatience=0.0 if obstacle(run, local_nonzeros(run.graph)) else _BEFORE_MORE))
-
-
-def finish(run: Run, search: Stage) -> None:
-    """Prove a labelling that a relaxation's bound nearly meets, in about as long again as that took."""
-    if run.proved or not run.best.nearly_proved or run.stopped_by in ("interrupt", "callback", "max_iterations"):
-        return
-    if run.best.model is not None and run.best.model.connectivity and isinstance(run.best.bound.evidence, CutDuals):
-        return
-    # This search leaves the relaxation's bound and history alone, and knows nothing of connectivity.
-    best = copy(run.best)
-    best.model = None
-    best.aim_for(best.goal._replace(searching=True))
-    with Run(best, min(max(run.elapsed, _FINISHING_WORK / WORK_A_SECOND), run.remaining), run.threads) as searching:
-        search(searching)
-    if best.proved and best.labels is not None:
-        run.offer_labels(best.labels)
-        if run.excess <= best.excess:
-            run.offer_bound(best.bound.value, best.bound.stage, Argument.COMPLETE_SEARCH)
 
 
 def solve_graph(run: Run) -> None:
     """Start with a bound from multipliers, which can be saved with no log, unless the model is tiny."""
     graph = run.graph
     suits_peeling = graph.n_pairs < graph.n_variables and graph.entry_start[-1] > _WORTH_PEELING
-    if not suits_peeling and _call("max-flow", run) and (run.proved or (run.should_stop() and run.labels is not None)):
+    if not suits_peeling and call("max-flow", run) and (run.proved or (run.should_stop() and run.labels is not None)):
         return
     is_tiny = graph.entry_start[-1] <= _TINY_ENTRIES
     if is_tiny:
@@ -116,7 +69,7 @@ def solve_graph(run: Run) -> None:
             return
     if _peel_trees(run) and (run.proved or run.labels is not None):
         return
-    if _has_regions(run):
+    if has_regions(run):
         _solve_regions(run)
     elif not (is_tiny and graph.n_factors):  # messages through factors are slow, and reductions remove most of those
         _bound(run)
@@ -128,7 +81,7 @@ def solve_graph(run: Run) -> None:
         race(run, prove, cores.__call__, Trial(cores.work(graph) / WORK_A_SECOND, cores.can_start))
 
 
-def _has_regions(run: Run) -> bool:
+def has_regions(run: Run) -> bool:
     """Whether the graph is like an image: large, sparse, and with costs that are much smaller than their tables."""
     graph, entries = run.graph, run.graph.entry_start[-1]
     is_sparse = not graph.n_factors and _FEWEST_IN_REGIONS <= graph.n_variables >= graph.n_pairs / _SPARSE_PAIRS
@@ -143,24 +96,24 @@ def _solve_regions(run: Run) -> None:
     """Pass messages until the undecided regions are small enough to be solved by themselves."""
     from polymrf.solvers.presolve.regions import Stages
 
-    for least_gain in _GAINS_BEFORE_REGIONS:
+    for least_gain in GAINS_BEFORE_REGIONS:
         if run.labels is None or not run.should_stop():
             method_named("messages for regions")(
                 run.turn(_LARGE_SHARE * run.remaining, until=_is_nearly_proved), least_gain
             )
         stages, has_other_ways = Stages(_narrow_region, solve_graph, prove), can_write_out(run)
-        persists = least_gain == _GAINS_BEFORE_REGIONS[-1] and not has_other_ways
-        if run.best.nearly_proved or (_call("regions", run, stages, persists) and has_other_ways):
+        persists = least_gain == GAINS_BEFORE_REGIONS[-1] and not has_other_ways
+        if run.best.nearly_proved or (call("regions", run, stages, persists) and has_other_ways):
             return
 
 
-def _pass_messages_in_region(run: Run) -> None:
-    method_named("messages for regions")(run.turn(until=_is_nearly_proved), _GAINS_BEFORE_REGIONS[1])
+def pass_messages_in_region(run: Run) -> None:
+    method_named("messages for regions")(run.turn(until=_is_nearly_proved), GAINS_BEFORE_REGIONS[1])
 
 
 def _narrow_region(run: Run) -> None:
     """Moves matter only where messages leave a real gap."""
-    _pass_messages_in_region(run)
+    pass_messages_in_region(run)
     if run.gap > _WORTH_MOVES * run.excess:
         _each(Role.PRIMAL, run, _seconds(run, _HALF, _REGION_WORK_A_LABEL * len(run.graph.unary)), _BEFORE_PRESOLVE)
 
@@ -187,7 +140,7 @@ def _fix_labels(run: Run) -> bool:
     if not _is_narrow(run) and can_write_out(run):
         return False
     work = _FIXING_WORK_A_LABEL * len(graph.unary) * (1 + graph.n_pairs / max(graph.n_variables, 1)) + _QUICK_WORK
-    if reduction := _call("reduced costs", run, _WORTHWHILE, work, _room(graph)):
+    if reduction := call("reduced costs", run, _WORTHWHILE, work, _room(graph)):
         solve_reduced(run, reduction, prove)
     return bool(reduction) or run.proved
 
@@ -201,13 +154,13 @@ def _peel_trees(run: Run) -> bool:
     """Messages cross a large tree slowly, and its tables may not fit. With many labels they are still the quicker."""
     graph = run.graph
     is_worthwhile = _WORTH_PEELING < graph.entry_start[-1] <= _MOST_WORK and graph.n_pairs < 1.5 * graph.n_variables
-    if reduction := _call("trees", run, _WORTHWHILE, _room(graph)) if is_worthwhile else None:
+    if reduction := call("trees", run, _WORTHWHILE, _room(graph)) if is_worthwhile else None:
         solve_reduced(run, reduction, solve_graph)
     return bool(reduction)
 
 
 def _eliminate_quickly(run: Run) -> bool:
-    _call("elimination", run.turn(_SMALL_SHARE * run.remaining), _quick_work(run.graph))
+    call("elimination", run.turn(_SMALL_SHARE * run.remaining), _quick_work(run.graph))
     return run.proved
 
 
@@ -220,7 +173,7 @@ def _reduce(run: Run) -> bool:
 
 
 def _split(run: Run) -> bool:
-    return bool(_call("components", run, prove))
+    return bool(call("components", run, prove))
 
 
 def _narrow_gap(run: Run) -> bool:
@@ -240,7 +193,7 @@ def _glance(run: Run) -> None:
     is_few = graph.n_variables <= (_FEW_IF_NARROW if _is_narrow(run) else _FEW_VARIABLES)
     if not is_few or graph.entry_start[-1] > _MOST_GLANCED_ENTRIES or suits_cuts(graph):
         return
-    if (diffused := _call("diffusion", run)) and not run.should_stop():
+    if (diffused := call("diffusion", run)) and not run.should_stop():
         method_named("probe")(run.turn(), *diffused).glance()
 
 
@@ -248,7 +201,7 @@ def _shrink(run: Run) -> bool:
     """Drop the labels that diffusion rules out; or else probe, and search where the bound is undecided."""
     from polymrf.solvers.presolve.diffusion import without_dear_labels
 
-    graph, diffused = run.graph, _call("diffusion", run)
+    graph, diffused = run.graph, call("diffusion", run)
     if diffused is None or run.should_stop():
         return False
     tables, steps = diffused
@@ -258,7 +211,7 @@ def _shrink(run: Run) -> bool:
     _try_modest_efforts(run, tables, steps)
     # Moving costs about would hide constraints from the search that makes the most of them.
     if graph.entry_start[-1] >= _WORTH_COMBILP and not run.should_stop() and not mostly_forbids(graph, run.excess):
-        _call("combilp", run.turn(_LARGE_SHARE * run.remaining), tables, steps, prove, _LARGEST_REGION)
+        call("combilp", run.turn(_LARGE_SHARE * run.remaining), tables, steps, prove, _LARGEST_REGION)
     return False
 
 
@@ -272,7 +225,7 @@ def _try_modest_efforts(run: Run, diffused: CostTables, steps: Steps) -> None:
         probe = method_named("probe")(run.turn(_HALF * run.remaining), *start)
         probe.glance()
     if _quick_work(graph) < _MODEST_WORK / 2:
-        _call("elimination", run, _MODEST_WORK)
+        call("elimination", run, _MODEST_WORK)
     if _SPARSE_PAIRS / 2 * graph.n_variables < graph.n_pairs and graph.n_variables <= _MOST_BRANCHED_SPINS:
         _branch_on_spins(run)
     if probe is not None and enumeration_work(graph) > _MOST_WORK and not method_named("splitting").can_start(run):
@@ -281,7 +234,7 @@ def _try_modest_efforts(run: Run, diffused: CostTables, steps: Steps) -> None:
 
 def _branch_on_spins(run: Run) -> None:
     if enumeration_work(run.graph) > _QUICK_ENUMERATION:
-        _call("semidefinite", run.turn())
+        call("semidefinite", run.turn())
 
 
 def _narrow_in_place(run: Run) -> None:
@@ -317,7 +270,7 @@ def search_linearly(run: Run) -> None:
             method(turn := run.turn(until=partial(has_lost, first_round)))
             if turn.stopped_by is not None:  # too slow or too large, so this core does more good on labellings
                 _each(Role.PRIMAL, run)
-    _call(last.name, run.turn())
+    call(last.name, run.turn())
     _each(Role.PRIMAL, run)
 
 
@@ -325,25 +278,25 @@ def search_combinatorially(run: Run) -> None:
     """Enumerate or eliminate if that fits the time. Otherwise tighten the dual, and branch on its costs."""
     graph, affordable = run.graph, min(run.remaining * WORK_A_SECOND, _MOST_WORK)
     moving = _seconds(run, _MOVING_SHARE, _MOVING_WORK_AN_ENTRY * graph.entry_start[-1])
-    _call("independent sets", run.turn(_seconds(run, _HALF, _TIGHTENING_WORK)))
+    call("independent sets", run.turn(_seconds(run, _HALF, _TIGHTENING_WORK)))
     if enumeration_work(graph) > _MOST_WORK:
         if graph.n_factors:
-            _call("elimination", run, affordable)
+            call("elimination", run, affordable)
         _each(Role.PRIMAL, run, moving)
         _branch_on_spins(run)
-        _call("splitting", run)  # tightening would spread the costs out, and hide their order
+        call("splitting", run)  # tightening would spread the costs out, and hide their order
         _each(Role.TIGHTENING, run, _seconds(run, _FAIR_SHARE, _TIGHTENING_WORK))
         _each(Role.PRIMAL, run, moving)
         if not graph.n_factors:  # cycles have had their chance to be quicker
-            _call("elimination", run, affordable)
+            call("elimination", run, affordable)
     _each(Role.SEARCH, run)
     _each(Role.PRIMAL, run)
 
 
 def _bound(run: Run) -> None:
     """Be patient where no other stage can raise the bound. The first round gives a labelling, so it always runs."""
-    share, impatience = (_SMALL_SHARE, _BEFORE_PRESOLVE) if can_write_out(run) else (_LARGE_SHARE, _BEFORE_MORE)
-    if can_write_out(run) and len(run.graph.unary) >= _MANY_LABELS * run.graph.n_variables and not _has_regions(run):
+    share, impatience = (_SMALL_SHARE, _BEFORE_PRESOLVE) if can_write_out(run) else (_LARGE_SHARE, BEFORE_MORE)
+    if can_write_out(run) and len(run.graph.unary) >= _MANY_LABELS * run.graph.n_variables and not has_regions(run):
         impatience = _BEFORE_PRUNING
     for method in methods_for(Role.BOUND):
         if (run.labels is None and not run.proved and method.refusal(run) is None) or method.can_start(run):
@@ -357,7 +310,7 @@ def round_up(run: Run) -> None:
         run.offer_bound(run.excess, run.best.bound.stage, Argument.COMPLETE_SEARCH, steps)
 
 
-def _call(name: str, run: Run, *arguments: object) -> Any:
+def call(name: str, run: Run, *arguments: object) -> Any:
     method = method_named(name)
     return method(run, *arguments) if method.can_start(run) else None
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import polymrf as pm
-from polymrf.solvers import schedule
+from polymrf.solvers import relax_schedule, schedule
 from polymrf.solvers.dual import undecided
 from polymrf.solvers.dual.cutting_out import cut_out, hold_border, spliced
 from polymrf.solvers.dual.prices import Moved, priced, shortfalls
@@ -55,9 +55,9 @@ def small_regions(monkeypatch):
         "_WORTH_REGIONS": 0,
         "_MOST_GROWTH": 0,
         "_TINY_ENTRIES": 0,
-        "_FEWEST_IN_RELAXED_REGIONS": 400,
     }.items():
         monkeypatch.setattr(schedule, name, value)
+    monkeypatch.setattr(relax_schedule, "_FEWEST_IN_RELAXED_REGIONS", 400)
     monkeypatch.setattr(undecided, "_RINGS", 1)
 
 

@@ -18,7 +18,8 @@ from polymrf.solvers.marginals.lower_bounds import dual_lower_bounds
 from polymrf.solvers.marginals.sweeps import Sweeper, message_work
 from polymrf.solvers.marginals.upper_bounds import try_moves
 from polymrf.solvers.presolve.restriction import restricted
-from polymrf.solvers.schedule import relax_local, solve_graph
+from polymrf.solvers.relax_schedule import relax_local
+from polymrf.solvers.schedule import solve_graph
 
 _PRECISION, _ROUGHEST, _IMPATIENCE = 1e-6, 1e-3, 1e-3
 _BRACKETING_MESSAGES = 12  # for each term
