@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs wheel clean
+.PHONY: demo test signatures lint docs wheel clean
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+# Lists anew the argument types with which the tests call each kernel.
+signatures: .venv/installed-dev
+	: > polymrf/kernels/signatures.txt
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile --list-signatures -k "not test_the_list"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

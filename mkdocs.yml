@@ -11,6 +11,7 @@ plugins:
             heading_level: 3
 nav:
   - Tutorial: index.md
+  - installing.md
   - State a model:
       - models.md
       - higher-order.md

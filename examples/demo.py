@@ -1,13 +1,10 @@
 """Restore a noisy picture of rings: bound the model, solve it, and export its LP."""
 
-import logging
 from pathlib import Path
 
 import numpy as np
 
 import polymrf as pm
-
-logging.basicConfig(level=logging.INFO, format="%(message)s")  # says when the first run is compiling
 
 rows, columns = np.indices((48, 48)) - 24
 truth = np.minimum(np.hypot(rows, columns) // 7, 3)

@@ -53,6 +53,8 @@ def _refuse_masked(values: ArrayLike, name: str) -> None:
 
 def checked_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
     """Return a count or a tuple of counts as a tuple."""
+    if type(shape) is int and 0 <= shape <= 2**53:
+        return (shape,)
     sides = integer_array(shape, "shape")
     counts = tuple(sides.ravel().tolist())
     if sides.ndim > 1 or min(counts, default=0) < 0:

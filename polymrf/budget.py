@@ -1,10 +1,14 @@
 """What a run may spend. Its time limit and Ctrl-C are one flag, which long computations poll."""
 
+# The wrappers in `signal` try to turn each handler into an enum, which takes a twentieth of a tiny solve.
+import _signal as signal  # type: ignore[import-not-found]
+import logging
 import math
 import numbers
-import signal
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from polymrf.errors import InputError
@@ -12,6 +16,7 @@ from polymrf.errors import InputError
 #: The one machine speed. A unit of work is about one table entry read and written by a kernel.
 WORK_A_SECOND = 1e8
 _GRACE = 0.3  # seconds by which a step that cannot be interrupted may overrun
+_WORTH_TELLING = 0.1  # the share of a spent time limit that went on compiling
 
 
 def check_count(count: int | None, name: str) -> None:
@@ -19,17 +24,22 @@ def check_count(count: int | None, name: str) -> None:
         raise InputError(f"{name} must be None or a whole number of at least 1, not {count!r}.")
 
 
+class _TooLateToCompile(Exception):
+    """The time is up, and the call has an answer without this kernel."""
+
+
 class Watch:
     """The time and Ctrl-C, for the calls nested in one thread and for the threads that they start.
 
-    It stands still while one of those compiles a kernel, so a first run gets as far within its limit as later ones.
+    It stands still while one of those compiles a kernel, so that a stage's share of the time goes on its work.
     """
 
     _of_thread = threading.local()
 
     def __init__(self) -> None:
         self.interrupted = False
-        self._depth = 0  # numba's own lock guards this
+        self.is_too_late: Callable[[], bool] | None = None  # to start compiling
+        self.on_compiling: Callable[[bool], object] | None = None  # is told when that starts and ends
         self._reading: tuple[float, float | None] = 0.0, None  # seconds left out, and when the present pause began
 
     @classmethod
@@ -41,23 +51,31 @@ class Watch:
     def make_current(self) -> None:
         self._of_thread.watch = self
 
+    @property
+    def left_out(self) -> float:
+        return self._reading[0]
+
     def now(self) -> float:
         left_out, paused_at = self._reading
         return (time.perf_counter() if paused_at is None else paused_at) - left_out
 
-    def pause(self) -> None:
-        self._depth += 1
-        if self._depth == 1:
-            self._reading = self._reading[0], time.perf_counter()
-
-    def resume(self) -> None:
-        self._depth -= 1
-        if self._depth == 0:
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Stand still. Only one kernel compiles at a time."""
+        if self.is_too_late is not None and self.is_too_late():
+            raise _TooLateToCompile
+        tell = self.on_compiling or bool
+        tell(True)
+        self._reading = self._reading[0], time.perf_counter()
+        try:
+            yield
+        finally:
             self._reading = time.perf_counter() - self.now(), None
+            tell(False)
 
 
 class Budget:
-    """An optional time limit, within that of an optional `parent`.
+    """Some seconds of work, which leave out compiling, within those of an optional `parent`.
 
     Inside ``with``, the first Ctrl-C only ends this budget and those of the calls nested in it or around it, so
     each solver stops at a point where its answer is whole. The second raises KeyboardInterrupt as usual.
@@ -73,8 +91,9 @@ class Budget:
         self.watch: Watch = Watch.current() if parent is None else parent.watch
         self._parent, self._started = parent, self.watch.now()
         self._deadline: float = math.inf if time_limit is None else self._started + float(time_limit)
+        self._wall_deadline = math.inf
         if parent is not None:
-            self._deadline = min(self._deadline, parent._deadline)
+            self._deadline, self._wall_deadline = min(self._deadline, parent._deadline), parent._wall_deadline
         self._heeds_interrupts = self._catches_interrupts = False
 
     @property
@@ -83,7 +102,7 @@ class Budget:
 
     @property
     def remaining(self) -> float:
-        return max(self._deadline - self.watch.now(), 0.0)
+        return max(min(self._deadline - self.watch.now(), self._wall_deadline - time.perf_counter()), 0.0)
 
     def affords(self, work: float) -> bool:
         """Whether this much work, which cannot be interrupted, should fit in the time left."""
@@ -98,9 +117,12 @@ class Budget:
             self.stop(self._parent.stopped_by or "converged")
         elif self._heeds_interrupts and self.watch.interrupted:
             self.stop("interrupt")
-        elif self.watch.now() >= self._deadline:
+        elif self._is_past_deadline():
             self.stop("time_limit")
         return self.stopped_by is not None
+
+    def _is_past_deadline(self) -> bool:
+        return self.watch.now() >= self._deadline
 
     def should_stop(self) -> bool:
         """Whether the budget is exhausted or, for a run, its goal is met."""
@@ -123,3 +145,46 @@ class Budget:
         self.watch.interrupted = True
         self.stop("interrupt")
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+class TimeLimit(Budget):
+    """A user's limit. It goes by the wall clock, so compiling counts against it."""
+
+    def __init__(self, time_limit: float | None) -> None:
+        super().__init__(time_limit)
+        self._wall_start, self._left_out = time.perf_counter(), self.watch.left_out
+        self._wall_deadline = self._wall_start + (self._deadline - self._started)
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._wall_start
+
+    @property
+    def compile_seconds(self) -> float:
+        return self.watch.left_out - self._left_out
+
+    def _is_past_deadline(self) -> bool:
+        return time.perf_counter() >= self._wall_deadline
+
+    @contextmanager
+    def cut_short(self, has_answer: Callable[[], bool]) -> Iterator[None]:
+        """Leave the block instead of compiling a kernel, once the time is up and there is an answer.
+
+        A kernel that has begun to compile is finished and saved, so even the shortest runs fill the cache in the end.
+        """
+        outer, self.watch.is_too_late = self.watch.is_too_late, lambda: self.exhausted() and has_answer()
+        try:
+            yield
+        except _TooLateToCompile:
+            pass
+        finally:
+            self.watch.is_too_late = outer
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        if self.compile_seconds and self._is_past_deadline() and self.compile_seconds > _WORTH_TELLING * self.seconds:
+            logging.getLogger("polymrf").warning(
+                "Compiling took %.1f of these %.1f s, and counts against the time limit. Another run will get further.",
+                self.compile_seconds,
+                self.seconds,
+            )

@@ -14,7 +14,7 @@ import numpy as np
 from polymrf.blocks.chunks import Grid
 from polymrf.blocks.cluster import Cluster, OutOfTimeError, WorkerLostError
 from polymrf.blocks.rounds import Rounds
-from polymrf.budget import Budget
+from polymrf.budget import Budget, TimeLimit
 from polymrf.errors import InputError, MissingPackageError, SolverError
 from polymrf.rounding import ROUNDING_GAP, sum_error
 from polymrf.solvers.core.call import check_options
@@ -116,11 +116,11 @@ def relax_blocks(
     check_options(tolerance, max_iterations, threads, callback)
     if not isinstance(client, distributed.Client) or client.asynchronous:
         raise InputError(f"client must be a synchronous dask.distributed.Client, not {client!r}.")
-    budget, grid = Budget(time_limit), Grid(unary, cost)
+    budget, grid = TimeLimit(time_limit), Grid(unary, cost)
     rows: list[tuple[int, float, float, float]] = []
 
     def record() -> None:
-        rows.append((len(rows) + 1, budget.elapsed, _checked_bound(rounds), rounds.energy))
+        rows.append((len(rows) + 1, budget.seconds, _checked_bound(rounds), rounds.energy))
         bar.set_postfix_str(f"bound {rounds.bound:.10g}, energy {rounds.energy:.10g}", refresh=False)
         bar.update()
         try:
@@ -137,7 +137,7 @@ def relax_blocks(
         with suppress(OutOfTimeError):
             _run(rounds, budget, record, precision, may_stall, max_iterations or math.inf)
     labels, history = grid.assemble(rounds.labels) if rounds.labels else None, np.array(rows, HISTORY_ROW)
-    stop = budget.stopped_by or "stalled", budget.elapsed
+    stop = budget.stopped_by or "stalled", budget.seconds
     return BlocksResult(rounds.energy, _checked_bound(rounds), labels, *stop, history.view(np.recarray), rounds.traffic)
 
 

@@ -2,7 +2,6 @@
 
 import errno
 import io
-import logging
 import os
 import sys
 from contextlib import suppress
@@ -12,6 +11,7 @@ import click
 
 from polymrf.cli.check import check
 from polymrf.cli.cluster import cluster
+from polymrf.cli.compile import compile_command
 from polymrf.cli.convert import convert
 from polymrf.cli.export import export
 from polymrf.cli.reduce import reduce
@@ -41,9 +41,6 @@ class _Commands(click.Group):
             _exit_dropping_output(BadInput.exit_code)
 
     def invoke(self, ctx: click.Context) -> object:
-        logger, notes = logging.getLogger("polymrf"), logging.StreamHandler()  # such as that it is compiling
-        logger.setLevel(logging.INFO)
-        logger.addHandler(notes)
         try:
             return super().invoke(ctx)
         except EXPLAINED as error:
@@ -52,8 +49,6 @@ class _Commands(click.Group):
             _exit_dropping_output(CLOSED_PIPE)
         except MemoryError:
             raise BadInput("There is not enough memory for this model.") from None
-        finally:
-            logger.removeHandler(notes)
 
 
 def _exit_dropping_output(code: int) -> NoReturn:
@@ -68,7 +63,7 @@ def _exit_dropping_output(code: int) -> NoReturn:
 
 @click.group(
     cls=_Commands,
-    commands=[solve, relax, sum_command, cluster, export, check, reduce, verify, convert],
+    commands=[solve, relax, sum_command, cluster, export, check, reduce, verify, convert, compile_command],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="polymrf")

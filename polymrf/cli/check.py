@@ -7,7 +7,7 @@ import click
 
 import polymrf
 from polymrf.batches import threads_for_each
-from polymrf.budget import Budget
+from polymrf.budget import TimeLimit
 from polymrf.cli.batch import Answer, Job, answer_each, files_argument, jobs_option, write_outputs
 from polymrf.cli.names import with_names
 from polymrf.cli.options import evidence_option, format_option, json_option, read_model, time_limit_option
@@ -47,10 +47,10 @@ def _answer(
     as_json: bool,
     threads: int,
 ) -> Answer:
-    budget = Budget(time_limit)
+    budget = TimeLimit(time_limit)
     model = read_model(job.file, evidence, file_format)
     found = polymrf.check_tightness(model, level, budget.remaining, threads=threads)
-    fields = {"file": job.file} | _fields(found, as_json) | {"seconds": round(budget.elapsed, 3)}
+    fields = {"file": job.file} | _fields(found, as_json) | {"seconds": round(budget.seconds, 3)}
     fields = with_names(fields, model, as_json)
     if fields["branch_sets"] and not as_json:
         fields["branch_sets"] = " ".join("{" + " ".join(map(str, part)) + "}" for part in fields["branch_sets"])

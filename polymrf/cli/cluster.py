@@ -8,7 +8,7 @@ import click
 
 import polymrf
 from polymrf.batches import threads_for_each
-from polymrf.budget import Budget
+from polymrf.budget import TimeLimit
 from polymrf.cli.batch import Answer, Job, answer_each, files_argument, jobs_option, write_outputs
 from polymrf.cli.names import spelled_labels
 from polymrf.cli.options import json_option, time_limit_option
@@ -41,13 +41,13 @@ def cluster(files: tuple[str, ...], jobs: int, certificate: str | None, plot: st
 
 
 def _answer(job: Job, time_limit: float | None, as_json: bool, **options: Any) -> Answer:
-    budget = Budget(time_limit)
+    budget = TimeLimit(time_limit)
     problem = polymrf.io.read_multicut(job.file)
     limit = None if time_limit is None else budget.remaining
     found = polymrf.multicut(problem, time_limit=limit, certify="certificate" in job.outputs, **options)
     fields = {"file": job.file} | {name: getattr(found, name) for name in _FIELDS}
     fields |= {"cut_weight": problem.cut_weight(found.labels), "unsatisfied": problem.unsatisfied(found.labels)}
-    fields |= {"iterations": len(found.history), "seconds": round(budget.elapsed, 3)}
+    fields |= {"iterations": len(found.history), "seconds": round(budget.seconds, 3)}
     if as_json:
         fields["history"] = history_rows(found)
     if problem.names and as_json:

@@ -10,7 +10,7 @@ import click
 
 import polymrf
 from polymrf.batches import threads_for_each
-from polymrf.budget import Budget
+from polymrf.budget import TimeLimit
 from polymrf.cli.batch import Answer, Job, answer_each, files_argument, jobs_option, write_outputs
 from polymrf.cli.names import with_names
 from polymrf.cli.options import (
@@ -112,12 +112,14 @@ def _answer(
     as_json: bool,
     **options: Any,
 ) -> Answer:
-    budget = Budget(time_limit)
+    budget = TimeLimit(time_limit)
     model = read_model(job.file, evidence, file_format)
     given = {name: value for name, value in options.items() if value is not None}
     result = getattr(polymrf, solver)(model, time_limit=budget.remaining, **given)
     fields = {"file": job.file} | {name: getattr(result, name) for name in _FIELDS}
-    fields |= {"iterations": len(result.history), "seconds": round(budget.elapsed, 3)}
+    fields |= {"iterations": len(result.history), "seconds": round(budget.seconds, 3)}
+    if budget.compile_seconds:
+        fields["compile_seconds"] = round(budget.compile_seconds, 3)
     if as_json:
         fields |= {"marginals": result.marginals, "history": history_rows(result)}
     writers = {
@@ -133,14 +135,14 @@ def _ranked_answer(
     job: Job, evidence: str | None, file_format: str | None, time_limit: float | None, as_json: bool, **options: Any
 ) -> Answer:
     """The usual fields are about the first labelling, but for `status`, which is the whole list's."""
-    budget = Budget(time_limit)
+    budget = TimeLimit(time_limit)
     model = read_model(job.file, evidence, file_format)
     ranking = polymrf.k_best(model, time_limit=budget.remaining, **options)
     labels, energy = (ranking.labels[0], float(ranking.energies[0])) if len(ranking) else (None, math.inf)
     bound = ranking.optimum_bound
     fields = {"file": job.file, "status": ranking.status, "energy": energy, "bound": bound}
     fields |= {"gap": 0.0 if ranking.status == "infeasible" else energy - bound, "stopped_by": ranking.stopped_by}
-    fields |= {"labels": labels, "seconds": round(budget.elapsed, 3), "count": len(ranking)}
+    fields |= {"labels": labels, "seconds": round(budget.seconds, 3), "count": len(ranking)}
     fields |= {"n_proved": ranking.n_proved, "ranking_bound": ranking.bound}
     rows = [
         {"labels": row, "energy": value} for row, value in zip(ranking.labels, ranking.energies.tolist(), strict=True)

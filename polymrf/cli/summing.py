@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import polymrf
-from polymrf.budget import Budget
+from polymrf.budget import TimeLimit
 from polymrf.cli.batch import Answer, Job, answer_each, write_outputs
 from polymrf.cli.options import evidence_option, format_option, json_option, read_model, time_limit_option
 from polymrf.cli.outputs import planned_outputs
@@ -43,12 +43,12 @@ def _answer(
 ) -> Answer:
     from polymrf.io.probabilities import write_mar, write_pr
 
-    budget = Budget(time_limit)
+    budget = TimeLimit(time_limit)
     model = read_model(job.file, evidence, file_format)
     limit = None if time_limit is None else budget.remaining
     sums = polymrf.log_partition(model, limit, progress=sys.stderr.isatty(), **options)
     fields = {"file": job.file} | {name: getattr(sums, name) for name in _FIELDS}
-    fields |= {"seconds": round(budget.elapsed, 3), "marginals": sums.marginals}
+    fields |= {"seconds": round(budget.seconds, 3), "marginals": sums.marginals}
     named = sums.named_marginals if model.names.variables or model.names.labels else None
     if as_json and named is not None:
         fields["named_marginals"] = named

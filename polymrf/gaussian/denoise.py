@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.budget import Budget
+from polymrf.budget import TimeLimit
 from polymrf.gaussian.signals import Signal
 from polymrf.gaussian.solution import Solution
 
@@ -53,7 +53,7 @@ def sparse(
     >>> result.x.round(2).tolist(), result.status
     ([0.0, 0.0, 2.4, 2.4, 0.0], 'optimal')
     """
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         return Signal.checked(a, edges, fit, smooth, lower, upper).sparse(penalty, budget)
 
 
@@ -85,5 +85,5 @@ def robust(
     >>> result.x.tolist(), result.support.nonzero()[0].tolist(), result.objective
     ([1.0, 1.0, 1.0, 1.0, 1.0], [2], 0.5)
     """
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         return Signal.checked(a, edges, fit, smooth, lower, upper).robust(penalty, budget)

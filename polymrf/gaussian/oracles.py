@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polymrf.arrays import finite_array, first_entry
-from polymrf.budget import Budget
+from polymrf.budget import Budget, TimeLimit
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.gaussian.allowances import TOLERANCE
 from polymrf.gaussian.conic import ConicOracle
@@ -73,7 +73,7 @@ def minimize_convex(
         )
     penalties, bounds = each(finite_array(c, "c"), linear.shape, "c"), indicator_bounds(lower, upper, len(linear))
     scale = max(np.abs(penalties).max(), np.abs(linear).max()) or 1.0
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         oracle = ConicOracle(listed, linear, bounds[0], bounds[1], scale)
         return _minimize_indicators(oracle, penalties, bounds, budget, CONIC_TOLERANCE)
 
@@ -137,7 +137,7 @@ def minimize_capped_linear(
         x = x.clip(low, high)
         return x, float(np.minimum(matrix @ x, limits).sum() + linear @ x), 0.0
 
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         return _minimize_indicators(checked, penalties, indicator_bounds(lower, upper, size), budget, TOLERANCE)
 
 

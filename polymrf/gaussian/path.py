@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.budget import Budget
+from polymrf.budget import Budget, TimeLimit
 from polymrf.errors import InputError
 from polymrf.gaussian.allowances import ROUNDING, TOLERANCE
 from polymrf.gaussian.inputs import nonnegative_number
@@ -129,7 +129,7 @@ def sparse_path(
     >>> path.breakpoints.tolist(), path.sizes.tolist()
     ([1.0, 9.0], [2, 1, 0])
     """
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         signal = Signal.checked(a, edges, fit, smooth, lower, upper)
         path = _trace(signal.sparse, lambda found: signal.loss(found.x.ravel()), signal.ceiling_loss(0.0), budget)
         return replace(path, variance=signal.noise_variance())
@@ -161,7 +161,7 @@ def robust_path(
         value = signal.loss(x, ~found.support.ravel())
         return 0.0 if value <= signal.least_visible_loss(x) else value  # or a flat x would add a piece near 0
 
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         signal = Signal.checked(a, edges, fit, smooth, lower, upper)
         path = _trace(signal.robust, loss, signal.ceiling_loss(signal.observed), budget)
         return replace(path, variance=signal.noise_variance())
@@ -181,7 +181,7 @@ def minimize_path(
     >>> path.breakpoints.round(9).tolist(), [support.nonzero()[0].tolist() for support in path.supports]
     ([1.25, 2.0, 4.0], [[0, 1, 2], [1, 2], [0], []])
     """
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         matrix, linear = matrix_and_vector(Q, b)
         try:
             quadratic = Quadratic.checked(matrix, linear, lower, upper, budget)

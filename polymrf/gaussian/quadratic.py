@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 
 from polymrf.arrays import finite_array, first_entry, real_array
-from polymrf.budget import Budget
+from polymrf.budget import Budget, TimeLimit
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.gaussian.allowances import (
     LOOSEST_TOLERANCE,
@@ -67,7 +67,7 @@ def minimize(
     >>> result.x.tolist(), result.objective, result.status
     ([2.0, 0.0, 0.0], -1.0, 'optimal')
     """
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         matrix, linear = matrix_and_vector(Q, b)
         penalties = each(finite_array(c, "c"), linear.shape, "c")
         try:

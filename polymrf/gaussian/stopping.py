@@ -31,7 +31,7 @@ def run_stoppably(function: Any, *arguments: Any, work: float, budget: Budget) -
     from concurrent.futures import ThreadPoolExecutor, wait
 
     if not function.signatures:
-        function(*arguments, flag + 1)  # compile here, where Ctrl-C can reach and the clock leaves it out
+        function(*arguments, flag + 1)  # compile here, where Ctrl-C can reach
     with ThreadPoolExecutor(1) as thread:
         try:
             running = thread.submit(lambda: function(*arguments, flag))

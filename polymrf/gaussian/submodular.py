@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.arrays import integer_array
-from polymrf.budget import Budget
+from polymrf.budget import Budget, TimeLimit
 from polymrf.errors import InputError
 from polymrf.gaussian.allowances import MEAN_ROUNDING, ROUNDING, TOLERANCE
 from polymrf.gaussian.corral import Corral
@@ -103,7 +103,7 @@ def minimize_submodular(
     count = integer_array(size, "size")
     if count.ndim or count < 0:
         raise InputError(f"size must be one whole number, 0 or more, but is {size}.")
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         return minimize_inexact(lambda members: (function(members), 0.0), int(count), budget, TOLERANCE)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from polymrf.budget import Budget
+from polymrf.budget import Budget, TimeLimit
 from polymrf.graphs.odd_minors import nearby_odd_k4, search_for_minor
 from polymrf.graphs.signed import SignedGraph, signed_graph
 from polymrf.graphs.splitting import Piece, Splitter, almost_balanced_piece, check_time
@@ -53,7 +53,7 @@ def pasting(graph: Any, *, time_limit: float | None = None) -> Pasting:
     >>> sorted((piece.vertices, piece.special) for piece in pm.graphs.pasting(chain).pieces)
     [([0, 1, 2, 3], 0), ([3, 4, 5, 6], 5)]
     """
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         return _pasting(signed_graph(graph), Splitter(budget))
 
 

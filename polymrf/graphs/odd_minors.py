@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from polymrf.budget import Budget
+from polymrf.budget import Budget, TimeLimit
 from polymrf.graphs.faces import count_odd_faces, plane_drawing
 from polymrf.graphs.frustration import balance, special_vertices
 from polymrf.graphs.minor import Minor, Placement
@@ -64,7 +64,7 @@ def odd_k4_minor(graph: Any, *, time_limit: float | None = None) -> MinorSearch:
     >>> pm.graphs.odd_k4_minor(pm.graphs.signed_graph(wheel, [1] * 5 + [-1, 1, 1, -1, 1])).pieces[0].reason
     'almost balanced'
     """
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         return search_for_minor(signed_graph(graph), 4, budget)
 
 
@@ -80,7 +80,7 @@ def odd_k5_minor(graph: Any, *, time_limit: float | None = None) -> MinorSearch:
     >>> pm.graphs.odd_k5_minor(pm.graphs.signed_graph(k5, -1)).found
     True
     """
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         return search_for_minor(signed_graph(graph), 5, budget)
 
 

@@ -1,8 +1,15 @@
-"""numba's disk cache, made to notice changed callees and damaged files, and to load without the compiler."""
+"""Machine code on disk, one file for each kernel, argument types and family of processors.
+
+A file's name comes from what it was compiled from, and from no path or date. So a folder can be copied, built into an
+image, or shared by many machines and versions, and nobody needs to lock it.
+"""
 
 import hashlib
 import inspect
-import pickle
+import os
+import platform
+import sys
+import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,83 +18,89 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.runtime import rtsys
+import llvmlite
+import numba
+from numba.misc.appdirs import user_cache_dir
 
+from polymrf.kernels import compiler
+from polymrf.kernels.signatures import line_for, name_of
+
+_IN_PACKAGE = Path(__file__).parents[1] / "__pycache__"
 _CHECKSUM_BYTES = 4
 
 
-class KernelCache(FunctionCache):
-    _cache_file: IndexDataCacheFile
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stamp = self._cache_file._source_stamp
-        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # such as a full disk; the kernel runs all the same
-            self._save_overload(signature, compiled)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first import every part of its compiler, which takes longer than a small job does.
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        # numba watches only the kernel's own file, so after an upgrade it could run an old callee.
-        return (*super()._index_key(signature, codegen), _fingerprint(self._py_func))
+def folders() -> list[Path]:
+    """Return the folders that are read. New code goes to the first that takes it."""
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, "polymrf")]
+    return [_IN_PACKAGE, Path(user_cache_dir("polymrf", False))]
 
 
-class _CheckedFiles(IndexDataCacheFile):
-    """A kernel's index and object code. Each file ends in a checksum, and one that fails it counts as absent."""
+def file_name(function: Callable[..., Any], arguments: tuple[Any, ...], family: str) -> str:
+    tools = numba.__version__, llvmlite.__version__, numba.config.BOUNDSCHECK, sys.implementation.cache_tag
+    target = line_for(function, arguments), _field_names(arguments), family, sys.platform, platform.machine()
+    return f"{name_of(function).replace(':', '.')}-{_fingerprint(function)}-{_digest(repr((tools, target)))}.nbc"
 
-    def save(self, key: Any, code: Any) -> None:
-        super().save(key, (key, code))
 
-    def load(self, key: Any) -> Any:
-        # The index can name another key's file, if two processes wrote at once or the disk filled up in between.
-        saved_key, code = super().load(key) or (None, None)
-        return code if saved_key == key else None
+def read(name: str) -> bytes | None:
+    """Return what was saved under this name. A file that fails its checksum counts as absent."""
+    for folder in folders():
+        with suppress(OSError):
+            content = (folder / name).read_bytes()
+            if content[-_CHECKSUM_BYTES:] == _checksum(name, content[:-_CHECKSUM_BYTES]):
+                return content[:-_CHECKSUM_BYTES]
+    return None
 
-    def _save_index(self, names: dict[Any, str]) -> None:
-        self._save_data(self._index_name, names)
 
-    def _load_index(self) -> dict[Any, str]:
-        return self._load_data(self._index_name) or {}
+def write(name: str, content: bytes) -> None:
+    """Save the content in the first folder that takes it, or raise the last folder's OSError."""
+    *preferred, last = folders()
+    for folder in preferred:
+        with suppress(OSError):
+            return _write_in(folder, name, content)
+    _write_in(last, name, content)
 
-    def _save_data(self, name: str, data: Any) -> None:
-        pickled = self._dump(data)
-        with self._open_for_write(self._data_path(name)) as file:
-            file.write(pickled + self._checksum(pickled))
 
-    def _load_data(self, name: str) -> Any:
-        with suppress(OSError, ImportError, AttributeError):  # the last two if an upgrade moved an argument's class
-            content = Path(self._data_path(name)).read_bytes()
-            pickled = content[:-_CHECKSUM_BYTES]
-            if content[-_CHECKSUM_BYTES:] == self._checksum(pickled):
-                return pickle.loads(pickled)
-        return None
+def _write_in(folder: Path, name: str, content: bytes) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    partial = folder / f"{uuid.uuid4().hex}.partial"
+    try:
+        partial.write_bytes(content + _checksum(name, content))
+        os.replace(partial, folder / name)
+    finally:
+        partial.unlink(missing_ok=True)
+    if folder == _IN_PACKAGE:  # which serves only one version of the source
+        kernel, source, _ = name.split("-")
+        for file in folder.glob(f"{kernel}-*.nbc"):
+            if file.name.split("-")[1] != source:
+                file.unlink(missing_ok=True)
 
-    def _checksum(self, pickled: bytes) -> bytes:
-        # It covers numba's version and the source file's stamp, so that a stale file fails it too.
-        origin = zlib.crc32(repr((self._version, self._source_stamp)).encode())
-        return zlib.crc32(pickled, origin).to_bytes(_CHECKSUM_BYTES)
+
+def _checksum(name: str, content: bytes) -> bytes:
+    return zlib.crc32(content, zlib.crc32(name.encode())).to_bytes(_CHECKSUM_BYTES)
+
+
+def _field_names(kinds: Any) -> list[Any]:
+    """Code finds a named tuple's members by position, so it depends on their order."""
+    tuples = [kind for kind in kinds if isinstance(kind, numba.types.BaseTuple)]
+    return [(getattr(kind, "fields", ()), _field_names(kind)) for kind in tuples]
 
 
 @cache
 def _fingerprint(function: Callable[..., Any]) -> str:
     """Hash the function's file, the constants that it reads, and likewise every kernel and intrinsic that it calls."""
-    parts, reached = [], [function]
+    parts, reached = [_file_digest(compiler.__file__)], [function]
     for caller in reached:
         parts.append(_file_digest(caller.__code__.co_filename))
         for value in map(caller.__globals__.get, _global_names(caller.__code__)):
             callee = getattr(value, "__wrapped__", value)
             if isinstance(value, int | float | tuple):
                 parts.append(repr(value))
+            elif inspect.isclass(value):
+                parts.append(repr(getattr(value, "_fields", ())))
             elif inspect.isfunction(callee) and callee not in reached:
                 reached.append(callee)
-    return hashlib.sha256(" ".join(parts).encode()).hexdigest()
+    return _digest(" ".join(parts))
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
@@ -100,3 +113,7 @@ def _global_names(code: CodeType) -> Iterator[str]:
 @cache
 def _file_digest(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]

@@ -53,14 +53,3 @@ def all_whole(values: np.ndarray) -> bool:
         if not whole:
             return False
     return True
-
-
-@kernel(allocates=False)
-def take_least(costs: np.ndarray) -> float:
-    """Subtract the least cost, if it is finite, and return it. A penalty then drowns no later sums."""
-    least = np.inf
-    for cost in costs:
-        least = cost if cost < least else least
-    for item in range(len(costs) if 0 < least < np.inf else 0):
-        costs[item] -= least
-    return least if least < np.inf else 0.0

@@ -55,7 +55,7 @@ def first_without(n_labels: np.ndarray, variables: np.ndarray, count: int) -> in
 def check_scopes(factors: Factors, name: str) -> None:
     """Refuse a scope that holds a variable twice."""
     variables = factors.scope
-    if len(variables) > _NEARBY and factors.arity.max() > _NEARBY:
+    if len(variables) > _NEARBY and np.count_nonzero(factors.arity > _NEARBY):
         variables = variables[np.lexsort((variables, np.repeat(np.arange(len(factors.start) - 1), factors.arity)))]
     faulty = _first_with_repeat(variables, factors.start)
     if faulty >= 0:

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from polymrf.arrays import group_rows, starts_of
+from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.model.terms import Factors, Pairs, Tables, table_pairs
 
 _NO_FACTORS = Factors(np.zeros(0, np.int64), np.zeros(1, np.int64), np.zeros(0, np.int64))
 _NO_TABLES = Tables(np.zeros(0), np.zeros(1, np.int64))
 _NO_PAIRS = table_pairs(np.zeros((0, 2), np.int64), np.zeros(0, np.int64))
+_MIXER = 0x5851F42D4C957F2D
 
 
 def collected_terms(
@@ -52,58 +53,113 @@ def joined_blocks(blocks: list[tuple[Factors, Tables]]) -> tuple[Factors, Tables
 
 
 def _sort_scopes(n_labels: np.ndarray, factors: Factors, tables: Tables) -> tuple[Factors, Tables]:
-    unsorted_arity = np.zeros(len(factors.table), np.int64)
-    if not _mark_unsorted(factors.scope, factors.start, unsorted_arity):
+    """Give each factor whose scope is out of order a transposed table. Those that shared theirs go on sharing."""
+    if not (count := _count_unsorted(factors.scope, factors.start)):
         return factors, tables
-    scope, table = factors.scope.copy(), factors.table.copy()
-    for count in np.bincount(unsorted_arity).nonzero()[0]:
-        if count == 0:
-            continue
-        which = (unsorted_arity == count).nonzero()[0]
-        slots = factors.start[which, None] + np.arange(count)
-        given, sources = scope[slots], table[which]
-        axes, shapes, group = given.argsort(axis=1), n_labels[given], np.arange(len(which))
-        scope[slots] = scope[slots[:, :1] + axes]
-        if (sources[1:] <= sources[:-1]).any():  # factors that share a table and an order of axes go on sharing
-            leaders, group = group_rows(np.column_stack([sources, axes]))
-            sources, axes, shapes = sources[leaders], axes[leaders], shapes[leaders]
-        sizes = tables.start[sources + 1] - tables.start[sources]
-        transposed = np.empty(sizes.sum())
-        _transpose(tables.values, tables.start[sources], shapes, axes, transposed)
-        tables, numbers = tables.extended(transposed, sizes)
-        table[which] = numbers[group]
-    return Factors(scope, factors.start, table), tables
+    ordered = Factors(factors.scope.copy(), factors.start, factors.table.copy())
+    axes, start = np.empty(len(factors.scope), np.int64), np.empty(len(tables.start) + count, np.int64)
+    leaders = np.zeros(2 << count.bit_length(), np.int64)
+    start = start[: _order_axes(*ordered, factors.table, tables.start, axes, leaders, start)]
+    values = np.empty(start[-1])
+    values[: len(tables.values)] = tables.values
+    _transpose(n_labels, *factors, ordered.table, axes, values, start, len(tables.start) - 1)
+    return ordered, Tables(values, start)
 
 
-@kernel(allocates=False)
-def _mark_unsorted(scope: np.ndarray, start: np.ndarray, unsorted_arity: np.ndarray) -> bool:
-    """Write down the arity of each scope that is out of order, and return whether any is."""
+@kernel(allocates=False, inline=True)
+def _is_unsorted(scope: np.ndarray, first: int, end: int) -> bool:
     found = False
-    for factor in range(len(unsorted_arity)):
-        for slot in range(start[factor] + 1, start[factor + 1]):
-            if scope[slot] < scope[slot - 1]:
-                unsorted_arity[factor], found = start[factor + 1] - start[factor], True
+    for slot in range(first + 1, end):
+        found |= scope[slot] < scope[slot - 1]
     return found
 
 
+@kernel(allocates=False)
+def _count_unsorted(scope: np.ndarray, start: np.ndarray) -> int:
+    count = 0
+    for factor in range(len(start) - 1):
+        count += _is_unsorted(scope, start[factor], start[factor + 1])
+    return count
+
+
+@kernel(allocates=False)
+def _order_axes(
+    scope: np.ndarray,
+    start: np.ndarray,
+    table: np.ndarray,
+    source: np.ndarray,
+    source_start: np.ndarray,
+    axes: np.ndarray,
+    leaders: np.ndarray,
+    table_start: np.ndarray,
+) -> int:
+    """Sort the scopes, note their old `axes`, and place new tables after the old. Return the number of starts.
+
+    `leaders` becomes a hash table of the first factor, counted from 1, with each source and order of axes.
+    """
+    count = len(source_start)
+    for old in range(count):
+        table_start[old] = source_start[old]
+    for factor in range(len(table)):
+        first, end, key = start[factor], start[factor + 1], source[factor]
+        if not _is_unsorted(scope, first, end):
+            continue
+        for slot in range(first, end):
+            variable, place = scope[slot], slot
+            while place > first and scope[place - 1] > variable:
+                scope[place], axes[place], place = scope[place - 1], axes[place - 1], place - 1
+            scope[place], axes[place], key = variable, slot - first, (key + place - first) * _MIXER
+        bucket = (key >> 32) & (len(leaders) - 1)
+        while leaders[bucket] and not _are_alike(start, source, axes, leaders[bucket] - 1, factor):
+            bucket = (bucket + 1) & (len(leaders) - 1)
+        if leaders[bucket]:
+            table[factor] = table[leaders[bucket] - 1]
+        else:
+            leaders[bucket], table[factor] = factor + 1, count - 1
+            table_start[count] = (
+                table_start[count - 1] + source_start[source[factor] + 1] - source_start[source[factor]]
+            )
+            count += 1
+    return count
+
+
+@kernel(allocates=False, inline=True)
+def _are_alike(start: np.ndarray, source: np.ndarray, axes: np.ndarray, one: int, other: int) -> bool:
+    are_alike = source[one] == source[other]
+    for axis in range(start[one + 1] - start[one] if are_alike else 0):
+        are_alike &= axes[start[one] + axis] == axes[start[other] + axis]
+    return are_alike
+
+
 @kernel
-def _transpose(values: np.ndarray, starts: np.ndarray, shapes: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
-    arity = shapes.shape[1]
-    strides, counter = np.empty(arity, np.int64), np.empty(arity, np.int64)
-    written = 0
-    for table in range(len(starts)):
-        size, source = 1, starts[table]
+def _transpose(
+    n_labels: np.ndarray,
+    scope: np.ndarray,
+    start: np.ndarray,
+    source: np.ndarray,
+    table: np.ndarray,
+    axes: np.ndarray,
+    values: np.ndarray,
+    table_start: np.ndarray,
+    new_table: int,
+) -> None:
+    """Fill the tables from `new_table` on, which the factors come to in order."""
+    strides, counter = np.empty(len(scope), np.int64), np.empty(len(scope), np.int64)
+    for factor in range(len(table)):
+        if table[factor] != new_table:
+            continue
+        first, arity, size, entry = start[factor], start[factor + 1] - start[factor], 1, table_start[source[factor]]
         for axis in range(arity - 1, -1, -1):
             strides[axis], counter[axis] = size, 0
-            size *= shapes[table, axis]
-        for _ in range(size):
-            out[written] = values[source]
-            written += 1
+            size *= n_labels[scope[first + axis]]
+        for written in range(table_start[new_table], table_start[new_table + 1]):
+            values[written] = values[entry]
             for place in range(arity - 1, -1, -1):
-                axis = axes[table, place]
+                axis = axes[first + place]
                 counter[axis] += 1
-                source += strides[axis]
-                if counter[axis] < shapes[table, axis]:
+                entry += strides[axis]
+                if counter[axis] < n_labels[scope[first + axis]]:
                     break
-                source -= counter[axis] * strides[axis]
+                entry -= counter[axis] * strides[axis]
                 counter[axis] = 0
+        new_table += 1

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from polymrf.arrays import require_memory, starts_of
+from polymrf.arrays import require_memory
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
+from polymrf.kernels.hints import keep_rolled
 from polymrf.kernels.sums import all_whole, carried_add, carried_total
 from polymrf.model.consistency import propagate
 from polymrf.model.extremes import Extremes, Totals, own_extremes, term_extremes, totals_of
@@ -60,9 +61,9 @@ class FactorGraph:
     @cached_property
     def scopes(self) -> tuple[np.ndarray, np.ndarray]:
         """The variables of every term end to end, and where each term's start."""
-        n, m = self.n_variables, self.n_pairs
-        variables = np.concatenate([np.arange(n), self.pairs.ends.ravel(), self.factors.scope])
-        return variables, starts_of(np.concatenate([np.full(n, 1), np.full(m, 2), self.factors.arity]))
+        own, after = np.arange(n := self.n_variables), n + 2 * self.n_pairs
+        variables = np.concatenate([own, self.pairs.ends.ravel(), self.factors.scope])
+        return variables, np.concatenate([own, np.arange(n, after, 2), after + self.factors.start])
 
     @cached_property
     def incidence(self) -> tuple[np.ndarray, np.ndarray]:
@@ -80,13 +81,13 @@ class FactorGraph:
 
     def entries(self) -> np.ndarray:
         """Write out every term as a flat table, end to end. Only explicit LPs and files need this."""
-        n, start = self.n_variables, self.entry_start
-        require_memory(8 * start[-1], f"Writing out {start[-1]:,} costs")
-        costs, shapes = np.empty(start[-1]), self.n_labels[self.pairs.ends]
-        costs[: start[n]] = self.unary
-        write_pairs(self.pairs, self.tables, shapes, costs[start[n] :])
-        if self.n_factors:
-            costs[start[n + self.n_pairs] :] = self.tables.gathered(self.factors.table)
+        return self._written_out(np.zeros(self.n_terms))
+
+    def _written_out(self, less: np.ndarray) -> np.ndarray:
+        size = int(self.entry_start[-1])
+        require_memory(8 * size, f"Writing out {size:,} costs")
+        costs, shapes = np.empty(size), self.n_labels[self.pairs.ends]
+        _write_terms(self.unary, self.pairs, self.factors.table, self.tables, shapes, self.entry_start, less, costs)
         return costs
 
     @cached_property
@@ -184,9 +185,7 @@ class FactorGraph:
 
     def excess_entries(self) -> np.ndarray:
         """Write out every term less its least cost. The floor must be finite."""
-        entries = self.entries()
-        entries -= np.repeat(self.extremes.least, self.entry_start[1:] - self.entry_start[:-1])
-        return entries
+        return self._written_out(self.extremes.least)
 
     def beyond_binary_pairwise(self) -> str | None:
         """Say what a method for binary pairwise graphs needs and this one lacks, if anything."""
@@ -207,7 +206,7 @@ class FactorGraph:
 
     def evaluate(self, labels: np.ndarray) -> tuple[float, float]:
         """Return the energy and the excess of valid int64 `labels`."""
-        return evaluate(self.costs, self.constant, labels)
+        return evaluate(self.costs, self.constant, np.ascontiguousarray(labels))
 
 
 @kernel(allocates=False)
@@ -222,6 +221,30 @@ def _count_entries(
         start[n + pair + 1] = start[n + pair] + n_labels[ends[pair, 0]] * n_labels[ends[pair, 1]]
     for factor, table in enumerate(factor_table):
         start[n + m + factor + 1] = start[n + m + factor] + table_start[table + 1] - table_start[table]
+
+
+@kernel(allocates=False)
+def _write_terms(
+    unary: np.ndarray,
+    pairs: Pairs,
+    factor_table: np.ndarray,
+    tables: Tables,
+    shapes: np.ndarray,
+    start: np.ndarray,
+    less: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    first_factor = len(less) - len(factor_table)
+    n = first_factor - len(shapes)
+    write_pairs(pairs, tables, shapes, costs[start[n] :])
+    for term in range(len(less)):
+        out, least = costs[start[term] : start[term + 1]], less[term]
+        given = unary[start[term] :] if term < n else out
+        if term >= first_factor:
+            given = tables.values[tables.start[factor_table[term - first_factor]] :]
+        for entry in range(len(out)):
+            keep_rolled()
+            out[entry] = given[entry] - least
 
 
 @kernel(allocates=False)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.kernels import forms, pairwise
+from polymrf.kernels import forms, kernel, pairwise
 from polymrf.kernels.sums import all_whole
 from polymrf.model.terms import Pairs, Tables
 
@@ -55,8 +55,9 @@ class Table(Kind):
     number, form, weighted, by_distance = pairwise.TABLE, forms.TILES, False, False
 
     def fill_limits(self, pairs: Pairs, which: Which, tables: Limits, out: Limits) -> None:
+        numbers = pairs.table[which]
         for given, column in zip(tables, out, strict=True):
-            given.take(pairs.table[which], out=column, mode="clip")  # the default mode would make a copy
+            given.take(numbers, 0, column, "clip")  # the default mode would make a copy
 
     def steps(self, pairs: Pairs, which: Which, table_step: np.ndarray) -> list[np.ndarray]:
         return [table_step[pairs.table[which]]]
@@ -122,13 +123,21 @@ def kinds_of(pairs: Pairs) -> list[tuple[Kind, Which]]:
     """Return each kind that occurs, with the pairs that have it."""
     if not len(pairs.kind):
         return []
-    found: dict[int, Which] = {int(pairs.kind[0]): slice(None)}
-    if np.count_nonzero(pairs.kind != pairs.kind[0]):
-        numbers = range(int(pairs.kind.max()) + 1)
-        found = {number: which for number in numbers if (which := pairs.kind == number).any()}
+    if (only := KINDS.get(_only_value(pairs.kind))) is not None:
+        return [(only, slice(None))]
+    found = {number: which for number in range(int(pairs.kind.max()) + 1) if (which := pairs.kind == number).any()}
     if unknown := found.keys() - KINDS.keys():
         raise NotImplementedError(f"Kind {min(unknown)} of pairwise cost has no class in polymrf.model.kinds.")
     return [(KINDS[number], which) for number, which in found.items()]
+
+
+@kernel(allocates=False)
+def _only_value(values: np.ndarray) -> int:
+    """Return the value that all entries have, or -1."""
+    are_alike = True
+    for item in range(len(values)):
+        are_alike &= values[item] == values[0]
+    return values[0] if are_alike else -1
 
 
 def by_pair(pairs: Pairs, ask: Callable[[Kind, Which], ArrayLike], dtype: type) -> np.ndarray:
@@ -143,8 +152,10 @@ def has_whole_pairs(pairs: Pairs, tables: Tables) -> bool:
     """Whether the pool and the pairs' costs are all whole numbers."""
     if not all_whole(tables.values):
         return False
-    ones = np.ones(len(tables.start))
-    return all(all_whole(steps) for kind, which in kinds_of(pairs) for steps in kind.steps(pairs, which, ones))
+    for kind, which in kinds_of(pairs):
+        if kind.weighted and not all(map(all_whole, kind.steps(pairs, which, np.ones(len(tables.start))))):
+            return False
+    return True
 
 
 def multiplied_tables(pairs: Pairs, tables: Tables) -> np.ndarray:

@@ -10,19 +10,20 @@ from polymrf.model.collecting import collected_terms
 from polymrf.model.kinds import by_pair
 from polymrf.model.terms import Factors, Pairs, Tables, expand_pairs
 
+_NO_EDGES = np.zeros((0, 2), np.int64)
+
 
 class PairOrder:
     """Sorts pairs, and remembers how, so that new costs on the same edges are only copied to their places."""
 
     def __init__(self) -> None:
-        self._given = self._ends = np.zeros((0, 2), np.int64)
-        self._order = np.zeros(0, np.int64)
+        self._given = self._ends = self._order = _NO_EDGES
 
     def sorted(self, pairs: Pairs, n_variables: int) -> Pairs:
-        if not np.array_equal(pairs.ends, self._given):
+        if len(pairs.ends) != len(self._given) or not np.array_equal(pairs.ends, self._given):
             self._given, self._order = pairs.ends, _keys(pairs, n_variables).argsort(kind="stable")
             self._ends = pairs.ends.take(self._order, axis=0)
-        return Pairs(self._ends, *(column.take(self._order) for column in pairs[1:]))
+        return Pairs(self._ends, *[column.take(self._order) for column in pairs[1:]])
 
 
 def merge_terms(

@@ -29,8 +29,7 @@ def elimination_order(
     """Go on until every variable left has too many neighbours or too large a step, or work or time is used up."""
     variables, start = graph.scopes if isinstance(graph, FactorGraph) else (graph.scope, graph.scope_start)
     n = len(graph.n_labels)
-    arity = start[n + 1 :] - start[n:-1]
-    room = int(arity @ (arity - 1)) // 2 + min(n * most_neighbours, _MOST_FILL) + most_neighbours**2 + 1
+    room = _count_edges(start) + min(n * most_neighbours, _MOST_FILL) + most_neighbours**2 + 1
     order, bags, starts = np.empty(n, np.int64), np.empty(room, np.int64), np.zeros((2, n + 1), np.int64)
     # The graph with its fill: a hash table of the edges, and each variable's list of arcs.
     known, arcs = np.zeros(2 << room.bit_length(), np.int64), np.zeros((2 * room + 1, 2), np.int64)
@@ -47,6 +46,15 @@ def elimination_order(
 
 # The columns of `nodes`. Arcs are rows (head, next) in linked lists, and row 0 counts them.
 _FIRST, _DEGREE, _GONE = range(3)
+
+
+@kernel(allocates=False)
+def _count_edges(scope_start: np.ndarray) -> int:
+    count = 0
+    for term in range(len(scope_start) - 1):
+        arity = scope_start[term + 1] - scope_start[term]
+        count += arity * (arity - 1) // 2
+    return count
 
 
 @kernel(allocates=False)

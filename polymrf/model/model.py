@@ -194,13 +194,15 @@ class Model:
         [6]
         """
         shape, counts = checked_shape(shape), integer_array(labels, "labels")
-        count, given = math.prod(shape), counts.ravel()
-        if given.min(initial=1) < 1:
-            raise InputError(f"{first_entry('labels', counts < 1)} is {given.min()}; a variable needs a label.")
-        require_memory(8 * count * (3 + given.sum(dtype=float) / max(len(given), 1)), f"Adding {count:,} variables")
-        counts = np.broadcast_to(counts, count) if counts.ndim == 0 else broadcast(counts, shape, "labels").ravel()
+        count, is_one = math.prod(shape), counts.ndim == 0
+        if (fewest := int(counts if is_one else counts.min(initial=1))) < 1:
+            raise InputError(f"{first_entry('labels', counts < 1)} is {fewest}; a variable needs a label.")
+        mean = fewest if is_one else counts.sum(dtype=float) / max(counts.size, 1)
+        require_memory(8 * count * (3 + mean), f"Adding {count:,} variables")
         first, end = self.n_variables, self.n_variables + count
-        self.names.add(first, counts, names, label_names)
+        counts = counts if is_one else broadcast(counts, shape, "labels").ravel()
+        if names is not None or label_names is not None:
+            self.names.add(first, np.broadcast_to(counts, count), names, label_names)
         self._cache.release()
         self._n_labels, self._label_start = grown(self._n_labels, end), grown(self._label_start, end + 1)
         self._n_labels[first:end] = counts
@@ -616,8 +618,7 @@ class Model:
 
     def _add_block(self, factors: Factors, tables: Tables) -> None:
         self._cache.release()
-        arity = factors.arity
-        if arity.min(initial=2) < 2:
+        if np.count_nonzero((arity := factors.arity) < 2):
             unaries = factors.subset(arity == 1)
             constants, costs = tables.gathered(factors.table[arity == 0]), tables.gathered(unaries.table)
             self._unary.add_constants(constants)

@@ -119,5 +119,6 @@ def grown(array: np.ndarray, size: int) -> np.ndarray:
     if size <= length:
         return array
     larger = np.zeros((*array.shape[:-1], max(size, length * 3 // 2)), array.dtype)
-    larger[..., :length] = array
+    if array.size:
+        larger[..., :length] = array
     return larger

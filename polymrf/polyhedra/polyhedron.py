@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.budget import Budget
+from polymrf.budget import TimeLimit
 from polymrf.files import PathLike
 from polymrf.polyhedra.constraints import Constraints, with_infinities
 from polymrf.polyhedra.export import write_program
@@ -113,7 +113,7 @@ class LinearProgram(Program, Polyhedron):
         for name in "row_lower", "row_upper", "lower", "upper":  # they may have been assigned to
             if not np.array_equal(limits := with_infinities(getattr(self, name)), getattr(self, name)):
                 setattr(self, name, limits)
-        with Budget(time_limit) as budget:
+        with TimeLimit(time_limit) as budget:
             return (solve_mixed if self.integer.any() else solve_checked)(Session(self, **options), budget)
 
     def write(self, path: PathLike) -> None:

@@ -13,7 +13,7 @@ import gadgets
 from gadgets.exact import Exact, power_of_two
 from gadgets.lifting import Message, Vector
 from polymrf.arrays import finite_array
-from polymrf.budget import Budget
+from polymrf.budget import Budget, TimeLimit
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.model import Model
 from polymrf.polyhedra.highs import load, run
@@ -147,7 +147,7 @@ class Reduction:
         time_limit : float, optional
             Seconds for that solve and the ray problem.
         """
-        budget = Budget(time_limit)
+        budget = TimeLimit(time_limit)
         decoded, worst = self._read(self._polished(solution, budget)), self._form.sign * math.inf
         if decoded.status == "infeasible":
             proof = self.verify()

@@ -67,6 +67,10 @@ def _linking_regions(graph: FactorGraph) -> float:
     return 200.0 * (graph.n_pairs + float(graph.factors.arity @ graph.factors.arity))
 
 
+def _crossing_trees(graph: FactorGraph) -> float:
+    return float(graph.entry_start[-1]) / 16 + len(graph.unary)
+
+
 def _reading_labels(graph: FactorGraph) -> float:
     return 4.0 * len(graph.unary)
 
@@ -112,7 +116,8 @@ METHODS = [
     Method("elimination", Role.NAMED, ".exact.elimination:eliminate_all", work=_writing_out),
     Method("independent sets", Role.NAMED, ".exact.independent_sets:search_independent_sets", _DENSE, _writing_out),
     Method("semidefinite", Role.NAMED, ".sdp:search_semidefinite", ".core.traits:not_crowded_binary"),
-    Method("trees", Role.NAMED, ".exact.elimination:without_trees", work=lambda graph: graph.entry_start[-1] / 2),
+    Method("forest", Role.NAMED, ".exact.trees:solve_forest", work=_crossing_trees),
+    Method("trees", Role.NAMED, ".exact.trees:without_trees", work=_crossing_trees),
     Method("components", Role.NAMED, ".presolve.components:solve_components", work=_writing_out),
     Method("reduced costs", Role.NAMED, ".presolve.reduced_costs:fix_by_reduced_costs"),
     Method("diffusion", Role.NAMED, ".presolve.diffusion:diffused", work=_writing_out),
@@ -140,8 +145,8 @@ def methods_for(role: Role) -> list[Method]:
 
 def method_named(name: Any, role: Role | None = None) -> Method:
     offered = METHODS if role is None else methods_for(role)
-    for method in offered:
-        if isinstance(name, str) and method.name == name:
+    for method in offered if isinstance(name, str) else ():
+        if method.name == name:
             return method
     raise InputError(f"method must be one of {', '.join(repr(method.name) for method in offered)}, not {name!r}.")
 

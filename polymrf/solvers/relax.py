@@ -78,7 +78,8 @@ def relax(
     options: dict[str, Any] = {"time_limit": time_limit, "max_iterations": max_iterations, "callback": callback}
     options |= {"tolerance": tolerance, "threads": threads, "progress": progress, "warm_start": warm_start}
     with Call(model, searching=False, **options) as call:
-        solve_relaxation(call, relaxation, method, _checked_separators(separators))
+        with call.cut_short():
+            solve_relaxation(call, relaxation, method, _checked_separators(separators))
         return call.result()
 
 

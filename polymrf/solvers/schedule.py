@@ -57,8 +57,13 @@ _FAIR_SHARE, _HALF, _LARGE_SHARE = 1 / 3, 1 / 2, 0.7
 def solve_graph(run: Run) -> None:
     """Start with a bound from multipliers, which can be saved with no log, unless the model is tiny."""
     graph = run.graph
-    suits_peeling = graph.n_pairs < graph.n_variables and graph.entry_start[-1] > _WORTH_PEELING
-    if not suits_peeling and call("max-flow", run) and (run.proved or (run.should_stop() and run.labels is not None)):
+    may_be_forest = graph.n_pairs < graph.n_variables and not graph.n_factors and graph.entry_start[-1] <= _MOST_WORK
+    if may_be_forest and call("forest", run):
+        return
+    suits_flow = graph.ledger is not None and (
+        graph.n_pairs >= graph.n_variables or graph.entry_start[-1] <= _WORTH_PEELING
+    )
+    if suits_flow and call("max-flow", run) and (run.proved or (run.should_stop() and run.labels is not None)):
         return
     is_tiny = graph.entry_start[-1] <= _TINY_ENTRIES
     if is_tiny:

@@ -46,7 +46,8 @@ def solve(
     """
     options: dict[str, Any] = {"time_limit": time_limit, "threads": threads, "callback": callback, "progress": progress}
     with Call(model, searching=True, tolerance=tolerance, warm_start=warm_start, certify=certify, **options) as call:
-        solve_model(call)
+        with call.cut_short():
+            solve_model(call)
         return call.result()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from polymrf.budget import Budget, check_count
+from polymrf.budget import Budget, TimeLimit, check_count
 from polymrf.errors import InputError
 from polymrf.graphs import OddMinor, Piece, signed_graph
 from polymrf.model import Model
@@ -106,7 +106,7 @@ def check_tightness(
     if np.ndim(level) or level not in (2, 3):
         raise InputError(f"level must be 2 or 3, not {level!r}.")
     check_count(threads, "threads")
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         report = TightnessReport(int(level))
         if is_plain_binary(model):
             found, answers = _judge_binary(model, report.level, budget, threads)

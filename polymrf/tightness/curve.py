@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polymrf.arrays import finite_array, first_entry
-from polymrf.budget import Budget
+from polymrf.budget import Budget, TimeLimit
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.graphs import balance, signed_graph
 from polymrf.model import Model
@@ -59,7 +59,7 @@ def conditioned_curve(
         raise UnsupportedModelError(f"The curve needs one variable with 2 labels, which {variable} is not.")
     if not is_level(level):
         raise InputError(f"level must be a whole number of at least 1, not {level!r}.")
-    with Budget(time_limit) as budget:
+    with TimeLimit(time_limit) as budget:
         if level == 3 and is_plain_binary(model) and balance(signed_graph(model).without(int(number))):
             zero, one = (_least_energy_given(model, int(number), label, budget) for label in (0, 1))
             return (1 - shares) * np.where(shares < 1, zero, 0.0) + shares * np.where(shares > 0, one, 0.0)

@@ -1,14 +1,15 @@
 import os
 import random
+import shutil
 import subprocess
 import sys
-import time
 
 import numba
+import numpy as np
 import pytest
 
-from polymrf.budget import Budget
-from polymrf.kernels import kernel
+from polymrf.kernels import cache, dispatch, kernel
+from polymrf.processors import FAMILIES, usable_families
 from tests.full_disk import files_limited_to
 
 CALLER = """
@@ -32,36 +33,25 @@ def shift(value):
 REPORT = """
 import sys
 from caller import total
-print(total(10), len(total.stats.cache_hits), "numba.np.linalg" in sys.modules)
+print(total(10), "numba.np.linalg" in sys.modules)
 """
 
 
-def test_the_cache_loads_without_the_compiler_and_follows_edits_in_other_files(tmp_path):
-    def run(sign, step):
-        (tmp_path / "callee.py").write_text(CALLEE.format(sign=sign))
-        (tmp_path / "steps.py").write_text(f"STEP = {step}")
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+def test_the_cache_can_move_and_loads_without_the_compiler_and_follows_edits_in_other_files(tmp_path):
+    def run(folder, sign, step):
+        (folder / "caller.py").write_text(CALLER)
+        (folder / "callee.py").write_text(CALLEE.format(sign=sign))
+        (folder / "steps.py").write_text(f"STEP = {step}")
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "NUMBA_CACHE_DIR": str(folder / "cache")}
         command = [sys.executable, "-B", "-c", REPORT]
-        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
+        return subprocess.check_output(command, cwd=folder, env=environment, text=True).split()
 
-    (tmp_path / "caller.py").write_text(CALLER)
-    assert run("+", 1) == ["22", "0", "True"]
-    assert run("+", 1) == ["22", "1", "False"]
-    assert run("-", 1) == ["18", "0", "True"]
-    assert run("-", 3) == ["14", "0", "True"]
-
-
-def test_compiling_is_left_out_of_a_time_limit():
-    def halve(value):
-        return value / 2
-
-    halve.__module__ = "polymrf.kernels"
-    compiled = kernel(halve)
-    compiled._cache.disable()
-    budget, started = Budget(), time.perf_counter()
-    assert compiled(3) == 1.5
-    compiling = compiled.get_metadata(compiled.signatures[0])["timers"]["compiler_lock"]
-    assert 0 < budget.elapsed < time.perf_counter() - started - compiling / 2
+    (here := tmp_path / "here").mkdir()
+    assert run(here, "+", 1) == ["22", "True"]
+    there = shutil.copytree(here, tmp_path / "there", copy_function=shutil.copyfile)
+    assert run(there, "+", 1) == ["22", "False"]
+    assert run(there, "-", 1) == ["18", "True"]
+    assert run(there, "-", 3) == ["14", "True"]
 
 
 def test_a_users_function_with_no_module_still_compiles():
@@ -89,22 +79,21 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
-def test_a_damaged_file_is_compiled_again_and_replaced(fresh_kernel, tmp_path, pattern, damage):
+def test_a_damaged_file_is_compiled_again_and_replaced(fresh_kernel, tmp_path, damage):
     fresh_kernel()(1)
-    (file,) = tmp_path.rglob(pattern)
+    (file,) = tmp_path.rglob("*.nbc")
     file.write_bytes(DAMAGE[damage](file.read_bytes()))
-    for hits in 0, 1:
+    for misses in 1, 0:
         double = fresh_kernel()
-        assert (double(21), len(double.stats.cache_hits)) == (42, hits)
+        assert (double(21), len(double.stats.cache_misses)) == (42, misses)
 
 
 def test_the_code_for_other_argument_types_is_not_loaded(fresh_kernel, tmp_path):
     double = fresh_kernel()
     double(1), double(1.0)
-    for_integers, for_floats = sorted(tmp_path.rglob("*.nbc"))
-    for_floats.write_bytes(for_integers.read_bytes())
-    assert fresh_kernel()(0.25) == 0.5
+    one, other = tmp_path.rglob("*.nbc")
+    one.write_bytes(other.read_bytes())
+    assert (fresh_kernel()(0.25), repr(fresh_kernel()(3))) == (0.5, "6")
 
 
 @pytest.mark.parametrize("room", [0, 2000])
@@ -112,4 +101,38 @@ def test_a_cache_with_no_room_is_skipped(fresh_kernel, tmp_path, room):
     with files_limited_to(room):
         answer = fresh_kernel()(21)
     assert answer == fresh_kernel()(21) == 42
-    assert sorted(file.suffix for file in tmp_path.rglob("*.nb*")) == [".nbc", ".nbi"]
+    assert [file.suffix for file in tmp_path.rglob("*.*")] == [".nbc"]
+
+
+def test_read_only_arrays_and_short_integers_need_no_code_of_their_own(fresh_kernel):
+    double, frozen = fresh_kernel(), np.arange(3.0)
+    frozen.flags.writeable = False
+    assert double(frozen).tolist() == double(frozen.copy()).tolist() == double(frozen).tolist() == [0, 2, 4]
+    assert double(np.int32(2**30)) == double(2**30) == 2**31
+    assert len(double.signatures) == 2
+
+
+def test_code_for_a_newer_processor_is_not_loaded_but_that_for_an_older_is(fresh_kernel, monkeypatch):
+    fresh_kernel()(1)
+    own = usable_families()[0]
+    for families, misses in [(("newer", own), 0), (("older",), 1)]:
+        monkeypatch.setattr(dispatch, "usable_families", lambda families=families: families)
+        double = fresh_kernel()
+        assert (double(21), len(double.stats.cache_misses)) == (42, misses)
+
+
+@pytest.mark.skipif(len(usable_families()) < 3, reason="needs x86-64 with AVX2")
+def test_a_processor_that_lacks_one_feature_is_of_an_older_family(monkeypatch):
+    features = numba.core.codegen.get_host_cpu_features()
+    monkeypatch.setattr(numba.config, "CPU_FEATURES", features.replace("+fma,", "-fma,"))
+    assert usable_families.__wrapped__() == (FAMILIES[1], FAMILIES[0])
+
+
+def test_a_folder_that_cannot_be_written_is_read_and_the_next_takes_new_code(fresh_kernel, tmp_path, monkeypatch):
+    fresh_kernel()(1)
+    image, own, write_in = cache.folders()[0], tmp_path / "own", cache._write_in
+    monkeypatch.setattr(cache, "folders", lambda: [image, own])
+    monkeypatch.setattr(cache, "_write_in", lambda at, *rest: write_in(at if at == own else at / ("x" * 999), *rest))
+    double = fresh_kernel()
+    assert (double(1), double(0.5), len(double.stats.cache_misses)) == (2, 1, 1)
+    assert len(list(image.iterdir())) == len(list(own.iterdir())) == 1

@@ -71,7 +71,8 @@ def max_weight_connected_subgraph(
     options: dict[str, Any] = {"time_limit": time_limit, "threads": threads, "callback": callback, "progress": progress}
     with Call(model, searching=True, tolerance=tolerance, **options) as call:
         call.ignores_connectivity = False
-        solve_connected(call.run, model)
+        with call.cut_short():
+            solve_connected(call.run, model)
         if edge_costs is not None and call.run.labels is not None:
             call.run.offer_labels(_without_loose_edges(call.run.labels, ends, weights, requirement.allow_empty))
         result = call.result()

@@ -99,7 +99,7 @@ class Best:
             self.local_duals, self.local_bound = bound.evidence, bound.value
         if bound.value > self.graph.totals.spread * _INFEASIBLE_ABOVE:
             bound = bound._replace(value=math.inf)
-        elif self.goal.searching and bound.value > 0 and self.graph.integral:
+        elif self.goal.searching and bound.value > 0 and bound.value % 1 and self.graph.integral:
             bound = bound._replace(value=float(math.ceil(bound.value)))
         first_multipliers = bound.value == self.dual.value and self.dual.evidence is Argument.CONSISTENCY
         if bound.is_dual and (bound.value > self.dual.value or first_multipliers):

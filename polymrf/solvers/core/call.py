@@ -4,12 +4,13 @@ import math
 import numbers
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.budget import Budget, check_count
+from polymrf.budget import TimeLimit, check_count
 from polymrf.errors import InputError
 from polymrf.evidence import Argument, Bound, FlowDuals, whole_proof
 from polymrf.machine import usable_cores
@@ -54,14 +55,14 @@ class Call:
     ) -> None:
         require_model(model)
         check_options(tolerance, max_iterations, threads, callback)
-        budget = Budget(time_limit)  # first, as merging the model's terms takes time too
-        best = Best(graph or model.graph, _goal(searching, tolerance)._replace(certifying=bool(certify)), model)
+        budget = TimeLimit(time_limit)  # first, as merging the model's terms takes time too
+        best = Best(graph or model.graph, _goal(searching, tolerance, bool(certify)), model)
         run = self.run = Run(best, None, min(threads or sys.maxsize, usable_cores()), budget)
         run.max_iterations, run.on_record = max_iterations or math.inf, self._note_iteration
         run.limited |= max_iterations is not None or callback is not None
         #: Until a method says otherwise, its bound and point know nothing of connectivity requirements.
         self.ignores_connectivity = bool(model.connectivity)
-        self.model, self._budget, self._callback = model, budget, callback
+        self.model, self.budget, self._callback = model, budget, callback
         self._rows: list[tuple[int, float, float, float]] = []
         self._bar: Any = None
         if isinstance(warm_start, Result):
@@ -79,14 +80,21 @@ class Call:
             self._bar = tqdm(total=max_iterations, leave=False)
 
     def __enter__(self) -> Self:
-        self._budget.__enter__()
+        self.budget.__enter__()
+        if self._bar is not None:
+            self.budget.watch.on_compiling = lambda begins: self._bar.set_description("compiling" if begins else None)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._budget.__exit__()
+        self.budget.__exit__()
         self.run.on_record = None  # which breaks a cycle, so that the graph and multipliers are freed at once
         if self._bar is not None:
+            self.budget.watch.on_compiling = None
             self._bar.close()
+
+    def cut_short(self) -> AbstractContextManager[None]:
+        """Return a block for the work, which ends early if the time is up and all that is left is to compile."""
+        return self.budget.cut_short(lambda: self.run.labels is not None)
 
     def _start_from(self, labels: ArrayLike) -> None:
         try:
@@ -123,7 +131,7 @@ class Call:
             stopped_by=stopped_by,
             stage=shown.stage + (", ignoring connectivity" if self.ignores_connectivity else ""),
             relaxation_value=value,
-            seconds=self._budget.elapsed,
+            seconds=self.budget.seconds,
             # The graph may have switch variables after the model's own.
             labels=None if labels is None else labels[: model.n_variables],
             certificate=_certificate(best.graph, shown),
@@ -132,6 +140,7 @@ class Call:
             _n_labels=model.n_labels,
             _point=point,
             _names=model.names,
+            compile_seconds=self.budget.compile_seconds,
         )
 
     def _shown_bound(self) -> Bound:
@@ -151,7 +160,7 @@ class Call:
     def _note_iteration(self) -> None:
         """Add a row to the history, and tell the progress bar and the callback."""
         run = self.run
-        row = run.iterations, self._budget.elapsed, self._energy_bound(self._shown_bound()), run.best.energy
+        row = run.iterations, self.budget.seconds, self._energy_bound(self._shown_bound()), run.best.energy
         self._rows.append(row)
         if self._bar is not None:
             self._bar.set_postfix_str(f"bound {row[2]:.10g}, energy {row[3]:.10g}", refresh=False)
@@ -176,7 +185,7 @@ def _certificate(graph: FactorGraph, bound: Bound) -> object:
     return None if isinstance(bound.evidence, Argument) else bound.evidence
 
 
-def _goal(searching: bool, tolerance: float | None) -> Goal:
+def _goal(searching: bool, tolerance: float | None, certifying: bool) -> Goal:
     if tolerance is None:
-        return Goal(searching, 0.0, _SEARCHING_PRECISION if searching else _RELAXING_PRECISION)
-    return Goal(searching, tolerance, max(tolerance, _SEARCHING_PRECISION) if searching else tolerance)
+        return Goal(searching, 0.0, _SEARCHING_PRECISION if searching else _RELAXING_PRECISION, certifying)
+    return Goal(searching, tolerance, max(tolerance, _SEARCHING_PRECISION) if searching else tolerance, certifying)

@@ -41,6 +41,8 @@ class Result:
         The algorithm that gave the bound.
     relaxation_value : float or None
         The cost of `marginals`' feasible point, so the relaxation's optimum lies between `bound` and this.
+    seconds, compile_seconds : float
+        The call's time by the wall clock, and the part of it that went on compiling kernels.
     labels : ndarray or None
         The best labelling found, flat.
     certificate
@@ -64,6 +66,7 @@ class Result:
     _n_labels: np.ndarray
     _point: FractionalPoint | Mixture | None  # None where the feasible point is `labels`
     _names: Names = field(default_factory=Names)  # the model's, which only ever gain entries
+    compile_seconds: float = 0.0
 
     @property
     def gap(self) -> float:
@@ -127,4 +130,5 @@ class Result:
 
     def __repr__(self) -> str:
         values = f"energy {self.energy:.10g}, {self.bound_source} bound {self.bound:.10g}, gap {self.gap:.3g}"
-        return f"<Result: {self.status}, {values}; {self.stage}, {self.stopped_by} after {self.seconds:.3g} s>"
+        time = f"{self.seconds:.3g} s" + (f", {self.compile_seconds:.3g} s compiling" if self.compile_seconds else "")
+        return f"<Result: {self.status}, {values}; {self.stage}, {self.stopped_by} after {time}>"

@@ -12,7 +12,7 @@ from polymrf.kernels.arcs import as_int
 
 # A clause's words: its size, its glue or 0 if it must be kept, whether it was used lately, its number, its literals.
 SIZE, GLUE, USED, NUMBER, LITERALS = range(5)
-NO_CLAUSE = as_int(0)
+NO_CLAUSE = 0
 LEVEL, REASON, PHASE, SEEN, PLACE = range(5)  # of a Boolean; the last is in the heap, counted from 1
 HEAD, HEIGHT, DEPTH, WORDS, WATCHES, CLAUSES, HEAP, CONFLICTS, WORK, LOGGED, BROKEN, NEXT_PURGE, CORE = range(13)
 _START, _COUNT, _ROOM = range(3)  # of a literal's watches
@@ -127,7 +127,7 @@ def add_clauses(f: Formula, sizes: np.ndarray, literals: np.ndarray, are_logged:
     start = 0
     for size in sizes:
         clause, start = literals[start : start + size], start + size
-        add_at_root(f, clause, as_int(0), numbered(f, clause, are_logged))
+        add_at_root(f, clause, 0, numbered(f, clause, are_logged))
     f.registers[BROKEN] |= propagate(f) != NO_CLAUSE
 
 

@@ -46,7 +46,7 @@ SATISFIED, REFUTED, UNDECIDED, FULL = range(4)
 _LEARNT, _MARKED, _STACK, _LEVELS = range(4)  # rows of the scratch space
 _IMPLIED, _NOT_IMPLIED = 1, 2  # what it means to be seen
 _DECAY, _RESTART, _PURGE_EVERY, _KEPT_GLUE, _GOOD_GLUE = 0.95, 100, 2000, 3, 6
-_ROOT, _ASSUMED, _LOGGED = as_int(0), as_int(1), np.True_
+_ROOT, _ASSUMED, _LOGGED = 0, 1, True
 
 
 @kernel(allocates=False, inline=True)
@@ -132,7 +132,7 @@ def _is_implied(f: Formula, boolean: int, n_marked: int) -> tuple[bool, int]:
 def _learn(f: Formula, clause: int) -> None:
     """Resolve a conflict to its first unique implication point, jump back, and assert that."""
     booleans, learnt, marked, depth = f.booleans, f.scratch[_LEARNT], f.scratch[_MARKED], f.registers[DEPTH]
-    size, n_marked, waiting, place, stamp = 1, as_int(0), 0, f.registers[HEIGHT], np.uint32(f.registers[CONFLICTS])
+    size, n_marked, waiting, place, stamp = 1, 0, 0, f.registers[HEIGHT], np.uint32(f.registers[CONFLICTS])
     while True:
         f.words[clause + USED] = 1
         for word in range(clause + LITERALS, clause + LITERALS + as_int(f.words[clause + SIZE])):
@@ -152,7 +152,7 @@ def _learn(f: Formula, clause: int) -> None:
         if not waiting:
             break
         clause = as_int(booleans[as_int(f.trail[place]) >> 1, REASON])
-    learnt[0], kept, back, glue = as_int(f.trail[place]) ^ 1, 1, as_int(0), as_int(1)
+    learnt[0], kept, back, glue = as_int(f.trail[place]) ^ 1, 1, 0, 1
     for place in range(1, size):
         boolean, is_implied = as_int(learnt[place]) >> 1, False
         if booleans[boolean, REASON]:
@@ -196,7 +196,7 @@ def _note_core(f: Formula, clause: int, assumed: int) -> None:
             f.booleans[boolean, SEEN] = 0
     _go_back(f, _ROOT)
     f.registers[CORE] = size
-    add_at_root(f, core[:size], as_int(_GOOD_GLUE), numbered(f, core[:size], _LOGGED))
+    add_at_root(f, core[:size], _GOOD_GLUE, numbered(f, core[:size], _LOGGED))
 
 
 @kernel(allocates=False)
@@ -231,7 +231,7 @@ def satisfy(f: Formula, assumed: np.ndarray, most_conflicts: int, most_work: int
             status = FULL
             break
         if conflict and registers[DEPTH] == _ASSUMED:
-            _note_core(f, conflict, as_int(0))
+            _note_core(f, conflict, 0)
             return REFUTED
         if conflict:
             registers[CONFLICTS], since_restart = registers[CONFLICTS] + 1, since_restart + 1

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.kernels import kernel
-from polymrf.kernels.arcs import as_int
 from polymrf.model.constraints import Constraint, Linear
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.exact.edac import (
@@ -52,7 +51,7 @@ _NO_ROWS = side_rows((), np.zeros(1, np.int64))
 _LISTING = -1  # in place of a slack
 _WORK_A_NODE = 2_000_000
 _LOG_SIZE = 2**26  # instructions between two calls of `take_log`; only the pages in use take memory
-_AT_START, _AT_ROOT, _AT_DEPTH_0 = map(as_int, range(3))  # the marks to which the checker goes back
+_AT_START, _AT_ROOT, _AT_DEPTH_0 = range(3)  # the marks to which the checker goes back
 
 
 Node = tuple[int, np.ndarray]  # a bound, and decisions
@@ -152,8 +151,8 @@ def _start(net: Network, side: SideRows) -> None:
     log(net, BACK, _AT_START)
     log_cutoff(net)
     for variable in range(len(net.variables)):
-        restrict(net, variable, as_int(-1), np.bool_(False))
-    propagate_with_rows(net, side, as_int(4 * _WORK_A_NODE))
+        restrict(net, variable, -1, False)
+    propagate_with_rows(net, side, 4 * _WORK_A_NODE)
     log(net, MARK, _AT_ROOT)
     net.registers[EPOCH] = 1
 
@@ -171,7 +170,7 @@ def _dive(
     leaves: np.ndarray,
 ) -> int:
     """Return the depth at which work, trail or room for leaves ran out, or -1 if the subtree is finished."""
-    registers, depth, last_conflict = net.registers, 0, as_int(-1)
+    registers, depth, last_conflict = net.registers, 0, -1
     log(net, BACK, _AT_ROOT)
     log_cutoff(net)
     for row in range(len(decisions)):

@@ -15,20 +15,18 @@ import numpy as np
 
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
-from polymrf.kernels.arcs import as_int
 from polymrf.model.cost_tables import CostTables
 
-# Constants that kernels pass on are not plain literals, for each of which numba would compile the callee afresh.
-DEAD = as_int(2**60)  # the cost of a removed label
+DEAD = 2**60  # the cost of a removed label
 # Columns of the link table. CLOSED and SHIFT are cells; TABLE is where the term's entries start.
 VARIABLE, STRIDE, SHIFT, TABLE, FIRST, END, CLOSED, WEIGHT = range(8)
 # Columns of the variable table. OWN and SIZE are cells; BLAME counts rows' failures; the last four are the queues'.
 OWN, SIZE, LINKS, LINKS_END, FAVOURITE, BLAME, SHRUNK, RAISED, DOUBTED, QUEUE = range(10)
-BOUND = as_int(0)  # a cell
+BOUND = 0  # a cell
 CUTOFF, HEIGHT, EPOCH, WORK, CULPRIT, N_SHRUNK, HIGHEST_RAISED, LOGGED, LISTED, N_REGISTERS = range(10)
 # The instructions of the checker's rule "dive".
-_TAKE, _PULL, _SETTLE, _KEEP, _DROP, MARK, BACK, _CUTOFF = map(as_int, range(8))
-_ALONE, _FULL = as_int(0), as_int(1)  # whether a term's cost counts the other variables' own
+_TAKE, _PULL, _SETTLE, _KEEP, _DROP, MARK, BACK, _CUTOFF = range(8)
+_ALONE, _FULL = 0, 1  # whether a term's cost counts the other variables' own
 _FRUITLESS_MOVES = 4
 LEAST_GAIN = 2**10  # an existential move must close one part in this many of the gap
 
@@ -81,7 +79,7 @@ def log(net: Network, action: int, argument: int) -> None:
 @kernel(allocates=False)
 def log_cutoff(net: Network) -> None:
     log(net, _CUTOFF, net.registers[CUTOFF] >> 27)
-    log(net, net.registers[CUTOFF] % 2**27, as_int(0))
+    log(net, net.registers[CUTOFF] % 2**27, 0)
 
 
 @kernel(allocates=False, inline=True)
@@ -113,7 +111,7 @@ def restrict(net: Network, variable: int, label: int, keep: bool) -> None:
     for place in range(net.cells[net.variables[variable, SIZE]]):
         if (lowest <= net.notes[own + place] <= label) != keep:
             store(net, own + net.notes[own + place], DEAD)
-    settle(net, variable, np.bool_(True))
+    settle(net, variable, True)
 
 
 @kernel(allocates=False)
@@ -272,11 +270,11 @@ def _restore_arcs(net: Network, variable: int) -> None:
                 log(net, _TAKE, other)
                 _project(net, other)
                 net.registers[CULPRIT] = other
-                settle(net, links[other, VARIABLE], np.bool_(True))
+                settle(net, links[other, VARIABLE], True)
                 if _failed(net):
                     return
         if n_open <= 1:
-            store(net, links[link, CLOSED], as_int(1))
+            store(net, links[link, CLOSED], 1)
 
 
 @kernel(allocates=False)
@@ -329,7 +327,7 @@ def _gather(net: Network, variable: int) -> bool:
 def propagate(net: Network, work_limit: int) -> bool:
     """Apply the rules, the optional ones up to a limit, and say whether the bound is still below the cutoff."""
     variables, registers = net.variables, net.registers
-    pruned_at, doubted, fruitless = -1, as_int(0), 0
+    pruned_at, doubted, fruitless = -1, 0, 0
     while not _failed(net):
         if registers[N_SHRUNK]:
             registers[N_SHRUNK] -= 1
@@ -357,7 +355,7 @@ def propagate(net: Network, work_limit: int) -> bool:
             for variable in range(len(variables)):
                 size = net.cells[variables[variable, SIZE]]
                 if size > 1:
-                    settle(net, variable, np.bool_(False))
+                    settle(net, variable, False)
                     if net.cells[variables[variable, SIZE]] < size:
                         log(net, _SETTLE, variable)
         else:

@@ -12,7 +12,6 @@ from polymrf.evidence.steps import STOP, Step, listed_terms
 from polymrf.kernels.sums import accurate_sum
 from polymrf.model import FactorGraph
 from polymrf.model.cost_tables import CostTables, float_tables
-from polymrf.model.leaves import peeled
 from polymrf.model.min_fill import Order, elimination_order
 from polymrf.model.subgraphs import subtables
 from polymrf.rounding import EXACT_BELOW, lowered, sum_error
@@ -36,7 +35,8 @@ def eliminate_all(run: Run, most_work: float = 2e9) -> None:
         decode(buckets, costs, labels)
         run.offer_labels(labels)
         least = lowered(least_excess(*done), len(buckets.scope_start) + len(labels), graph.integral)
-        run.offer_bound(least, "elimination", Argument.COMPLETE_SEARCH, (_step(order, (), ()), STOP))
+        steps = (_step(order, (), ()), STOP) if run.certifies else None
+        run.offer_bound(least, "elimination", Argument.COMPLETE_SEARCH, steps)
         run.record()
 
 
@@ -83,19 +83,6 @@ def without_small_degrees(run: Run, least_share: float) -> Reduction | None:
     target, offset = subtables(tables, left, kept, graph)
     steps = _step(order, *listed_terms(target))
     return Reduction("elimination", target, offset + taken, roundings, lambda labels: labels[kept], extend, steps)
-
-
-def without_trees(run: Run, least_share: float, most_entries: float) -> Reduction | None:
-    """Eliminate the variables with one neighbour, again and again, if they are at least this share."""
-    if (found := peeled(run.graph, least_share * run.graph.n_variables, most_entries)) is None:
-        return None
-    target, offset, back = found
-    order, pair = back.order, back.pair[back.order]
-    parents = run.graph.pairs.ends[pair[pair >= 0]].sum(axis=1) - order[pair >= 0]
-    steps = Step("eliminate", (order, pair >= 0, parents, *listed_terms(target)))
-    return Reduction(
-        "elimination", target, offset, 4 * len(order), lambda labels: labels[back.kept], back.decode, steps
-    )
 
 
 def _step(order: Order, *terms_left: ArrayLike) -> Step:

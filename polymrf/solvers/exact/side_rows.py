@@ -13,7 +13,6 @@ import numpy as np
 
 from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
-from polymrf.kernels.arcs import as_int
 from polymrf.model.constraint_sets import row_set
 from polymrf.model.constraints import Constraint
 from polymrf.model.cost_tables import CostTables
@@ -143,7 +142,7 @@ def _revise(net: Network, side: SideRows, row: int, price_cell: int, may_reprice
     """Remove the labels that do not fit, or else move to the best price. Say whether anything changed."""
     cells, groups, entries, options = net.cells, side.groups, side.entries, side.options
     first, end, shift = side.rows[row, _GROUPS], side.rows[row + 1, _GROUPS], side.rows[row, _SHIFT]
-    spare, room, widest, count = side.rows[row, _LIMIT], side.rows[row, _LIMIT] >> shift, 0, as_int(0)
+    spare, room, widest, count = side.rows[row, _LIMIT], side.rows[row, _LIMIT] >> shift, 0, 0
     for group in range(first, end):
         before, lightest, heaviest, cheapest = count, DEAD, 0, DEAD
         for entry in range(groups[group, _ENTRIES], groups[group + 1, _ENTRIES]):
@@ -184,7 +183,7 @@ def _revise(net: Network, side: SideRows, row: int, price_cell: int, may_reprice
                 store(net, cell, cells[cell] + change * (weight >> shift) if fits else DEAD)
                 touched = True
         if touched:
-            settle(net, groups[group, _VARIABLE], np.bool_(True))
+            settle(net, groups[group, _VARIABLE], True)
             if cells[BOUND] >= net.registers[CUTOFF]:
                 return True
     store(net, BOUND, cells[BOUND] - min(refund, 0))
@@ -208,7 +207,7 @@ def _cheapest_outside(net: Network, side: SideRows, group: int) -> int:
 @kernel(allocates=False, inline=True)
 def _best_change(options: np.ndarray, room: int, low: int, high: int) -> tuple[int, int]:
     """Return a change of price between these limits, and what it gains, which is concave: follow its tangents."""
-    _, left, right = _gain(options, room, as_int(0))
+    _, left, right = _gain(options, room, 0)
     if (right <= 0 <= left) or (low if left < 0 else high) == 0:
         return 0, 0
     near, near_gain, near_slope = 0, 0, left if left < 0 else right

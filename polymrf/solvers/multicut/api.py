@@ -101,7 +101,8 @@ def multicut(
     options: dict[str, Any] = {"time_limit": time_limit, "threads": threads, "callback": callback, "progress": progress}
     model = edge_model(problem.weights, problem.signed)
     with Call(model, searching=True, tolerance=tolerance, certify=certify, **options) as call:
-        solve_multicut(call.run, problem, start)
+        with call.cut_short():
+            solve_multicut(call.run, problem, start)
         result, logged = call.result(), call.run.best.bound.logged
     found = {each.name: getattr(result, each.name) for each in fields(result)}
     found["labels"] = components(problem.n_vertices, problem.edges, found["labels"] == 0)

@@ -16,7 +16,6 @@ from polymrf.model import Model
 from polymrf.model.names import Names
 from polymrf.rounding import ROUNDING_GAP, negligible_gap
 from polymrf.solvers.core.call import Call
-from polymrf.solvers.core.run import Run
 from polymrf.solvers.ranking.diverse import diverse
 from polymrf.solvers.ranking.findings import Findings, cutoff_excess, evaluated, window_end
 from polymrf.solvers.ranking.lists import ALL, Wanted, blur
@@ -121,7 +120,7 @@ def k_best(
         if callback is not None and len(found.energy) and not clock.exhausted():
             clock.best.energy = float(found.energy[0])
             clock.record()
-        return _ranking(clock, model, found, size, window, n_proved)
+        return _ranking(call, found, size, window, n_proved)
 
 
 def _check(k: Any, within: Any, distance: Any) -> None:
@@ -134,8 +133,9 @@ def _check(k: Any, within: Any, distance: Any) -> None:
         raise InputError("k=None needs a window. Give `within`, which may be inf to list every feasible labelling.")
 
 
-def _ranking(clock: Run, model: Model, found: Findings, most: int, window: float, n_proved: int | None) -> Ranking:
+def _ranking(call: Call, found: Findings, most: int, window: float, n_proved: int | None) -> Ranking:
     """Cut the findings at their count, the window and the model's cut-off. Only diverse ones bring `n_proved`."""
+    clock, model = call.run, call.model
     graph, rest, excess, least = model.graph, found.rest, found.excess, clock.best.bound.value
     end = window_end(graph, float(excess[0]), window) if len(excess) else math.inf
     size = min(most, int(found.energy.searchsorted(model.cutoff)))
@@ -161,7 +161,7 @@ def _ranking(clock: Run, model: Model, found: Findings, most: int, window: float
         optimum_bound=optimum_bound,
         n_proved=min(n_proved, size),
         stopped_by="converged" if found.complete else (clock.exhausted() and clock.stopped_by) or "stalled",
-        seconds=clock.elapsed,
+        seconds=call.budget.seconds,
         _names=model.names,
     )
 

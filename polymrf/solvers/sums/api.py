@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from polymrf.arrays import require_memory
-from polymrf.budget import Budget
+from polymrf.budget import TimeLimit
 from polymrf.errors import InputError, TooLargeError
 from polymrf.machine import usable_cores, usable_memory
 from polymrf.model import FactorGraph, Model
@@ -95,7 +95,7 @@ def log_partition(
         raise InputError(f"warm_start must be a result of log_partition, not {type(warm_start).__name__}.")
     threads = min(threads or sys.maxsize, usable_cores())
     memory = min(memory_limit or _MOST_MEMORY, usable_memory() * (1 if memory_limit else _SHARE_OF_MEMORY))
-    with Budget(time_limit) as budget, _bar(progress) as bar:
+    with TimeLimit(time_limit) as budget, _bar(progress) as bar:
         form = _summable(model)
         bracket, passing = Bracket(form, budget, callback and partial(_called, callback, model, model.graph), bar), None
         bracket.max_iterations = max_iterations or (_MOST_ITERATIONS if method == "trw" else math.inf)
@@ -114,7 +114,7 @@ def log_partition(
                 schedule.run(passing)
                 passing = schedule.passing
         return _result(
-            model, bracket, passing, budget.elapsed, partial(log_partition, threads=threads, memory_limit=memory)
+            model, bracket, passing, budget.seconds, partial(log_partition, threads=threads, memory_limit=memory)
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from polymrf.budget import Budget
+from polymrf.budget import Budget, TimeLimit
 from polymrf.errors import SolverError
 from polymrf.kernels.sums import accurate_sum
 from polymrf.model import FactorGraph, Model
@@ -75,7 +75,7 @@ class Bracket(Budget):
     """
 
     def __init__(
-        self, model: Model, within: Budget, callback: Callable[[Any], Any] | None = None, bar: Any = None
+        self, model: Model, within: TimeLimit, callback: Callable[[Any], Any] | None = None, bar: Any = None
     ) -> None:
         super().__init__(None, within)
         graph = self.graph = model.graph
@@ -132,7 +132,7 @@ class Bracket(Budget):
 
     def record(self) -> None:
         """End an iteration: add a row to the history, and tell the progress bar and the callback."""
-        row = len(self.rows) + 1, self._within.elapsed, *self.limits()
+        row = len(self.rows) + 1, self._within.seconds, *self.limits()
         self.rows.append(row)
         if self._bar is not None:
             self._bar.set_postfix_str(f"ln Z in [{row[2]:.10g}, {row[3]:.10g}]", refresh=False)

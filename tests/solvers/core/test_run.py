@@ -68,8 +68,11 @@ def test_ctrl_c_in_a_nested_call_stops_that_call_and_the_outer_one():
 
 
 def test_compiling_in_another_thread_does_not_stop_the_clock():
-    budget, other = Budget(0.01), threading.Thread(target=lambda: Watch.current().pause())
+    def compile_slowly():
+        with Watch.current().compiling():
+            time.sleep(0.02)
+
+    budget, other = Budget(0.01), threading.Thread(target=compile_slowly)
     other.start()
     other.join()
-    time.sleep(0.02)
     assert budget.exhausted()

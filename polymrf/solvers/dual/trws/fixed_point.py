@@ -245,7 +245,7 @@ def _round_edges(
     edges: np.ndarray,
 ) -> None:
     for number, pair in enumerate(order):
-        edge, form, table = edges[np.uint64(number)], forms[pair], pairs.table[pair]
+        edge, form, table = edges[np.uint64(number)], peek(forms, pair), peek(pairs.table, pair)
         if form == TILES:
             edge.form, edge.table = TILES, place[table] // width
         elif form == LISTED:
@@ -255,6 +255,9 @@ def _round_edges(
                 edge.ceiling = max(edge.ceiling, cost)
             for distance in range(len(profile)):
                 edge.radius = distance if profile[distance] < edge.ceiling else edge.radius
+        elif form in (RAMP, BOWL) and peek(pairs.cap, pair) == 1 and peek(pairs.weight, pair) >= 0:
+            edge.ceiling = edge.slope = np.floor(min(peek(pairs.weight, pair), ceiling) * per_unit)
+            edge.form = STEP
         elif form in (RAMP, BOWL):
             weight, cap = pairs.weight[pair], pairs.cap[pair]
             top = np.floor(min(abs(weight) * cap, ceiling) * per_unit)

@@ -85,8 +85,8 @@ class Layout:
 
     def chains(self) -> np.ndarray:
         """By position: into how many shares the belief is split."""
-        counts = np.diff(self.arcs.start)
-        behind, ahead, links = counts[::2], counts[1::2], self.links
+        start, links = self.arcs.start, self.links
+        behind, ahead = start[1::2] - start[:-1:2], start[2::2] - start[1::2]
         if links is not None:
             link, n = np.arange(len(links.link)), len(behind)
             behind = behind + np.bincount(links.position[link > links.first], minlength=n)
@@ -95,10 +95,9 @@ class Layout:
 
     def link_start(self) -> np.ndarray:
         """Where each link's message lies, as `LocalDuals.start`."""
-        m, width = len(self.pair), len(self.lanes)
-        start = np.full(2 * m + len(self._graph.factors.scope), -1)
-        by_edge = np.arange(0, m * width, width) if self.needed_spans is None else self.spans.message[:-1]
-        start[::2][self.pair] = by_edge
+        m, by_edge = len(self.pair), np.zeros(0, np.int64) if self.needed_spans is None else self.spans.message
+        start = np.empty(2 * m + len(self._graph.factors.scope), np.int64)
+        _place_links(self.pair, by_edge, len(self.lanes), start)
         if self.links is not None:
             start[2 * m + self.graph_link] = self.links.message[:-1]
         return start
@@ -130,6 +129,13 @@ def padded(count: Any, width: int) -> Any:
 def is_general(graph: FactorGraph) -> bool:
     """Whether to use the one sweep that takes every model, as a tiny one is not worth compiling its own."""
     return graph.n_factors > 0 or graph.n_variables + graph.n_pairs < _TINY
+
+
+@kernel(allocates=False)
+def _place_links(pair_of: np.ndarray, by_edge: np.ndarray, width: int, start: np.ndarray) -> None:
+    for edge in range(len(pair_of)):
+        link = np.uint64(2) * pair_of[edge]
+        start[link], start[link + np.uint64(1)] = by_edge[edge] if len(by_edge) else edge * width, -1
 
 
 @kernel(allocates=False)

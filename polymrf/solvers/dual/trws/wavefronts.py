@@ -12,6 +12,7 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
+from polymrf.kernels.hints import peek
 from polymrf.model import FactorGraph
 
 _FEWEST_STRIPS = 8
@@ -33,18 +34,28 @@ def schedule_of(graph: FactorGraph) -> Schedule:
         steps = np.concatenate([steps, chained])
         steps = steps[bucket_order(steps[:, 0], n)[0]]
     level = np.zeros(n, np.int64)
-    _raise_levels(steps, level)
-    # In an image, the longest step is a row.
-    row = int((steps[:, 1] - steps[:, 0]).max(initial=1))
+    row = _raise_levels(steps, level)  # in an image, the longest step is a row
     strip_size = max(min(_ROWS_IN_A_STRIP * row, -(-n // _FEWEST_STRIPS)), 256)
-    by_level = bucket_order(level, level.max(initial=0) + 1)[0]
-    variable = by_level[bucket_order(by_level // strip_size, n // strip_size + 1)[0]]
-    position = np.empty(n, np.int64)
-    position[variable] = np.arange(n)
-    return Schedule(variable, position, level[variable], strip_size)
+    schedule = Schedule(np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64), strip_size)
+    _fill_strips(bucket_order(level, level.max(initial=0) + 1)[0], level, np.arange(0, n, strip_size), schedule)
+    return schedule
 
 
 @kernel(allocates=False)
-def _raise_levels(steps: np.ndarray, level: np.ndarray) -> None:
+def _raise_levels(steps: np.ndarray, level: np.ndarray) -> int:
+    """Also return the longest step."""
+    longest = 1
     for step in range(len(steps)):
-        level[steps[step, 1]] = max(level[steps[step, 1]], level[steps[step, 0]] + 1)
+        first, second = steps[step, 0], steps[step, 1]
+        level[np.uint64(second)] = max(peek(level, second), peek(level, first) + 1)
+        longest = max(longest, second - first)
+    return longest
+
+
+@kernel(allocates=False)
+def _fill_strips(by_level: np.ndarray, level: np.ndarray, ends: np.ndarray, schedule: Schedule) -> None:
+    for variable in by_level:
+        strip = np.uint64(variable) // np.uint64(schedule.strip_size)
+        place = np.uint64(ends[strip])
+        schedule.variable[place], schedule.level[place] = variable, peek(level, variable)
+        schedule.position[np.uint64(variable)], ends[strip] = place, ends[strip] + 1
