@@ -167,12 +167,12 @@ class TimeLimit(Budget):
         return time.perf_counter() >= self._wall_deadline
 
     @contextmanager
-    def cut_short(self, has_answer: Callable[[], bool]) -> Iterator[None]:
-        """Leave the block instead of compiling a kernel, once the time is up and there is an answer.
+    def cut_short(self, gives_up: Callable[[], bool]) -> Iterator[None]:
+        """Leave the block instead of compiling a kernel, once the time is up, if the caller then `gives_up`.
 
         A kernel that has begun to compile is finished and saved, so even the shortest runs fill the cache in the end.
         """
-        outer, self.watch.is_too_late = self.watch.is_too_late, lambda: self.exhausted() and has_answer()
+        outer, self.watch.is_too_late = self.watch.is_too_late, lambda: self.exhausted() and gives_up()
         try:
             yield
         except _TooLateToCompile:

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 import polymrf as pm
 from polymrf.budget import Budget, TimeLimit, Watch
 from polymrf.cli import main
+from polymrf.evidence import Argument
 from polymrf.kernels import signatures
 from polymrf.processors import FAMILIES
 from polymrf.solvers import schedule
@@ -47,6 +48,19 @@ def test_a_call_with_a_labelling_compiles_nothing_after_its_limit(monkeypatch, c
     assert "compiling" in repr(result) and "counts against the time limit" in caplog.text
     monkeypatch.setattr("polymrf.solvers.solve.solve_graph", schedule.solve_graph)
     assert pm.solve(triangle(), time_limit=60).compile_seconds == 0
+
+
+def test_a_search_whose_labelling_was_lost_to_the_limit_proves_no_other(monkeypatch):
+    def lose_the_best(run):
+        run.offer_labels(run.graph.n_labels - 1)
+        try:
+            compile_for(60)  # to bring the best labelling back from a reduced graph, say
+        finally:
+            run.offer_bound(0.5, "another thread", Argument.COMPLETE_SEARCH)
+
+    monkeypatch.setattr("polymrf.solvers.solve.solve_graph", lose_the_best)
+    monkeypatch.setattr("polymrf.solvers.core.run.Run.should_stop", lambda run: False)
+    assert pm.solve(triangle(agree=0.5), time_limit=0).status == "unproved"
 
 
 def test_the_command_gives_a_valid_answer_and_says_where_the_time_went(tmp_path):

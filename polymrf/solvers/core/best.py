@@ -64,6 +64,8 @@ class Best:
         self.primal_runs = 0
         #: Whether no exact search can take over from the LPs, as is also so with connectivity requirements.
         self.only_lps = False
+        #: Whether a better labelling may have been lost on its way here. A complete search then proves only its bound.
+        self.may_lack_labels = False
         self._searched_through, self._last_word = False, self.bound.value  # the highest bound of no open search
         #: Whether the labelling is optimal or the model infeasible; whether that holds to the goal's precision; and
         #: whether the goal is met, which for a relaxation a closed bracket on its optimum also does.
@@ -108,7 +110,8 @@ class Best:
             self.bound = bound
         if bound.evidence is not Argument.OPEN_SEARCH:
             self._last_word = max(self._last_word, bound.value)
-        self._searched_through |= bound.evidence is Argument.COMPLETE_SEARCH and self.labels is not None
+        if bound.evidence is Argument.COMPLETE_SEARCH and self.labels is not None and not self.may_lack_labels:
+            self._searched_through = True
         self._judge()
 
     def offer_point(self, x: np.ndarray, excess: float, entries: Entries | None = None) -> None:

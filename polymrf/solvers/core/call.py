@@ -94,7 +94,14 @@ class Call:
 
     def cut_short(self) -> AbstractContextManager[None]:
         """Return a block for the work, which ends early if the time is up and all that is left is to compile."""
-        return self.budget.cut_short(lambda: self.run.labels is not None)
+        return self.budget.cut_short(self._gives_up)
+
+    def _gives_up(self) -> bool:
+        if self.run.labels is None:
+            return False
+        self.run.exhausted()  # which notes the reason, before the threads that are unwinding give theirs
+        self.run.best.may_lack_labels = True
+        return True
 
     def _start_from(self, labels: ArrayLike) -> None:
         try:
