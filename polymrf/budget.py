@@ -16,6 +16,8 @@ from polymrf.errors import InputError
 #: The one machine speed. A unit of work is about one table entry read and written by a kernel.
 WORK_A_SECOND = 1e8
 _GRACE = 0.3  # seconds by which a step that cannot be interrupted may overrun
+_PATIENCE = 8.0  # seconds of the wall clock up to which compiling does not end a call that has no answer yet
+_ENOUGH_TO_ANSWER = 0.5  # seconds
 _WORTH_TELLING = 0.1  # the share of a spent time limit that went on compiling
 
 
@@ -53,7 +55,8 @@ class Watch:
 
     @property
     def left_out(self) -> float:
-        return self._reading[0]
+        left_out, paused_at = self._reading
+        return left_out if paused_at is None else left_out + time.perf_counter() - paused_at
 
     def now(self) -> float:
         left_out, paused_at = self._reading
@@ -91,9 +94,9 @@ class Budget:
         self.watch: Watch = Watch.current() if parent is None else parent.watch
         self._parent, self._started = parent, self.watch.now()
         self._deadline: float = math.inf if time_limit is None else self._started + float(time_limit)
-        self._wall_deadline = math.inf
+        self._limit: TimeLimit | None = None
         if parent is not None:
-            self._deadline, self._wall_deadline = min(self._deadline, parent._deadline), parent._wall_deadline
+            self._deadline, self._limit = min(self._deadline, parent._deadline), parent._users_limit()
         self._heeds_interrupts = self._catches_interrupts = False
 
     @property
@@ -102,7 +105,11 @@ class Budget:
 
     @property
     def remaining(self) -> float:
-        return max(min(self._deadline - self.watch.now(), self._wall_deadline - time.perf_counter()), 0.0)
+        left = max(self._deadline - self.watch.now(), 0.0)
+        return left if self._limit is None else min(left, self._limit.remaining)
+
+    def _users_limit(self) -> "TimeLimit | None":
+        return self._limit
 
     def affords(self, work: float) -> bool:
         """Whether this much work, which cannot be interrupted, should fit in the time left."""
@@ -148,23 +155,41 @@ class Budget:
 
 
 class TimeLimit(Budget):
-    """A user's limit. It goes by the wall clock, so compiling counts against it."""
+    """A user's limit. It goes by the wall clock, so compiling counts against it, unless that would leave no answer."""
 
     def __init__(self, time_limit: float | None) -> None:
         super().__init__(time_limit)
-        self._wall_start, self._left_out = time.perf_counter(), self.watch.left_out
-        self._wall_deadline = self._wall_start + (self._deadline - self._started)
-
-    @property
-    def seconds(self) -> float:
-        return time.perf_counter() - self._wall_start
+        self._left_out = self.watch.left_out
+        self.has_answer: Callable[[], bool] = lambda: True
 
     @property
     def compile_seconds(self) -> float:
         return self.watch.left_out - self._left_out
 
+    @property
+    def seconds(self) -> float:
+        return self.elapsed + self.compile_seconds
+
+    @property
+    def remaining(self) -> float:
+        return max(self._time_left(self.has_answer), 0.0)
+
+    @property
+    def for_the_call(self) -> float:
+        """The limit to pass on after reading a file, of which compiling the reader must leave a little."""
+        return max(self.remaining, min(self._time_left(lambda: False), _ENOUGH_TO_ANSWER))
+
+    def _time_left(self, has_answer: Callable[[], bool]) -> float:
+        left = self._deadline - self.watch.now()
+        if not (compiling := self.compile_seconds):
+            return left
+        return left - compiling if has_answer() else min(left, max(left - compiling, _PATIENCE - self.seconds))
+
+    def _users_limit(self) -> "TimeLimit | None":
+        return self if self._deadline < math.inf else None
+
     def _is_past_deadline(self) -> bool:
-        return time.perf_counter() >= self._wall_deadline
+        return self._time_left(self.has_answer) <= 0
 
     @contextmanager
     def cut_short(self, gives_up: Callable[[], bool]) -> Iterator[None]:

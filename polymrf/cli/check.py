@@ -49,7 +49,7 @@ def _answer(
 ) -> Answer:
     budget = TimeLimit(time_limit)
     model = read_model(job.file, evidence, file_format)
-    found = polymrf.check_tightness(model, level, budget.remaining, threads=threads)
+    found = polymrf.check_tightness(model, level, budget.for_the_call, threads=threads)
     fields = {"file": job.file} | _fields(found, as_json) | {"seconds": round(budget.seconds, 3)}
     fields = with_names(fields, model, as_json)
     if fields["branch_sets"] and not as_json:

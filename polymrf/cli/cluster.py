@@ -43,7 +43,7 @@ def cluster(files: tuple[str, ...], jobs: int, certificate: str | None, plot: st
 def _answer(job: Job, time_limit: float | None, as_json: bool, **options: Any) -> Answer:
     budget = TimeLimit(time_limit)
     problem = polymrf.io.read_multicut(job.file)
-    limit = None if time_limit is None else budget.remaining
+    limit = None if time_limit is None else budget.for_the_call
     found = polymrf.multicut(problem, time_limit=limit, certify="certificate" in job.outputs, **options)
     fields = {"file": job.file} | {name: getattr(found, name) for name in _FIELDS}
     fields |= {"cut_weight": problem.cut_weight(found.labels), "unsatisfied": problem.unsatisfied(found.labels)}

@@ -115,7 +115,7 @@ def _answer(
     budget = TimeLimit(time_limit)
     model = read_model(job.file, evidence, file_format)
     given = {name: value for name, value in options.items() if value is not None}
-    result = getattr(polymrf, solver)(model, time_limit=budget.remaining, **given)
+    result = getattr(polymrf, solver)(model, time_limit=budget.for_the_call, **given)
     fields = {"file": job.file} | {name: getattr(result, name) for name in _FIELDS}
     fields |= {"iterations": len(result.history), "seconds": round(budget.seconds, 3)}
     if budget.compile_seconds:
@@ -137,7 +137,7 @@ def _ranked_answer(
     """The usual fields are about the first labelling, but for `status`, which is the whole list's."""
     budget = TimeLimit(time_limit)
     model = read_model(job.file, evidence, file_format)
-    ranking = polymrf.k_best(model, time_limit=budget.remaining, **options)
+    ranking = polymrf.k_best(model, time_limit=budget.for_the_call, **options)
     labels, energy = (ranking.labels[0], float(ranking.energies[0])) if len(ranking) else (None, math.inf)
     bound = ranking.optimum_bound
     fields = {"file": job.file, "status": ranking.status, "energy": energy, "bound": bound}

@@ -45,7 +45,7 @@ def _answer(
 
     budget = TimeLimit(time_limit)
     model = read_model(job.file, evidence, file_format)
-    limit = None if time_limit is None else budget.remaining
+    limit = None if time_limit is None else budget.for_the_call
     sums = polymrf.log_partition(model, limit, progress=sys.stderr.isatty(), **options)
     fields = {"file": job.file} | {name: getattr(sums, name) for name in _FIELDS}
     fields |= {"seconds": round(budget.seconds, 3), "marginals": sums.marginals}

@@ -22,10 +22,10 @@ import llvmlite
 import numba
 from numba.misc.appdirs import user_cache_dir
 
-from polymrf.kernels import compiler
 from polymrf.kernels.signatures import line_for, name_of
 
 _IN_PACKAGE = Path(__file__).parents[1] / "__pycache__"
+_COMPILER = "__init__.py", "compiler.py", "dispatch.py"  # the files here that shape all machine code
 _CHECKSUM_BYTES = 4
 
 
@@ -89,7 +89,7 @@ def _field_names(kinds: Any) -> list[Any]:
 @cache
 def _fingerprint(function: Callable[..., Any]) -> str:
     """Hash the function's file, the constants that it reads, and likewise every kernel and intrinsic that it calls."""
-    parts, reached = [_file_digest(compiler.__file__)], [function]
+    parts, reached = [_file_digest(str(Path(__file__).with_name(name))) for name in _COMPILER], [function]
     for caller in reached:
         parts.append(_file_digest(caller.__code__.co_filename))
         for value in map(caller.__globals__.get, _global_names(caller.__code__)):

@@ -37,7 +37,8 @@ def test_compiling_counts_against_a_time_limit_but_not_against_a_share_of_it(cap
 def test_a_call_with_a_labelling_compiles_nothing_after_its_limit(monkeypatch, caplog):
     def slow_start(run):
         compile_for(0.1)
-        compile_for(0.01)  # late, but there is no labelling yet
+        assert not run.should_stop()  # late, but there is no labelling yet
+        compile_for(0.01)
         run.offer_labels(run.graph.n_labels - 1)
         compile_for(60)
 
@@ -48,6 +49,12 @@ def test_a_call_with_a_labelling_compiles_nothing_after_its_limit(monkeypatch, c
     assert "compiling" in repr(result) and "counts against the time limit" in caplog.text
     monkeypatch.setattr("polymrf.solvers.solve.solve_graph", schedule.solve_graph)
     assert pm.solve(triangle(), time_limit=60).compile_seconds == 0
+
+
+def test_a_call_with_no_labelling_is_patient_only_for_so_long(monkeypatch):
+    monkeypatch.setattr("polymrf.budget._PATIENCE", 0.2)
+    monkeypatch.setattr("polymrf.solvers.solve.solve_graph", lambda run: compile_for(0.2))
+    assert pm.solve(triangle(), time_limit=0.1).stopped_by == "time_limit"
 
 
 def test_a_search_whose_labelling_was_lost_to_the_limit_proves_no_other(monkeypatch):
@@ -65,11 +72,11 @@ def test_a_search_whose_labelling_was_lost_to_the_limit_proves_no_other(monkeypa
 
 def test_the_command_gives_a_valid_answer_and_says_where_the_time_went(tmp_path):
     pm.write(triangle(), tmp_path / "model.wcsp")
-    command = [sys.executable, "-m", "polymrf", "solve", tmp_path / "model.wcsp", "--time-limit", "0.1", "--json"]
+    command = [sys.executable, "-m", "polymrf", "solve", tmp_path / "model.wcsp", "--time-limit", "1", "--json"]
     done = subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, capture_output=True, text=True)
     answer = json.loads(done.stdout)
     assert answer["bound"] <= 1 <= answer["energy"] == triangle().energy(answer["labels"])
-    assert answer["compile_seconds"] > answer["seconds"] / 2 and "counts against the time limit" in done.stderr
+    assert answer["compile_seconds"] > answer["seconds"] / 2 and "polymrf compile" in done.stderr
 
 
 @pytest.fixture

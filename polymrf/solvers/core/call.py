@@ -57,6 +57,7 @@ class Call:
         check_options(tolerance, max_iterations, threads, callback)
         budget = TimeLimit(time_limit)  # first, as merging the model's terms takes time too
         best = Best(graph or model.graph, _goal(searching, tolerance, bool(certify)), model)
+        budget.has_answer = lambda: best.labels is not None
         run = self.run = Run(best, None, min(threads or sys.maxsize, usable_cores()), budget)
         run.max_iterations, run.on_record = max_iterations or math.inf, self._note_iteration
         run.limited |= max_iterations is not None or callback is not None

@@ -74,7 +74,7 @@ def scribble(rng, n):
         ((40, 45), 400, False),
         ((41, 43), 30, True),
         ((17, 11, 9), 20, False),
-        ((1500,), 900, False),
+        ((750, 2), 900, False),
     ],
 )
 def test_scribbles_match_scipy(shape, smoothing, diagonal, scale):
