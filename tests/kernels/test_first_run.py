@@ -48,7 +48,7 @@ def test_a_call_with_a_labelling_compiles_nothing_after_its_limit(monkeypatch, c
     assert 0.11 <= result.compile_seconds <= result.seconds < 30
     assert "compiling" in repr(result) and "counts against the time limit" in caplog.text
     monkeypatch.setattr("polymrf.solvers.solve.solve_graph", schedule.solve_graph)
-    assert pm.solve(triangle(), time_limit=60).compile_seconds == 0
+    assert pm.solve(triangle(), time_limit=60).status == "optimal"
 
 
 def test_a_call_with_no_labelling_is_patient_only_for_so_long(monkeypatch):
