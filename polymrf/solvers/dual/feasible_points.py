@@ -52,7 +52,7 @@ def offer_repaired(run: Run, marginals: np.ndarray, entries: Entries, extra: flo
     terms, marginals = terms_of(graph), marginals / by_variable(graph, np.add, marginals)
     marginals[marginals < _NOISE] = 0.0
     used = np.flatnonzero(marginals)
-    excess = marginals[used] @ unary_excesses(graph)[used]
+    excess = (marginals[used] * unary_excesses(graph)[used]).sum()  # a dot product would wake BLAS's threads
     entry_start = np.searchsorted(entries.term, np.arange(len(terms.link_start)))
     room = np.zeros((np.diff(terms.link_start).max(initial=0), graph.n_labels.max()))
     most = len(entries.term) + np.add.reduceat(marginals > 0, graph.label_start[:-1], dtype=int)[terms.links].sum()

@@ -6,12 +6,10 @@ A variable with one active label is fixed and has no rows. A term on fixed varia
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from polymrf.arrays import ranges, require_memory, starts_of
 from polymrf.kernels import kernel
 from polymrf.kernels.atomics import observe
-from polymrf.kernels.buckets import bucket_order
 from polymrf.solvers.dual.feasible_points import Entries, Terms, term_excess, terms_of
 from polymrf.solvers.dual.pdhg.pricing import Multipliers
 
@@ -21,18 +19,21 @@ _MOST_OVERFLOW = 8
 
 
 class Restriction(NamedTuple):
-    """Columns are the free variables' `labels`, then `entries`. Rows are those variables' sums, then agreements.
+    """Columns are `entries`. A row says that a term's entries with some label add up to that label's marginal.
 
-    With the labels' columns negated, every coefficient is one and each sum is -1.
+    Under the current multipliers, all of a free variable's labels cost the same.
     """
 
-    pattern: sparse.csc_array
-    costs: np.ndarray
-    labels: np.ndarray  # positions in the graph's flat unary costs
     entries: Entries
-    n_free: int
-    multiplier: np.ndarray  # for each agreement row, its position in `Multipliers.values`
-    owners: np.ndarray  # for each column and then each row, a variable that it concerns
+    costs: np.ndarray  # by entry
+    arity: np.ndarray  # by entry: how many rows it is in
+    rows: np.ndarray  # by nonzero, entry after entry
+    columns: np.ndarray  # likewise
+    multiplier: np.ndarray  # by row, its position in `Multipliers.values`
+    label_of: np.ndarray  # by row, among `labels`
+    labels: np.ndarray  # the free variables' active ones, as positions in the graph's flat unary costs
+    variable_of: np.ndarray  # by label, among `variables`
+    variables: np.ndarray  # the free ones
 
 
 class _Walk(NamedTuple):
@@ -52,46 +53,43 @@ class _Walk(NamedTuple):
     minima: np.ndarray  # [axis, rank]: the least cost of an entry with that label
 
 
-def restrict(duals: Multipliers, active: np.ndarray, marginals: np.ndarray, old: Entries, margin: float) -> Restriction:
+def restrict(
+    duals: Multipliers, active: np.ndarray, marginals: np.ndarray, old: Entries, margins: np.ndarray
+) -> Restriction:
     """Write out the LP on the `active` labels, and on the entries that `_selection` keeps."""
     graph, scale = duals.passing.graph, duals.passing.scale
     terms, flat = terms_of(graph), np.flatnonzero(active)
-    variable_of = np.searchsorted(graph.label_start, flat, side="right") - 1
-    labels = flat - graph.label_start[variable_of]
-    choice_start = np.searchsorted(variable_of, np.arange(graph.n_variables + 1))
-    counts = np.diff(choice_start)
-    is_free = counts > 1
-    n_free, rows_of_link = int(is_free.sum()), (counts * is_free)[terms.links]
-    n_free_links = np.add.reduceat(rows_of_link > 0, terms.link_start[:-1], dtype=np.int64)
-    row_start, arity = n_free + starts_of(rows_of_link), np.diff(terms.link_start).max()
-    choices = labels, marginals[flat], choice_start, row_start, n_free_links
-    prices = scale.ceiling, 1 / scale.unit, duals.values, duals.start
-    walk = _Walk(terms, *choices, *prices, np.zeros(arity, np.int64), np.zeros((arity, counts.max())))
-    entries, entry_costs, entry_rows = _selection(walk, duals, old, margin)
-    duals.passing.poll()
+    counts = np.add.reduceat(active, graph.label_start[:-1], dtype=np.int64)
+    owner, choice_start = np.repeat(np.arange(graph.n_variables), counts), starts_of(counts)
+    labels, degree = flat - graph.label_start[owner], np.bincount(terms.links, minlength=graph.n_variables)
+    is_free = (counts > 1) & (degree > 0)
+    rows_of_link, kept, variables = (counts * is_free)[terms.links], is_free[owner], np.flatnonzero(is_free)
 
-    # Each agreement row belongs to one link, and to one of its variable's choices.
-    link = np.repeat(np.arange(len(terms.links)), rows_of_link)
+    # Each row belongs to one link, and to one of its variable's choices.
     choice = ranges(choice_start[terms.links], rows_of_link)
-    multiplier = duals.start[link] + labels[choice]
-    label_costs = np.minimum(graph.unary[flat] - graph.extremes.least[variable_of], scale.ceiling) / scale.unit
-    label_costs += np.bincount(choice, duals.values[multiplier], len(flat))
-    label_costs -= np.minimum.reduceat(label_costs, choice_start[:-1])[variable_of]
+    multiplier = np.repeat(duals.start, rows_of_link) + labels[choice]
+    label_of, variable_of = (np.cumsum(kept) - 1)[choice], np.repeat(np.arange(len(variables)), counts[variables])
+    # A label hands what it costs above its variable's cheapest to its terms, in equal shares.
+    above = np.minimum(graph.unary[flat[kept]] - graph.extremes.least[owner[kept]], scale.ceiling) / scale.unit
+    above += np.bincount(label_of, duals.values[multiplier], len(above))
+    above -= np.minimum.reduceat(above, starts_of(counts[variables])[:-1])[variable_of]
+    duals.values[multiplier] -= (above / degree[owner[kept]])[label_of]
 
-    kept, n_rows = is_free[variable_of], row_start[-1]
-    column, sum_row = np.cumsum(kept) - 1, np.cumsum(is_free) - 1
-    order, label_start = bucket_order(np.concatenate([column[kept], column[choice]]), kept.sum())
-    label_rows = np.concatenate([sum_row[variable_of[kept]], np.arange(n_free, n_rows)])[order]
-    rows = np.concatenate([label_rows, entry_rows])
-    start = np.concatenate([label_start[:-1], label_start[-1] + starts_of(n_free_links[entries.term])])
-    pattern = sparse.csc_array((np.ones(len(rows), np.int8), rows, start), shape=(n_rows, len(start) - 1))
-    owners = variable_of[kept], terms.links[terms.link_start[entries.term]], np.flatnonzero(is_free), terms.links[link]
-    costs = np.concatenate([label_costs[kept], entry_costs])
-    return Restriction(pattern, costs, flat[kept], entries, n_free, multiplier, np.concatenate(owners))
+    n_free_links = np.add.reduceat(rows_of_link > 0, terms.link_start[:-1], dtype=np.int64)
+    choices = labels, marginals[flat], choice_start, starts_of(rows_of_link), n_free_links
+    prices, most = (scale.ceiling, 1 / scale.unit, duals.values, duals.start), np.diff(terms.link_start).max()
+    walk = _Walk(terms, *choices, *prices, np.zeros(most, np.int64), np.zeros((most, counts.max())))
+    entries, costs, rows = _selection(walk, duals, old, margins)
+    duals.passing.poll()
+    arity = n_free_links[entries.term]
+    matrix = arity, rows, np.repeat(np.arange(len(arity)), arity)
+    return Restriction(entries, costs, *matrix, multiplier, label_of, flat[kept], variable_of, variables)
 
 
-def _selection(walk: _Walk, duals: Multipliers, old: Entries, margin: float) -> tuple[Entries, np.ndarray, np.ndarray]:
-    """Keep the entries that have mass in `old`, are within `margin` of their term's best, or are best for a label.
+def _selection(
+    walk: _Walk, duals: Multipliers, old: Entries, margins: np.ndarray
+) -> tuple[Entries, np.ndarray, np.ndarray]:
+    """Keep the entries that have mass in `old`, are within their term's margin of its best, or are best for a label.
 
     Also return their reduced costs in the scale's units, and for each in turn a row for each of its free variables.
     Each term's least reduced cost moves into the multipliers of one of its variables.
@@ -99,9 +97,9 @@ def _selection(walk: _Walk, duals: Multipliers, old: Entries, margin: float) -> 
     room, work = 2 * (len(old.term) + walk.row_start[-1]), 10.0 * walk.row_start[-1] * walk.minima.shape[1]
     while True:
         entries = Entries(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room))
-        costs, rows = np.empty(room), np.empty(room * walk.n_free_links.max(), np.int32)
+        costs, rows = np.empty(room), np.empty(room * walk.n_free_links.max(), np.int64)
         found, halt = (entries, costs, rows), duals.passing.costs.halt
-        count, n_rows = duals.passing.call(_select, walk, old, margin, found, halt, work=work)
+        count, n_rows = duals.passing.call(_select, walk, old, margins, found, halt, work=work)
         require_memory(_BYTES_AN_ENTRY * count, "PDHG")
         if count <= room:
             return Entries(*(column[:count] for column in entries)), costs[:count], rows[:n_rows]
@@ -109,7 +107,9 @@ def _selection(walk: _Walk, duals: Multipliers, old: Entries, margin: float) -> 
 
 
 @kernel(allocates=False)
-def _select(walk: _Walk, old: Entries, margin: float, found: tuple[Any, ...], halt: np.ndarray) -> tuple[int, int]:
+def _select(
+    walk: _Walk, old: Entries, margins: np.ndarray, found: tuple[Any, ...], halt: np.ndarray
+) -> tuple[int, int]:
     """Fill `found` as far as it goes. Return the number of entries, or of enough of them, and of rows written."""
     count = n_rows = remembered = 0
     (new, costs, rows), room, terms, ranks = found, len(found[1]), walk.terms, walk.ranks
@@ -131,7 +131,7 @@ def _select(walk: _Walk, old: Entries, margin: float, found: tuple[Any, ...], ha
                 mass = old.mass[remembered]
             elif not is_new:
                 mass = 0.0
-            wanted = mass > 0 or cost <= lowest + margin
+            wanted = mass > 0 or cost <= lowest + margins[term]
             for axis in range(len(scope)):
                 if cost <= walk.minima[axis, ranks[axis]]:  # one best entry for each label is enough
                     wanted, walk.minima[axis, ranks[axis]] = True, -np.inf
