@@ -11,6 +11,7 @@ from polymrf.solvers.core.run import Run
 from polymrf.solvers.dual.feasible_points import offer_repaired
 from polymrf.solvers.dual.rescaling import FirstOrder
 from polymrf.solvers.dual.trws import known_multipliers
+from polymrf.solvers.dual.trws.fixed_point import units_lost
 from polymrf.solvers.dual.trws.passing import MessagePassing
 from polymrf.solvers.frank_wolfe.attached import Attached
 from polymrf.solvers.frank_wolfe.blocks import blocks_of
@@ -64,7 +65,7 @@ class FrankWolfe(FirstOrder):
             if self.run.exhausted():
                 break
         solver.recount()
-        moves = np.linalg.norm(solver.previous - multipliers), np.linalg.norm(solver.point.mass - mass)
+        moves = _distance(solver.previous, multipliers), _distance(solver.point.mass, mass)
         solver.point = solver.point._replace(step=self._next_step(*moves))
         self.marginals, self.entries = solver.marginals(), solver.entries()
         self.passing.poll()
@@ -83,12 +84,15 @@ class FrankWolfe(FirstOrder):
                 run.offer_labels(rounded(self.graph, self.marginals, run))
         return bound
 
-    def _next_step(self, dual_move: np.floating, primal_move: np.floating) -> float:
+    def _next_step(self, dual_move: float, primal_move: float) -> float:
         """Where one side moves far more than the other, the step is on the wrong scale for the costs that matter."""
         step, bounds = self.solver.point.step, self._bounds
         if dual_move > _IMBALANCE * step * primal_move and self.solver.residual > _AGREED:
             return min(2 * step, _LONGEST_STEP)
-        if len(bounds) == _SETTLING and max(bounds) < min(bounds) * (1 + self._least_gain):
+        # Rounding makes the bound jitter. Were that taken for progress, the step would halve for ever, as a shorter
+        # step also shortens the multipliers' move.
+        jitter = units_lost(self.graph) * self.passing.scale.unit
+        if len(bounds) == _SETTLING and max(bounds) < min(bounds) * (1 + self._least_gain) + jitter:
             # The masses now drift over the optimal face, which says nothing of scale. Long steps make them agree.
             return max(min(2 * step, self._first_step), step)
         is_too_long = _IMBALANCE * dual_move < step * primal_move and primal_move > _MASS_NOISE
@@ -101,3 +105,7 @@ class FrankWolfe(FirstOrder):
         self._course.note(*self._best)
         window = _PATIENCE_ONCE_AGREED if residual == _AGREED else max(_PATIENCE, self._iterations // 2)
         return self._course.stalled(window, least * bound, least * -value if value > -math.inf else 0.0, 1.0)
+
+
+def _distance(one: np.ndarray, other: np.ndarray) -> float:
+    return math.sqrt(np.square(one - other).sum())  # numpy's norm would wake BLAS's threads, which then spin

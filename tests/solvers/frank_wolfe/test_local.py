@@ -75,6 +75,15 @@ def test_momentum_does_not_run_away_on_a_dense_model():
     assert run(model, max_iterations=10)[0].bound == pytest.approx(pm.relax(model).bound, rel=2e-3)
 
 
+def test_rounding_in_the_bound_does_not_shrink_the_step_until_the_copies_stop_agreeing():
+    # Ties leave a large optimal face to drift over, and with no labelling known the scale stays coarse.
+    rng, model = np.random.default_rng(30), pm.Model()
+    edges = pm.grid_edges(model.add_variables((8, 8), 5))
+    shape = len(edges), 5, 5
+    model.add_pairwise(edges, np.where(rng.random(shape) < 0.5, np.inf, np.pi * (rng.random(shape) < 0.3)))
+    assert_closes(run(model, tolerance=1e-9, max_iterations=150)[0], model)
+
+
 def test_trees_cover_each_pair_once():
     model = frustrated(40)
     graph, (nodes, start, n_trees) = model.graph, blocks_for(model)
