@@ -22,8 +22,11 @@ def regroup(state: State, first: int, end: int) -> bool:
     members, plan, room = atoms.members, scratch.plan, atoms.labels.shape[1]
     for number in range(first, end):
         own, parent, member = plan[number - first], nodes[number].parent, members[number]
-        own.free = _tally(nodes, number, first, atoms, scratch) or member.label != atoms.labels[number, 0]
         own.head, own.stale = plan[parent - first].head if parent >= 0 and plan[parent - first].free else number, False
+        own.free, own.dimension = member.label != atoms.labels[number, 0], 0
+        # Most nodes are a child by themselves, with one atom, and stay so.
+        if own.free or own.head != number or member.head != number or member.count > 1 or member.next >= 0:
+            own.free |= _tally(nodes, number, first, atoms, scratch)
         if own.head != number:
             plan[own.head - first].dimension += own.dimension
         if own.head != member.head:
@@ -54,7 +57,7 @@ def _tally(nodes: np.ndarray, number: int, first: int, atoms: Atoms, scratch: Sc
     """List the label pairs that have mass on the edge above a node, and return whether its own label varies."""
     head, parent, own = atoms.members[number].head, nodes[number].parent, scratch.plan[number - first]
     pairs, varies = scratch.pairs[number - first], False
-    own.n_pairs = own.dimension = 0
+    own.n_pairs = 0
     for atom in range(atoms.members[head].count):
         label, above = atoms.labels[number, atom], atoms.labels[parent, 0 if head == number else atom] * (parent >= 0)
         item, repeats = 0, False

@@ -7,8 +7,8 @@ import numpy as np
 from polymrf.kernels import kernel
 from polymrf.kernels.convolution import min_convolve, source_start
 from polymrf.kernels.forms import SCALED_ROWS, TILES
-from polymrf.kernels.lanes import load, splat, store
-from polymrf.solvers.frank_wolfe.state import FORBIDDEN, IN_FACE, WHOLE, State, edge_cost, multiplier
+from polymrf.kernels.lanes import load, store
+from polymrf.solvers.frank_wolfe.state import FORBIDDEN, IN_FACE, WHOLE, State, edge_cost, multiplier, multipliers
 
 # Less mass than this on a label is what rounding left behind.
 _NO_MASS = 1e-13
@@ -25,10 +25,8 @@ def tree_oracle(state: State, first: int, end: int, whole: bool) -> float:
     members, belief, base, width, reads = atoms.members, scratch.belief, nodes[first].start, len(lanes), 0
     for number in range(first, end):
         node = nodes[number]
-        share, stride = splat(node.share, belief, lanes), splat(point.step, belief, lanes)
         for label in range(0, node.size * (whole or members[number].unsettled), width):
-            apart = load(point.mass, node.start + label, lanes) - share * load(point.total, node.shared + label, lanes)
-            store(belief, node.start - base + label, load(point.centre, node.start + label, lanes) + stride * apart)
+            store(belief, node.start - base + label, multipliers(point, node, label, lanes)[1])
     for number in range(end - 1, first, -1):
         node, member = nodes[number], members[number]
         parent = nodes[node.parent]

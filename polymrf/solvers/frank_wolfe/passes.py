@@ -4,11 +4,12 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.atomics import observe
+from polymrf.kernels.lanes import Lanes, first_lane, load, splat, store, total
 from polymrf.solvers.frank_wolfe.blocks import Blocks
 from polymrf.solvers.frank_wolfe.children import piece_cost, regroup
 from polymrf.solvers.frank_wolfe.mixtures import descend
 from polymrf.solvers.frank_wolfe.oracles import face_oracle, mark_unsettled, table_oracle, tree_oracle
-from polymrf.solvers.frank_wolfe.state import CACHED, IN_FACE, Atoms, Point, State, list_piece, multiplier
+from polymrf.solvers.frank_wolfe.state import CACHED, IN_FACE, Atoms, Point, State, list_piece, multipliers
 
 # Cheap passes end after this many, at this multiple of the oracles' work, or at this share of the gap at stake.
 _CHEAP_PASSES, _CHEAP_BUDGET, _CHEAP_GOAL = 3, 4, 1 / 30
@@ -71,25 +72,26 @@ def cheap_passes(state: State, blocks: Blocks, in_face: bool, mixed: np.ndarray,
 
 
 @kernel(allocates=False)
-def disagreement(nodes: np.ndarray, point: Point, previous: np.ndarray) -> tuple[float, float]:
+def disagreement(nodes: np.ndarray, point: Point, previous: np.ndarray, lanes: Lanes) -> tuple[float, float]:
     """Return the squared distance of the copies from their mean, and its product with the multipliers' last move."""
-    squares = along = 0.0
+    squares = along = splat(0.0, previous, lanes)
     for node in nodes:
-        for label in range(node.n_labels):
-            own = node.start + label
-            apart = point.mass[own] - node.share * point.total[node.shared + label]
-            squares += apart * apart
-            along += apart * (point.centre[own] + point.step * apart - previous[own])
-    return squares, along
+        for label in range(0, node.size, len(lanes)):
+            apart, answer = multipliers(point, node, label, lanes)
+            squares = squares + apart * apart
+            along = along + apart * (answer - load(previous, node.start + label, lanes))
+    return first_lane(total(squares)), first_lane(total(along))
 
 
 @kernel(allocates=False)
-def extrapolate(nodes: np.ndarray, point: Point, previous: np.ndarray, momentum: float) -> None:
+def extrapolate(nodes: np.ndarray, point: Point, previous: np.ndarray, momentum: float, lanes: Lanes) -> None:
     """Put the centre past the proximal step's answer, which becomes `previous`."""
+    share = splat(momentum, previous, lanes)
     for node in nodes:
-        for label in range(node.n_labels):
-            own, answer = node.start + label, multiplier(point, node, label)
-            point.centre[own], previous[own] = answer + momentum * (answer - previous[own]), answer
+        for label in range(0, node.size, len(lanes)):
+            own, answer = node.start + label, multipliers(point, node, label, lanes)[1]
+            store(point.centre, own, answer + share * (answer - load(previous, own, lanes)))
+            store(previous, own, answer)
 
 
 @kernel(allocates=False)

@@ -92,7 +92,7 @@ class Proximal:
 
     def advance(self) -> None:
         """Take one proximal step: a pass of oracles, then cheap passes over the pieces that are mixtures."""
-        nodes, members, point = self.blocks.nodes, self.atoms.members, self.point
+        nodes, members, point, lanes = self.blocks.nodes, self.atoms.members, self.point, self.passing.layout.lanes
         before = self.work_done[:CACHED].sum()
         gap = self._oracle_pass(whole=not self.in_face or self._steps % _STEPS_A_WHOLE_PASS == 0)
         mixed = np.flatnonzero(members["count"] > 1)
@@ -100,10 +100,10 @@ class Proximal:
         at_stake, reads = min(gap, point.step * self.residual), self.work_done[:CACHED].sum() - before
         self._call(passes.cheap_passes, point, self.in_face, mixed, at_stake, reads)
         self._project()
-        self.residual, uphill = passes.disagreement(nodes, point, self.previous)
+        self.residual, uphill = passes.disagreement(nodes, point, self.previous, lanes)
         self.residual += sum(block.projection.violation for block in self._projected.values())
         self._streak = self._streak + 1 if uphill > 0 and gap <= _LOOSEST_STEP * point.step * self.residual else 0
-        passes.extrapolate(nodes, point, self.previous, self._streak / (self._streak + 3))
+        passes.extrapolate(nodes, point, self.previous, self._streak / (self._streak + 3), lanes)
         self._steps += 1
 
     def duals(self) -> LocalDuals:

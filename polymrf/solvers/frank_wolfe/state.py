@@ -8,7 +8,7 @@ from polymrf.kernels import kernel
 from polymrf.kernels.convolution import cost_at_distance
 from polymrf.kernels.forms import SCALED_ROWS, TILES
 from polymrf.kernels.hints import peek
-from polymrf.kernels.lanes import Lanes
+from polymrf.kernels.lanes import Lanes, load, splat
 from polymrf.kernels.scaled import ScaledTables, scaled_cost
 from polymrf.solvers.dual.trws.fixed_point import Costs
 
@@ -84,6 +84,14 @@ class State(NamedTuple):
 def multiplier(point: Point, node: Any, label: int) -> float:
     apart = peek(point.mass, node.start + label) - node.share * peek(point.total, node.shared + label)
     return peek(point.centre, node.start + label) + point.step * apart
+
+
+@kernel(allocates=False, inline=True)
+def multipliers(point: Point, node: Any, first: int, lanes: Lanes) -> tuple[Any, Any]:
+    """For a vector of labels, return how far the node's masses are from the copies' mean, and its multipliers."""
+    mean = splat(node.share, point.mass, lanes) * load(point.total, node.shared + first, lanes)
+    apart = load(point.mass, node.start + first, lanes) - mean
+    return apart, load(point.centre, node.start + first, lanes) + splat(point.step, point.mass, lanes) * apart
 
 
 @kernel(allocates=False, inline=True)
