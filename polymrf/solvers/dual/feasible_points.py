@@ -113,7 +113,8 @@ def _fill_terms(
                 for axis, variable in enumerate(scope):
                     room[axis, labels[variable]] -= amount
                     entry = entry * terms.costs.n_labels[variable] + labels[variable]
-                filled.term[count], filled.entry[count], filled.mass[count], count = term, entry, amount, count + 1
+                filled.term[count], filled.entry[count], filled.mass[count] = term, entry, amount
+                count += amount >= _NOISE  # what is not paid for is left out of the point
                 excess = term_excess(terms, term)
                 if excess == np.inf or amount < _NOISE:
                     stray += amount

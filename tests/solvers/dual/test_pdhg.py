@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import polymrf as pm
+from polymrf.solvers.dual.pdhg.halpern import Halpern
 from tests.solvers.conformance import frustrated_grid
 
 
@@ -32,6 +33,46 @@ def test_an_lp_that_arc_consistency_cannot_refute_is_found_infeasible():
         model.add_factor([first, second], np.where(is_zero[:, None] != is_zero, 0, np.inf))
     assert pm.local_polytope(model).solve().status == "infeasible"
     assert pm.relax(model, method="pdhg").status == "infeasible"
+
+
+def test_a_glass_closes_in_few_steps_on_a_shrinking_lp(monkeypatch):
+    rng, model, work, advance = np.random.default_rng(0), pm.Model(), [], Halpern.advance
+    x = model.add_variables((30, 30), 5)
+    model.add_unary(x, rng.uniform(-0.5, 0.5, (30, 30, 5)))
+    edges = pm.grid_edges(x)
+    model.add_pairwise(edges, pm.Potts(rng.normal(size=len(edges))))
+
+    def counted(self, steps, *others):
+        work.append(steps * len(self._lp.costs))
+        return advance(self, steps, *others)
+
+    monkeypatch.setattr(Halpern, "advance", counted)
+    assert pm.relax(model).stopped_by == "converged"
+    assert 0 < sum(work) < 250 * 25 * len(edges)  # in steps on the whole LP
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1.0, 1e20])
+def test_float32_steps_reach_a_point_that_is_feasible_far_beyond_their_precision(scale):
+    # Terms of three sizes, a hub, forbidden entries and a variable in no term, so that blocks of lines are uneven.
+    rng, model, unscaled = np.random.default_rng(1), pm.Model(), pm.Model()
+    scopes = [*pm.grid_edges(np.arange(36).reshape(6, 6)), *([0, v] for v in range(8, 36, 2))]
+    scopes += [[v, v + 1, v + 6, v + 7][: 3 + v % 2] for v in range(0, 28, 5)]
+    unary, tables = rng.normal(size=(37, 4)), [rng.normal(size=(4,) * len(scope)) for scope in scopes]
+    for each, factor in (model, scale), (unscaled, 1.0):
+        each.add_unary(each.add_variables(37, 4), factor * unary)
+        for scope, table in zip(scopes, tables, strict=True):
+            each.add_factor(scope, np.where(table > 1.2, np.inf, factor * table))
+    value, result = pm.local_polytope(unscaled).solve().objective, pm.relax(model, method="pdhg", tolerance=1e-8)
+    assert result.stopped_by == "converged" and len(result.fractional) > 0
+    assert (
+        value - 1e-5 <= result.bound / scale <= value + 1e-9 <= result.relaxation_value / scale + 1e-8 <= value + 1e-5
+    )
+    for scope, table in zip(scopes, tables, strict=True):
+        mass = result.marginal(scope)
+        assert mass.min() >= 0 and mass[table > 1.2].sum() <= 1e-9
+        for axis, variable in enumerate(scope):
+            summed = np.moveaxis(mass, axis, 0).reshape(4, -1).sum(axis=1)
+            assert summed == pytest.approx(result.marginals[variable], rel=0, abs=1e-9)
 
 
 def test_threads_do_not_change_the_answer():

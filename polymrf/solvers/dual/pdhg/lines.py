@@ -16,7 +16,7 @@ from polymrf.solvers.dual.pdhg.restriction import Restriction
 
 LANES = (0,) * 16
 WIDTH = len(LANES)
-_NONZEROS_IN_A_PART, _MOST_PARTS = 12_000, 16
+_NONZEROS_IN_A_PART, _MOST_PARTS = 7_000, 16
 
 
 class Lines(NamedTuple):
@@ -48,8 +48,9 @@ class Places(NamedTuple):
 
 def layout_of(lp: Restriction) -> tuple[Layout, Places]:
     """Lay out the LP, in time linear in its nonzeros."""
-    n_parts, n_choices = min(max(len(lp.rows) // _NONZEROS_IN_A_PART, 1), _MOST_PARTS), np.bincount(lp.variable_of)
-    length, degree = np.bincount(lp.rows), np.bincount(lp.label_of)
+    # A power of two, so that two or four threads get equal shares.
+    n_parts = min(1 << (len(lp.rows) // (2 * _NONZEROS_IN_A_PART)).bit_length(), _MOST_PARTS)
+    length, degree, n_choices = np.bincount(lp.rows), np.bincount(lp.label_of), np.bincount(lp.variable_of)
     part = np.arange(len(n_choices)) * n_parts // len(n_choices)
     label_part, first_row = part[lp.variable_of], starts_of(degree)[:-1]
     by_label = _sorted_by(lp.label_of, length.max() - length)
