@@ -47,6 +47,7 @@ def solve(problem: Problem, budget: Budget) -> Answer:
             part = problem.restricted(nodes, x, scratch)
             require_time(budget)
             x[nodes], part_gap = solve_forest(part, budget) if is_forest else _solve_cyclic(part, converged, budget)
+            problem.low[nodes], problem.high[nodes] = part.low, part.high  # rounding is charged by the box
             unsolved[nodes], gap = False, gap + part_gap
     except Stopped:
         pass

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from polymrf.arrays import starts_of
-from polymrf.gaussian.vectors import add_product
+from polymrf.gaussian.vectors import add_product, product_error
 from polymrf.kernels import kernel
+from polymrf.kernels.sums import carried_add
 
 _DENSE_SHARE = 1 / 8  # of all pairs; the factor then fills up in any order
 
@@ -106,6 +107,19 @@ def _pulls(graph: Graph, x: np.ndarray) -> np.ndarray:
             total = add_product(total, graph.weights[entry], x[np.uint64(graph.neighbours[entry])])
         totals[node] = total
     return totals
+
+
+@kernel
+def residual(graph: Graph, diagonal: np.ndarray, x: np.ndarray, pull: np.ndarray) -> np.ndarray:
+    """``pull - (diag(diagonal) - weights) @ x``, computed as if with twice the digits and then rounded."""
+    forces = np.zeros(x.size)
+    for node in range(x.size):
+        total, lost = carried_add(pull[node], -product_error(diagonal[node], x[node]), -diagonal[node] * x[node])
+        for entry in range(graph.starts[node], graph.starts[node + 1]):
+            weight, value = graph.weights[entry], x[graph.neighbours[entry]]
+            total, lost = carried_add(total, lost + product_error(weight, value), weight * value)
+        forces[node] = total + lost
+    return forces
 
 
 @kernel

@@ -10,7 +10,7 @@ from polymrf.budget import Budget
 from polymrf.errors import InputError, UnsupportedModelError
 from polymrf.gaussian.allowances import ROUNDING, pivot_noise
 from polymrf.gaussian.factor import Factor, empty_factor, release_all, solved
-from polymrf.gaussian.graph import Graph, components
+from polymrf.gaussian.graph import Graph, components, residual
 from polymrf.gaussian.inputs import largest_value, require_moderate
 from polymrf.gaussian.ordering import elimination_order
 from polymrf.gaussian.problem import FAR, in_energy_units
@@ -19,6 +19,8 @@ from polymrf.graphs.frustration import balance
 from polymrf.graphs.signed import SignedGraph
 
 ASYMMETRY = 1e-10  # relative to the diagonal; more than this is not rounding
+UNBALANCED = 2  # ratio of the rest of a row to its diagonal
+REFINEMENTS = 2  # of a solve that the box rests on
 CLEAR_DOMINANCE = 1e-3  # share of the diagonal that the rest of its row must leave over
 
 
@@ -67,6 +69,19 @@ def balancing_signs(graph: Graph) -> np.ndarray:
     return signs
 
 
+def balancing_units(graph: Graph, diagonal: np.ndarray) -> np.ndarray | None:
+    """Powers of two that bring the diagonal near 1; None unless they bring the matrix much nearer to dominance.
+
+    Between variables in different units, edge terms and curvatures are far larger than their sum, which loses digits.
+    """
+    own = np.where(diagonal > 0, diagonal, np.inf)
+    excess = (graph.degrees() / own).max(initial=0)
+    if excess <= UNBALANCED:
+        return None
+    units = np.ldexp(1.0, -(np.frexp(diagonal)[1] // 2))
+    return units if UNBALANCED * (graph.pulls(units) / (own * units)).max() < excess else None
+
+
 def require_semidefinite(graph: Graph, diagonal: np.ndarray, budget: Budget) -> None:
     """Refuse an indefinite ``diag(diagonal) - weights``."""
     if (graph.degrees() <= diagonal * (1 + ROUNDING)).all():
@@ -84,17 +99,21 @@ def require_semidefinite(graph: Graph, diagonal: np.ndarray, budget: Budget) -> 
 
 def snug_top(
     graph: Graph, diagonal: np.ndarray, linear: np.ndarray, upper: np.ndarray, least: np.ndarray, budget: Budget
-) -> np.ndarray:
-    """`finite_top`, computed as if big-M bounds were absent: at those, rounding would exceed the penalties."""
+) -> tuple[np.ndarray, float]:
+    """`finite_top`, computed as if big-M bounds were absent: at those, rounding would exceed the penalties.
+
+    Also returns how much better a point between this top and those bounds can be.
+    """
     top = finite_top(graph, diagonal, linear, upper, least, budget)
     reach = np.isfinite(upper) * in_energy_units(top.clip(0), diagonal)
     far = FAR * typical_push(diagonal, linear)
     while (loose := reach > far).any():
         try:
-            return np.minimum(top, finite_top(graph, diagonal, linear, np.where(loose, np.inf, upper), least, budget))
+            snug, slack = _replace(graph, diagonal, linear, upper, loose, least, budget)
+            return np.minimum(top, snug), slack
         except InputError:  # the problem is unbounded without them, so keep the nearer ones
             far = FAR * reach[loose].min()
-    return top
+    return top, 0.0
 
 
 def finite_top(
@@ -105,26 +124,33 @@ def finite_top(
     Any t at which the gradient is nowhere negative will do, since submodularity gives ``E(minimum(x, t)) <= E(x)``.
     A bound too large to compute with counts as infinite.
     """
-    with np.errstate(over="ignore", invalid="ignore"):  # whatever overflows is refused just below
-        top = _replace_huge(graph, diagonal, linear, upper, least, budget)
+    return _replace(graph, diagonal, linear, upper, np.zeros(len(upper), bool), least, budget)[0]
+
+
+@np.errstate(over="ignore", invalid="ignore")  # whatever overflows is refused at the end
+def _replace(
+    graph: Graph,
+    diagonal: np.ndarray,
+    linear: np.ndarray,
+    upper: np.ndarray,
+    loose: np.ndarray,
+    least: np.ndarray,
+    budget: Budget,
+) -> tuple[np.ndarray, float]:
+    huge = upper > largest_value(diagonal)
+    free, top, slack = huge | loose, upper, 0.0
+    if free.any():
+        pull = graph.pulls(np.where(free, 0, np.maximum(upper, 0))) - linear
+        excess = (diagonal - graph.pulls(free))[free]
+        if (excess > CLEAR_DOMINANCE * diagonal[free]).all():  # the diagonal dominates, so a constant will do
+            top = np.where(free, max((pull[free] / excess).max(), least[free].max()), upper)
+        else:
+            order, top = elimination_order(graph, budget), upper.copy()
+            data = diagonal[order], pull[order], free[order], least[order], np.where(huge, np.inf, upper)[order]
+            top[order], slack = _unpushed_point(graph.reordered(order), *data, order, budget)
+            top = np.where(free, top, upper)
     require_moderate(top, diagonal, "The range of x that Q, b and the bounds allow")
-    return top
-
-
-def _replace_huge(
-    graph: Graph, diagonal: np.ndarray, linear: np.ndarray, upper: np.ndarray, least: np.ndarray, budget: Budget
-) -> np.ndarray:
-    unlimited = upper > largest_value(diagonal)
-    if not unlimited.any():
-        return upper
-    pull = graph.pulls(np.where(unlimited, 0, np.maximum(upper, 0))) - linear
-    excess = (diagonal - graph.pulls(unlimited))[unlimited]
-    if (excess > CLEAR_DOMINANCE * diagonal[unlimited]).all():  # the diagonal dominates, so a constant will do
-        return np.where(unlimited, max((pull[unlimited] / excess).max(), least[unlimited].max()), upper)
-    order, top = elimination_order(graph, budget), upper.copy()
-    ordered = graph.reordered(order)
-    top[order] = _unpushed_point(ordered, diagonal[order], pull[order], unlimited[order], least[order], order, budget)
-    return np.where(unlimited, top, upper)
+    return top, slack
 
 
 def _unpushed_point(
@@ -133,9 +159,10 @@ def _unpushed_point(
     pull: np.ndarray,
     free: np.ndarray,
     least: np.ndarray,
+    most: np.ndarray,
     names: np.ndarray,
     budget: Budget,
-) -> np.ndarray:
+) -> tuple[np.ndarray, float]:
     factor, pivots = _factorised(graph, diagonal, free, budget)
     # A singular component has one zero pivot. Holding that variable still leaves a regular system.
     grounded = free & (pivots <= pivot_noise(len(free)) * np.abs(diagonal))
@@ -154,8 +181,18 @@ def _unpushed_point(
             "b'x falls along it, and no bound stops it."
         )
     top, steps = solved(factor, pull), np.zeros(len(free))
+    for _ in range(REFINEMENTS):
+        top += solved(factor, residual(graph, diagonal, top, pull))
     np.maximum.at(steps, part[free], (least - top)[free] / rising[free])
-    return np.maximum(top + steps[part] * rising, least)
+    # Where Q resists `rising` by no more than rounding, even a slope that passed for noise gains something on the
+    # way to the first finite bound. It is measured at `top`, where the forces are tiny and cancel least.
+    yields = free & (-residual(graph, diagonal, rising, 0 * pull) <= diagonal / 2)
+    flat, room = free & np.isin(part, part[yields]), np.full(len(gains), np.inf)
+    forces = residual(graph, diagonal, top, pull) * flat
+    slopes = np.bincount(part, rising * (forces - pivot_noise(len(free)) * np.abs(forces)))
+    np.minimum.at(room, part[flat], (most - top)[flat] / rising[flat])
+    slack = 2 * slopes.clip(0) @ np.where(np.isfinite(room), room, 0).clip(0)  # 2 covers the error of `rising`
+    return np.maximum(top + steps[part] * rising, least), float(slack)
 
 
 def _factorised(graph: Graph, diagonal: np.ndarray, free: np.ndarray, budget: Budget) -> tuple[Factor, np.ndarray]:

@@ -12,18 +12,19 @@ from scipy.sparse import csr_array, issparse
 from polymrf.arrays import finite_array, first_entry, real_array
 from polymrf.budget import Budget, TimeLimit
 from polymrf.errors import InputError, UnsupportedModelError
-from polymrf.gaussian.allowances import (
-    LOOSEST_TOLERANCE,
-    TOLERANCE,
-    quadratic_bound,
-    quadratic_gap,
-    sum_noise,
-)
+from polymrf.gaussian.allowances import EXCUSED, LOOSEST_TOLERANCE, ROUNDING, TOLERANCE, energy_noise
 from polymrf.gaussian.engine import solve
 from polymrf.gaussian.factor import empty_factor
-from polymrf.gaussian.graph import Graph
-from polymrf.gaussian.inputs import each, indicator_bounds, largest_value
-from polymrf.gaussian.matrices import balancing_signs, finite_top, require_semidefinite, snug_top, split_matrix
+from polymrf.gaussian.graph import Graph, residual
+from polymrf.gaussian.inputs import each, indicator_bounds
+from polymrf.gaussian.matrices import (
+    balancing_signs,
+    balancing_units,
+    finite_top,
+    require_semidefinite,
+    snug_top,
+    split_matrix,
+)
 from polymrf.gaussian.ordering import elimination_order
 from polymrf.gaussian.pivoting import lowest_cursor
 from polymrf.gaussian.problem import Problem, indicator_problem
@@ -141,53 +142,57 @@ def chain_values(Q: Any, b: ArrayLike, upper: ArrayLike = np.inf, order: ArrayLi
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
-    """A checked problem, in the variables ``signs * x`` that make it submodular, with finite bounds."""
+    """A checked problem, with finite bounds, in the variables ``x / scales`` that make it submodular."""
 
     graph: Graph
     curvature: np.ndarray
     linear: np.ndarray
-    signs: np.ndarray
+    scales: np.ndarray  # powers of two, of either sign
     lower: np.ndarray
     upper: np.ndarray
     usable: np.ndarray  # False where the bounds are empty, which forces z = 0
-    given_widths: np.ndarray  # of the bounds before they were tightened, where those were moderate
+    slack: float  # how much better a point can be within the bounds as they were given
 
     @classmethod
     def checked(cls, matrix: Any, linear: np.ndarray, lower: ArrayLike, upper: ArrayLike, budget: Budget) -> Quadratic:
         low, high, usable = indicator_bounds(lower, upper, len(linear))
         graph, diagonal = split_matrix(matrix)
-        signs = balancing_signs(graph)
-        graph, linear = graph._replace(weights=np.abs(graph.weights)), signs * linear
-        low, high = np.where(signs > 0, low, -high), np.where(signs > 0, high, -low)
+        scales = balancing_signs(graph)
+        graph, linear = graph._replace(weights=np.abs(graph.weights)), scales * linear
+        low, high = np.where(scales > 0, low, -high), np.where(scales > 0, high, -low)
         require_semidefinite(graph, diagonal, budget)
-        top = snug_top(graph, diagonal, linear, high, np.maximum(low, 0), budget)
-        bottom = -snug_top(graph, diagonal, -linear, -low, np.maximum(-high, 0), budget)
-        largest = largest_value(diagonal)
-        widths = np.where(high <= largest, high, top) - np.where(low >= -largest, low, bottom)
-        return cls(graph, diagonal - graph.degrees(), linear, signs, bottom, top, usable, widths)
+        if (units := balancing_units(graph, diagonal)) is not None:
+            graph = graph._replace(weights=graph.weights * units[graph.owners()] * units[graph.neighbours])
+            with np.errstate(over="ignore"):  # a bound that overflows counted as infinite already
+                low, high = low / units, high / units
+            diagonal, linear, scales = diagonal * units * units, linear * units, scales * units
+        top, above = snug_top(graph, diagonal, linear, high, np.maximum(low, 0), budget)
+        depth, below = snug_top(graph, diagonal, -linear, -low, np.maximum(-high, 0), budget)
+        # Accurately, since under stiff edges it is a small difference of large numbers.
+        curvature = -residual(graph, diagonal, np.ones(len(linear)), np.zeros(len(linear)))
+        return cls(graph, curvature, linear, scales, -depth, top, usable, above + below)
 
     def terms(self, x: np.ndarray) -> np.ndarray:
         """Three numbers that add up to ``x'Qx / 2 + b'x``."""
-        flipped = self.signs * x
-        return np.array([self.graph.energy(flipped), self.curvature @ flipped**2 / 2, self.linear @ flipped])
+        scaled = x / self.scales
+        return np.array([self.graph.energy(scaled), self.curvature @ scaled**2 / 2, self.linear @ scaled])
 
     def minimize(self, c: np.ndarray | float, budget: Budget) -> Solution:
         penalties = np.broadcast_to(c, self.linear.shape)
         has_zero = (self.lower <= 0) & (self.upper >= 0)
         charged = (penalties > 0) | ~has_zero
         problem = self._problem(penalties, charged)
-        flipped, gap = solve(problem, budget)
-        gap = quadratic_gap(problem, flipped, gap, self.lower, self.upper)
-        x = self.signs * flipped + 0.0
+        scaled, gap = solve(problem, budget)
+        x = self.scales * scaled + 0.0
         support = (x != 0) | (has_zero & self.usable & (penalties < 0))
         terms = np.append(self.terms(x), penalties[support].sum())
         scale = abs(terms[:3].sum()) + np.abs(penalties[support & charged]).sum() + self._best_single_gain()
-        drowned = sum_noise(terms[:3]) > LOOSEST_TOLERANCE * scale  # x is far out along a null vector
-        status = "unproved" if drowned else verdict(gap, TOLERANCE * scale + sum_noise(terms))
-        # If time did not run out, rounding is why it is unproved, and may have shrunk the given bounds too far.
-        widths = self.upper - self.lower if budget.stopped_by else self.given_widths
-        bound = quadratic_bound(problem, flipped, terms, gap, widths if status == "unproved" else None)
-        return Solution(x, support, float(terms.sum()), bound, status)
+        # A point beyond the box can slide back into it until a variable is zero, which saves that one's penalty.
+        gap += max(self.slack - max((penalties * has_zero).min(initial=np.inf), 0.0), 0.0)
+        noise = energy_noise(problem, scaled, scale)
+        status = verdict(gap + noise, TOLERANCE * scale + min(EXCUSED * noise, LOOSEST_TOLERANCE * scale))
+        bound = terms.sum() - gap - noise - ROUNDING * (np.abs(penalties[support]).sum() + gap)
+        return Solution(x, support, float(terms.sum()), float(bound), status)
 
     def _best_single_gain(self) -> float:
         # What one variable can gain alone. It gives the problem a scale even when x = 0 is optimal.

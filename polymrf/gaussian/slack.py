@@ -7,7 +7,7 @@ gradient at t is nowhere negative, ``E(minimum(x, t)) <= E(x)`` by submodularity
 import numpy as np
 
 from polymrf.budget import Budget
-from polymrf.gaussian.allowances import TRUSTED_PIVOT, hidden_by_width
+from polymrf.gaussian.allowances import TRUSTED_PIVOT, energy_noise
 from polymrf.gaussian.factor import empty_factor, release_all, solved
 from polymrf.gaussian.graph import components
 from polymrf.gaussian.problem import FAR, Problem, diagonal, in_energy_units
@@ -16,7 +16,7 @@ from polymrf.gaussian.problem import FAR, Problem, diagonal, in_energy_units
 def take_in_slack(forest: Problem, budget: Budget) -> float:
     """Shrink the box in place, by one linear solve for each side.
 
-    Returns what rounding can hide where it stays far wider than the data, as a singular matrix may leave it.
+    Returns `energy_noise` for what stays wide, as a singular matrix may leave it.
     """
     if forest.stiffness.any():  # a robust problem's energies level off far from the data
         return 0.0
@@ -26,7 +26,7 @@ def take_in_slack(forest: Problem, budget: Budget) -> float:
         order = components(forest.graph, np.ones(forest.size, bool))[0][::-1].copy()  # leaves first leave no fill
         ordered = forest.restricted(order, forest.low)
         forest.high[order], forest.low[order] = _top(ordered, far, budget), -_top(ordered.mirrored(), far, budget)
-    return hidden_by_width(forest, FAR**2)
+    return energy_noise(forest, np.zeros(forest.size), 0.0)
 
 
 def typical_push(own: np.ndarray, linear: np.ndarray) -> float:

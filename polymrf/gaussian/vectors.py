@@ -20,6 +20,16 @@ def add_product(_: Any, total: Any, left: Any, right: Any) -> Any:
     return types.float64(types.float64, types.float64, types.float64), generate
 
 
+@intrinsic
+def product_error(_: Any, left: Any, right: Any) -> Any:
+    """What rounding takes from ``left * right``, exactly."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments, builder.fneg(builder.fmul(*arguments)))
+
+    return types.float64(types.float64, types.float64), generate
+
+
 @kernel(allocates=False, inline=True)
 def dot(first: np.ndarray, second: np.ndarray) -> float:
     """Inner product over the length of `first`."""

@@ -6,6 +6,7 @@ from polymrf import gaussian
 from polymrf.errors import InputError
 from polymrf.model import grid_edges
 from tests.gaussian.brute import assert_proved, quadratic_losses, quadratic_minimum, random_quadratic
+from tests.gaussian.exact import awkward_problem, exact_minimum, exact_value
 
 TRIANGLE = np.array([[2.0, -1, -1], [-1, 2, -1], [-1, -1, 2]])  # singular along (1, 1, 1)
 
@@ -150,3 +151,35 @@ def test_the_bound_holds_when_rounding_lifts_x_off_a_far_bound():
     null = np.array([-1, -1 / 16, 1 / 4096])
     assert not (Q @ null).any()
     assert gaussian.minimize(Q, b, 0.4, -1e12, 1e12).bound <= b @ (1e12 * null) + 1.2
+
+
+def test_raw_bounds_hold_in_rational_arithmetic():
+    proofs = 0
+    # The later seeds slope so gently along a null vector that only a distant bound shows it, or join stiff and weak.
+    for seed in [*range(120), 392, 1054, 3574, 5399, 5836, 10199, 11999]:
+        Q, b, c, lower, upper = problem = awkward_problem(seed, 3 if seed < 120 else 4)
+        try:
+            result = gaussian.minimize(*problem)
+        except InputError as error:
+            assert "unbounded" in str(error) and np.isinf([lower, upper]).any()
+            continue
+        best = exact_minimum(*problem)
+        assert result.bound <= best and gaussian.minimize(*problem, time_limit=0).bound <= best
+        if result.status == "optimal":
+            proofs += 1
+            assert exact_value(Q, b, c, result.x, result.support) - best <= 1e-6 * (abs(best) + np.abs(c).sum())
+    assert proofs >= 95
+
+
+def test_stiff_edges_cost_no_digits():
+    weights = np.diag(np.random.default_rng(0).uniform(1e10, 2e10, 2), 1)
+    Q, b = np.diag((weights + weights.T).sum(axis=1) + 1) - weights - weights.T, np.array([-1.0, -2, -3])
+    best = exact_minimum(Q, b, np.full(3, 0.1), np.full(3, -np.inf), np.full(3, np.inf))
+    assert_proved(gaussian.minimize(Q, b, 0.1), float(best))
+
+
+def test_variables_in_different_units_are_proved():
+    Q, b, lower, upper = random_quadratic(np.random.default_rng(3), 12)
+    units = 2.0 ** np.random.default_rng(3).integers(-30, 30, 12)
+    result = gaussian.minimize(Q * np.outer(units, units), b * units, 0.3, lower / units, upper / units)
+    assert_proved(result, gaussian.minimize(Q, b, 0.3, lower, upper).objective)
