@@ -19,6 +19,9 @@ class Circuit:
         The labels that each object may take.
     edges : Edges
         Each is an `Edge`. There is at most one for a pair of objects.
+    parts : list of (str, int)
+        Each gadget's kind and first object, in order. It has the objects up to the next one's first.
+        A grid has none.
 
     Examples
     --------
@@ -34,6 +37,7 @@ class Circuit:
         """Start with this many objects, which may take any label, and no edges."""
         self.allowed: list[Labels] = [ALL] * n_objects
         self.edges = Edges()
+        self.parts: list[tuple[str, int]] = [("variable", 0)] if n_objects else []
         self._shifted: dict[tuple[int, int], int] = {}  # by object and exponent
         self._unit: int | None = None
         self._joined: set[frozenset[int]] = set()
@@ -45,20 +49,22 @@ class Circuit:
     def __repr__(self) -> str:
         return f"Circuit({self.n_objects} objects, {len(self.edges)} edges)"
 
-    def variable(self, allowed: Labels = ALL) -> int:
-        """Add an object with no edges."""
-        self.allowed.append(allowed if allowed is ALL else _label_set(allowed))
+    def variable(self, allowed: Labels = ALL, kind: str = "variable") -> int:
+        """Add an object with no edges, which starts a new entry of `parts`."""
+        labels = allowed if allowed is ALL else _label_set(allowed)
+        self._mark(kind)
+        self.allowed.append(labels)
         return len(self.allowed) - 1
 
     def unit(self) -> int:
         """Return the circuit's object of signal 1."""
         if self._unit is None:
-            self._unit = self.variable(SIGNAL)
+            self._unit = self.variable(SIGNAL, "one")
         return self._unit
 
     def zero(self) -> int:
         """Add an object of signal 0."""
-        return self.variable((1, 2))
+        return self.variable((1, 2), "zero")
 
     def link(self, u: int, u_labels: Iterable[int], v: int, v_labels: Iterable[int]) -> int:
         """Require that these labels of `u` and of `v` have the same total, and return the edge's number."""
@@ -66,6 +72,7 @@ class Circuit:
         u_labels, v_labels = _label_set(u_labels), _label_set(v_labels)
         # Two edges on one pair would share their pseudomarginals and so constrain more than they say.
         while u == v or self._are_joined(u, v):
+            self._mark("COPY")
             u, u_labels = self._relay(u, u_labels), SIGNAL
         return self.require((u, u_labels), (v, v_labels))
 
@@ -81,17 +88,20 @@ class Circuit:
     def equate(self, u: int, v: int) -> int:
         """Require equal signals through a fresh object, and return the number of the closing edge."""
         self._check(u, v)
+        self._mark("COPY")
         middle = self._relay(self._relay(u) if u == v else u)
         return self.require((middle, SIGNAL), (v, SIGNAL))
 
     def equality(self, u: int) -> None:
         """EQUALITY: require u(0) = u(1)."""
         self._check(u)
+        self._mark("EQUALITY")
         self._equality(u)
 
     def add(self, u: int, v: int) -> int:
         """ADDITION: return an object whose signal is the sum of two."""
         self._check(u, v)
+        self._mark("ADDITION")
         return self._relay(self._pack(u, self._relay(v) if u == v else v), BOTH)
 
     def total(self, terms: Iterable[int]) -> int:
@@ -106,7 +116,9 @@ class Circuit:
 
     def double(self, u: int) -> int:
         """Return an object with twice the signal. This takes up label 1 of `u`."""
-        self.equality(u)
+        self._check(u)
+        self._mark("POWERS")
+        self._equality(u)
         return self._relay(u, BOTH)
 
     def halve(self, u: int, labels: Iterable[int] = SIGNAL) -> int:
@@ -159,12 +171,17 @@ class Circuit:
 
     def cross(self, first: Port, second: Port) -> tuple[Port, Port]:
         """Carry two values across each other without crossing edges, and return the ports where they come out."""
+        before, start = len(self.parts), len(self.allowed)
         # Halves, because two labels of one object can only hold values that sum to at most 1.
         junction = self._pack(self.halve(*first), self.halve(*second))
         ends = self._relay(junction, SIGNAL), self._relay(junction, SECOND)
         for end in ends:
-            self.equality(end)
+            self._equality(end)
+        self.parts[before:] = [("crossing", start)]
         return (ends[0], BOTH), (ends[1], BOTH)
+
+    def _mark(self, kind: str) -> None:
+        self.parts.append((kind, len(self.allowed)))
 
     def _relay(self, u: int, labels: Labels = SIGNAL) -> int:
         """Add an object whose signal is the total of these labels of `u`."""
@@ -177,7 +194,7 @@ class Circuit:
         self.edges.add(self._relay(self._relay(u)), SIGNAL, u, SECOND, FEED)
 
     def _halve(self, u: int, labels: Labels) -> int:
-        half = self.variable()
+        half = self.variable(ALL, "NEGPOWERS")
         self.edges.add(u, labels, half, BOTH, SPLIT)
         self._equality(half)
         return half

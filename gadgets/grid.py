@@ -31,6 +31,7 @@ def embed_in_grid(source: Circuit, max_objects: int = MAX_OBJECTS) -> Rewiring:
             f"The grid would have {shape[0]:,} x {width:,} objects, and the limit is {max_objects:,}."
         )
     circuit = Circuit(shape[0] * width)
+    circuit.parts.clear()  # a gadget's objects are no longer a run
     result = Rewiring(source, circuit, [bars[u][0] for u in graph], shape=shape)
     for u, cells in bars.items():
         circuit.allowed[cells[0]] = source.allowed[u]

@@ -33,7 +33,7 @@ class Rewiring:
     def without_edges(cls, source: Circuit) -> "Rewiring":
         """Start from the source's objects alone."""
         circuit = Circuit()
-        circuit.allowed = list(source.allowed)
+        circuit.allowed, circuit.parts = list(source.allowed), list(source.parts)
         return cls(source, circuit, range(source.n_objects))
 
     def lift_primal(self, point: Sequence[Vector]) -> list[Vector]:
@@ -86,7 +86,7 @@ def limit_degree(source: Circuit) -> Rewiring:
         for position, v in enumerate(neighbours):
             # The copies at the ends of the path take two edges, and the others one.
             if 2 <= position < len(neighbours) - 1:
-                previous, copy = copy, result.circuit.variable()
+                previous, copy = copy, result.circuit.variable(kind="COPY")
                 result.clone(previous, copy)
             facing[u, v] = copy
     for number, (tail, tail_labels, head, head_labels, _) in enumerate(source.edges):

@@ -23,6 +23,19 @@ _POINTS_FOR_FULL_INK = 50  # where a unit of length gets fewer, lines thin out s
 _MOST_OBJECTS_FOR_RESTARTS, _RESTARTS, _LAYOUT_STEPS = 80, 8, 300
 _CROWDING_WEIGHT, _FLATNESS_WEIGHT = 4, 8
 _INK, _FILL, _TERMINAL = "#222222", "#f2f2f2", "#c0392b"
+# For each kind of gadget: the mark on it, and its colour.
+_STYLES = {
+    "variable": ("v{}", "#f0e442"),
+    "one": ("1", "#bbbbbb"),
+    "zero": ("0", "#bbbbbb"),
+    "COPY": ("=", "#e69f00"),
+    "ADDITION": ("+", "#56b4e9"),
+    "EQUALITY": ("a=b", "#d98880"),
+    "POWERS": ("×2", "#cc79a7"),
+    "NEGPOWERS": ("÷2", "#5fc9a8"),
+    "crossing": ("><", "#b0a0e0"),
+}
+_HALO, _HALO_OPACITY, _MARK_POINTS = 0.42, 0.3, 12
 
 
 def draw_circuit(
@@ -32,6 +45,7 @@ def draw_circuit(
     positions: Any = None,
     marginals: Sequence[Any] | None = None,
     names: Mapping[tuple[int, int], str] | None = None,
+    by_gadget: bool | None = None,
 ) -> Any:
     """Draw a gadget or a circuit of up to 400 objects, and return the matplotlib axes.
 
@@ -45,6 +59,9 @@ def draw_circuit(
         Pseudomarginals, shown by how much of each label's circle is filled.
     names : mapping, optional
         Text for some (object, label) pairs. A gadget's terminals are named a, b, c, ... by default.
+    by_gadget : bool, optional
+        Whether to shade and mark each gadget, with a legend. By default this is done for a circuit, but not for a
+        single `Gadget`.
 
     Examples
     --------
@@ -56,6 +73,7 @@ def draw_circuit(
     ['a', 'b', 'c']
     """
     terminals: list[tuple[int, int]] = []
+    by_gadget = not isinstance(circuit, gadgets.Gadget) if by_gadget is None else by_gadget
     if isinstance(circuit, gadgets.Gadget):
         circuit, terminals = circuit
     names = dict(zip(terminals, ascii_lowercase, strict=False)) if names is None else names
@@ -72,6 +90,8 @@ def draw_circuit(
     spots = centres[:, None, :] + np.array([[(label - 1) * _LABEL_GAP, 0] for label in ALL])
     _draw_pairs(ax, circuit, spots, line_width)
     _draw_objects(ax, circuit, spots, masses, line_width)
+    if by_gadget:
+        _draw_gadgets(ax, circuit, centres, min(1, 2 * line_width))
     for (u, label), name in names.items():
         write_name(ax, name, spots[u, label] + (0, _PADDING), 2, color=_TERMINAL)
     ax.set_aspect("equal")
@@ -128,6 +148,27 @@ def _draw_objects(
             x, y = spots[u, label]
             for rise in -_RADIUS, _RADIUS:
                 ax.plot([x - _RADIUS, x + _RADIUS], [y - rise, y + rise], color=_INK, linewidth=line_width, zorder=4)
+
+
+def _draw_gadgets(ax: Any, circuit: gadgets.Circuit, centres: np.ndarray, text_scale: float) -> None:
+    """Shade each gadget's objects as one shape, and mark it just below its lowest box."""
+    from matplotlib.patches import Patch, Polygon
+    from scipy.spatial import ConvexHull
+
+    turns = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    ring, legend = _HALO * np.column_stack([np.cos(turns), 0.7 * np.sin(turns)]), {}
+    for (kind, first), (_, end) in pairwise([*circuit.parts, ("", circuit.n_objects)]):
+        mark, colour = _STYLES.get(kind, (kind, _FILL))
+        shade: dict[str, Any] = {"facecolor": colour, "edgecolor": colour, "alpha": _HALO_OPACITY, "zorder": 0}
+        legend[kind] = Patch(label=f"{mark.format('')}  {kind}", **shade)
+        for members in np.arange(first, end).reshape((-1, 1) if kind == "variable" else (1, -1)):
+            outline = (centres[members, None] + ring).reshape(-1, 2)
+            ax.add_patch(Polygon(outline[ConvexHull(outline).vertices], **shade))
+            lowest = centres[members[centres[members, 1].argmin()]] - (0, _PADDING)
+            size = _MARK_POINTS * text_scale
+            write_name(ax, mark.format(members[0]), lowest, -size - 2, fontsize=size, fontweight="bold")
+    if legend:
+        ax.legend(handles=list(legend.values()), loc="upper center", bbox_to_anchor=(0.5, 0.02), ncols=4, frameon=False)
 
 
 def _layout(circuit: gadgets.Circuit, terminals: list[int]) -> np.ndarray:

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -60,6 +61,19 @@ def test_the_crossing_is_drawn_as_one():
     spots = np.array([complex(*text.xy) for text in ax.texts])
     around = np.argsort(np.angle(spots - spots.mean()))
     assert abs(around[0] - around[2]) == 2
+
+
+def test_a_reduction_is_labelled_by_gadget():
+    circuit = pm.reduce_lp([1, 2], A_eq=[[1, 3]], b_eq=[1]).circuit
+    ax = draw_circuit(circuit, Figure().add_subplot())
+    assert Counter(text.get_text() for text in ax.texts) == {"v0": 1, "v1": 1, "1": 1, "÷2": 4, "+": 2, "=": 1}
+    assert len(ax.patches) == len(ax.texts) and len(ax.get_legend().get_texts()) == 5
+    assert not draw_circuit(circuit, Figure().add_subplot(), by_gadget=False).texts
+
+
+def test_a_gadget_hides_those_inside_it():
+    assert gadgets.elementary.powers(2).circuit.parts == [("variable", 0), ("POWERS", 1), ("POWERS", 4)]
+    assert gadgets.elementary.crossing().circuit.parts[4:] == [("crossing", 4)]
 
 
 def test_names_stay_text():
