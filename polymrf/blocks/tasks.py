@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polymrf.blocks.block import Block, Engine, Range, Side
-from polymrf.blocks.crossover import cross
 from polymrf.rounding import sum_error
 from polymrf.solvers.dual.trws.fixed_point import Scale
 from polymrf.solvers.dual.trws.passing import State
+from polymrf.solvers.primal.fusion import crossover
 
 Faces = dict[Side, np.ndarray]
 _SWEEPS = 4  # iterations of TRW-S in a round
@@ -113,7 +113,7 @@ def label(loaded: Outcome, last: Outcome, heard: list[Any], best: Outcome | None
         other = np.concatenate([found[: -best.kept.size], best.kept.ravel()])
         for side in after:  # the cost of a change there lies in another block
             other[engine.layers[side]] = found[engine.layers[side]]
-        cross(passing.graph.costs, found, other)
+        found = crossover(passing.graph.costs, np.inf, found, other)
     small = found.astype(np.min_scalar_type(n_labels - 1))
     faces = {side: small[engine.layers[side]] for side in after}
     return Outcome(small[-math.prod(shape) :].reshape(shape), faces, passing.graph.evaluate(found)[0])

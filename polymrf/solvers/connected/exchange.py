@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from polymrf.arrays import starts_of
 from polymrf.kernels import kernel
 from polymrf.solvers.connected.network import Network
 
@@ -21,7 +22,7 @@ def exchanged(network: Network, root: int, chosen: np.ndarray) -> np.ndarray:
         first, arcs, heads = network.star
         # Only arcs into the chosen set matter, and a candidate is always the start of the search.
         kept = inner[arcs]
-        inner_first = np.append(0, np.cumsum(kept))[first]
+        inner_first = starts_of(kept)[first]
         spare = np.where(network.prize > 0, 0.0, network.cost)
         spare[root] = 0.0
         if not _exchange(inner_first, heads[kept], spare, root, candidates, chosen):

@@ -6,7 +6,8 @@ from polymrf.arrays import ranges
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.kernels.paths import heap_pop, heap_push
-from polymrf.solvers.multicut.network import Arcs, Network, root_of
+from polymrf.kernels.union_find import root_of
+from polymrf.solvers.multicut.network import Arcs, Network
 
 _PATIENCE = 24  # moves that a sequence may go on without a new best
 _NOISE = 1e-13  # a gain below this share of the weights that make it up may be rounding

@@ -14,6 +14,7 @@ import numpy as np
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
 from polymrf.kernels.sums import EPSILON, accurate_sum, carried_add
+from polymrf.model.connectivity import pieces
 
 
 class Arcs(NamedTuple):
@@ -76,9 +77,7 @@ def arcs_of(n: int, ends: np.ndarray, weights: np.ndarray) -> Arcs:
 
 def components(n: int, ends: np.ndarray, joins: np.ndarray) -> np.ndarray:
     """Number the components that the marked edges make, in the order of their first vertices."""
-    labels = np.arange(n)
-    _number_components(ends, joins, labels)
-    return labels
+    return pieces(ends.compress(joins, axis=0), np.ones(n, np.bool_))
 
 
 def quotient(ends: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> tuple[Network, float]:
@@ -109,27 +108,6 @@ def arc_towards(arcs: Arcs, tail: int, head: int) -> int:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if arcs.head[middle] < head else (low, middle)
     return low
-
-
-@kernel(allocates=False, inline=True)
-def root_of(parent: np.ndarray, vertex: int) -> int:
-    while parent[vertex] != vertex:
-        parent[vertex] = parent[parent[vertex]]
-        vertex = parent[vertex]
-    return vertex
-
-
-@kernel(allocates=False)
-def _number_components(ends: np.ndarray, joins: np.ndarray, parent: np.ndarray) -> None:
-    for edge in range(len(joins)):
-        if joins[edge]:
-            u, v = root_of(parent, ends[edge, 0]), root_of(parent, ends[edge, 1])
-            parent[max(u, v)] = min(u, v)
-    count = 0
-    for vertex in range(len(parent)):  # a parent comes before its children, and so has its number already
-        is_root = parent[vertex] == vertex
-        parent[vertex] = count if is_root else parent[parent[vertex]]
-        count += is_root
 
 
 @kernel(allocates=False)

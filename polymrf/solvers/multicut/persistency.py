@@ -14,7 +14,8 @@ from polymrf.budget import Budget
 from polymrf.evidence.steps import Step, step
 from polymrf.kernels import kernel
 from polymrf.kernels.sums import accurate_sum
-from polymrf.solvers.multicut.network import Arcs, Network, add_below, arc_towards, components
+from polymrf.model.connectivity import pieces
+from polymrf.solvers.multicut.network import Arcs, Network, add_below, arc_towards
 
 _LEAST_SHARE_REMOVED = 0.02  # of the edges, for another round to be worth its time
 _MOST_DEGREE_RATIO = 8  # beyond it, two vertices are hardly ever alike
@@ -40,7 +41,7 @@ def contract_persistent(network: Network, budget: Budget) -> Contraction:
             steps.append(step("loosen"))
         pairs, mutual = _moves(network)
         if len(pairs):
-            merged = components(network.n, pairs, np.ones(len(pairs), bool))
+            merged = pieces(pairs, np.ones(network.n, bool))
             network, shared = network.contracted(merged)
             groups = merged[groups]
             offsets.append(shared)

@@ -7,10 +7,11 @@ from polymrf.arrays import ranges, starts_of
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.kernels.paths import odd_cycles
+from polymrf.model.connectivity import pieces
 from polymrf.relaxations.cuts import Cuts
 from polymrf.relaxations.zero_half import lightest_odd_sums
 from polymrf.solvers.multicut.cycles import Runs
-from polymrf.solvers.multicut.network import Arcs, Network, arc_towards, components
+from polymrf.solvers.multicut.network import Arcs, Network, arc_towards
 
 _FRACTIONAL, _LEAST_VIOLATION = 1e-6, 0.02
 _MOST_SPOKES = 12
@@ -79,7 +80,7 @@ def odd_sums(rows: Cuts, z: np.ndarray, most: int, budget: Budget) -> sparse.csr
     chosen = np.flatnonzero((np.diff(odd.indptr) > 0) & (slack < 0.5))
     links = odd[chosen].tocoo()
     ends = np.column_stack([links.row, len(chosen) + links.col]).astype(np.int64)
-    region = components(len(chosen) + len(z), ends, np.ones(len(ends), bool))[: len(chosen)]
+    region = pieces(ends, np.ones(len(chosen) + len(z), bool))[: len(chosen)]
     batch = (starts_of(np.bincount(region))[:-1] // _ROWS_AT_ONCE)[region]
     found = [sparse.csr_array((0, rows.n_rows))]
     for number in np.unique(batch):

@@ -5,6 +5,8 @@ import numpy as np
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.kernels.maxflow import push_flow
+from polymrf.kernels.union_find import root_of
+from polymrf.model.terms import GraphCosts, term_cost
 from polymrf.solvers.primal.landscape import Landscape, cost_of
 
 _FLOW_STEPS, _STEPS_AN_EDGE = 10**7, 40
@@ -56,25 +58,42 @@ def _binary_choice(
     return edges[:count], flips[:count], residual[:count]
 
 
-@kernel
 def crossed(land: Landscape, labels: np.ndarray, proposal: np.ndarray) -> np.ndarray:
     """Take the proposal in each connected region of difference where it is no worse, in linear time."""
-    result, reached, region = labels.copy(), np.zeros(len(labels), np.bool_), np.empty(len(labels), np.int64)
-    counted = np.zeros(len(land.scope_start), np.bool_)
-    for root in range(len(labels)):
-        if reached[root] or labels[root] == proposal[root]:
-            continue
-        region[0], reached[root], size, done, change = root, True, 1, 0, 0.0
-        while done < size:
-            variable, done = region[done], done + 1
-            own = land.label_start[variable]
-            change += land.unary[own + proposal[variable]] - land.unary[own + labels[variable]]
-            for term in land.terms[land.start[variable] : land.start[variable + 1]]:
-                if not counted[term]:
-                    counted[term], change = True, change + cost_of(land, term, proposal) - cost_of(land, term, labels)
-                    for other in land.scope[land.scope_start[term] : land.scope_start[term + 1]]:
-                        if not reached[other] and labels[other] != proposal[other]:
-                            region[size], reached[other], size = other, True, size + 1
-        for variable in region[: size if change <= 0 else 0]:
+    return crossover(land, land.penalty, labels, proposal)
+
+
+@kernel
+def crossover(costs: Landscape | GraphCosts, cap: float, labels: np.ndarray, proposal: np.ndarray) -> np.ndarray:
+    """As `crossed`, on a graph's own costs too. No term counts for more than `cap`."""
+    n, ends, (scope, start, _) = len(labels), costs.pairs.ends, costs.factors
+    parent, change, differs = np.arange(n), np.zeros(n), labels != proposal
+    for term in range(len(ends) + len(start) - 1):
+        if term < len(ends):
+            first = _join(parent, differs, _join(parent, differs, -1, ends[term, 0]), ends[term, 1])
+        else:
+            first = -1
+            for slot in range(start[term - len(ends)], start[term - len(ends) + 1]):
+                first = _join(parent, differs, first, scope[slot])
+        if first >= 0:
+            new = term_cost(costs.n_labels, costs.pairs, costs.factors, costs.tables, term, proposal)
+            old = term_cost(costs.n_labels, costs.pairs, costs.factors, costs.tables, term, labels)
+            change[first] += min(new, cap) - min(old, cap)
+    by_region, result = np.zeros(n), labels.copy()
+    for variable in range(n):
+        if differs[variable]:
+            own = costs.label_start[variable]
+            gain = costs.unary[own + labels[variable]] - costs.unary[own + proposal[variable]]
+            by_region[root_of(parent, variable)] += change[variable] - gain
+    for variable in range(n):
+        if differs[variable] and by_region[root_of(parent, variable)] <= 0:  # NaN, if both are forbidden, keeps it
             result[variable] = proposal[variable]
     return result
+
+
+@kernel(allocates=False, inline=True)
+def _join(parent: np.ndarray, differs: np.ndarray, first: int, variable: int) -> int:
+    """Put a variable that differs in the region of its term's `first` such one, or make it that one."""
+    if differs[variable] and first >= 0:
+        parent[root_of(parent, variable)] = root_of(parent, first)
+    return variable if differs[variable] and first < 0 else first
