@@ -134,9 +134,12 @@ def violated_inequalities(
     return found
 
 
-def minimum_cut(gain: np.ndarray, edges: np.ndarray, residual: np.ndarray) -> tuple[float, np.ndarray]:
+def minimum_cut(
+    gain: np.ndarray, edges: np.ndarray, residual: np.ndarray, flow: np.ndarray | None = None
+) -> tuple[float, np.ndarray]:
     """Run `push_flow` in place on an unsigned network. Return its value and each vertex's side: 0, 1 or FREE."""
-    sides, flips, flow = np.full(len(gain), FREE, np.int8), np.zeros(len(edges), np.bool_), np.zeros(len(edges))
+    sides, flips = np.full(len(gain), FREE, np.int8), np.zeros(len(edges), np.bool_)
+    flow = np.zeros(len(edges)) if flow is None else flow
     return push_flow(gain, edges, flips, residual.reshape(-1, 2), flow, sides, UNLIMITED)[0], sides
 
 

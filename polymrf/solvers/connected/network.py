@@ -85,16 +85,21 @@ class Network:
         gain = np.where(forced, np.inf, self.prize - self.cost)
         return minimum_cut(gain, self.edges, self.boundary.copy())[1] == 0
 
+    def maximum_flow(self, forced: np.ndarray | bool = False) -> np.ndarray:
+        """Return the flow along each edge. It cannot be read off the residuals, as a huge capacity rounds it away."""
+        flow = np.zeros(len(self.edges))
+        if self.boundary.any():
+            minimum_cut(np.where(forced, np.inf, self.prize - self.cost), self.edges, self.boundary.copy(), flow)
+        return flow
+
     def outflow(self, kept: np.ndarray, forced: np.ndarray | None = None) -> np.ndarray:
         """Return a flow along the edges that fills the arcs out of a mask, as `within` does.
 
         If the mask is from `best_superset(forced)`, the flow goes on to the vertices whose costs absorb it.
         """
-        residual = self.boundary.copy()
-        if forced is not None and residual.any():
-            minimum_cut(np.where(forced, np.inf, self.prize - self.cost), self.edges, residual)
+        onward = np.zeros(len(self.edges)) if forced is None else self.maximum_flow(forced)
         leaving = np.where(kept[self.tail] & ~kept[self.head], self.boundary, 0.0)
-        return np.where(kept[self.edges].any(axis=1), leaving[::2] - leaving[1::2], (self.boundary - residual)[::2])
+        return np.where(kept[self.edges].any(axis=1), leaving[::2] - leaving[1::2], onward)
 
     def merged(self, group: np.ndarray) -> "Network":
         """Make the vertices of each group go together, and leave out those of group -1."""

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from polymrf.evidence.steps import CONSISTENT, STOP, WRITE, Deferred, Steps, step
 from polymrf.model import FactorGraph
-from polymrf.solvers.connected.network import Network, saturated
+from polymrf.solvers.connected.network import Network
 
 NEW_SET, CUT = -2, -1  # the items that start a set, and that charge its cut
 _NONE = np.zeros(0, np.int64)
@@ -80,11 +80,10 @@ class Contraction(Deferred):
             never[:, 1] |= vertices[:, end] < 0
             way[never] = way[:, ::-1][never]
         keys, wanted = network.keys, vertices @ [network.size, 1]
-        joined, residual = np.isin(wanted, keys) & (vertices.min(axis=1) >= 0), np.zeros(len(ends))
-        left = saturated(self.rounded)[0].boundary + (network.boundary - self.rounded.boundary)
-        residual[joined] = left[2 * np.searchsorted(keys, wanted[joined])]
+        joined, rows = np.isin(wanted, keys) & (vertices.min(axis=1) >= 0), tables.min(axis=2)
         moved = np.zeros_like(tables)
-        moved[:, 0, 1] = tables[:, 1, 0] - tables[:, 0, 0] - residual
+        moved[:, 0, 1] = np.where(joined, rows[:, 1] - rows[:, 0], tables[:, 1, 0] - tables[:, 0, 0])
+        moved[joined, 0, 1] += self.rounded.maximum_flow()[np.searchsorted(keys, wanted[joined])]
         moved[:, 1, 0], moved[:, 1, 1] = tables[:, 0, 0], tables[:, 1, 1] - moved[:, 0, 1]
         return moved
 

@@ -106,3 +106,10 @@ def test_larger_models_are_certified_at_every_stop(monkeypatch):
             check_certificate(model, result, above(best))
             stages.add(result.stage)
     assert "forest cuts" in stages
+
+
+def test_huge_couplings_do_not_weaken_a_certificate():
+    for seed in range(1, 20):
+        model, edges = attractive(seed), attractive(seed).connectivity[0].edges
+        model.add_pairwise(edges[::4], pm.Potts(1e12))
+        assert_certified(model, optimum(model))
