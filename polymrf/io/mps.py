@@ -1,4 +1,8 @@
-"""MPS files, in free or fixed columns, read and checked a whole section at a time."""
+"""MPS files, in free or fixed columns, read and checked a whole section at a time.
+
+HiGHS's reader reports success on an undeclared row or column and on a repeated entry, and drops tiny coefficients, so
+a bound could be for another program than the file's. The `reading` benchmark compares the two.
+"""
 
 import re
 from collections.abc import Callable, Sequence

@@ -1,4 +1,8 @@
-"""Turning numbers into short text that reads back exactly, with no Python object for each."""
+"""Turning numbers into short text that reads back exactly, with no Python object for each.
+
+`repr` and numpy's writers are several times slower. orjson is quicker on fractions, but slower on integers, which it
+ends in ".0", and it can write neither infinities nor words between the numbers. The `printing` benchmark compares them.
+"""
 
 import math
 from typing import BinaryIO
