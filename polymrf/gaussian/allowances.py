@@ -27,7 +27,7 @@ from polymrf.kernels.sums import EPSILON
 
 ROUNDING = 64 * EPSILON  # of a computed energy or force, relative to the sum of its terms' sizes
 MEAN_ROUNDING = ROUNDING / 8  # of a weighted mean of vertices, relative to the sum of their entries' sizes
-WIDE = 1e5  # a box so many times wider than the data ask for is charged for rounding at its ends
+WIDE = 1e6  # a box so many times wider than the data ask for is charged for rounding at its ends
 TRUSTED_PIVOT = 1e-12  # relative to the diagonal; a smaller one may be a singular matrix's
 TOLERANCE = 1e-8  # the relative gap that counts as closed
 EXCUSED = 8  # times the noise, since the gaps of the solvers' steps have their own

@@ -7,7 +7,7 @@ from scipy.sparse import issparse
 
 from polymrf.arrays import starts_of
 from polymrf.budget import Budget
-from polymrf.errors import InputError, UnsupportedModelError
+from polymrf.errors import InputError, TooLargeError, UnsupportedModelError
 from polymrf.gaussian.allowances import ROUNDING, pivot_noise
 from polymrf.gaussian.factor import Factor, empty_factor, release_all, solved
 from polymrf.gaussian.graph import Graph, components, residual
@@ -15,6 +15,7 @@ from polymrf.gaussian.inputs import largest_value, require_moderate
 from polymrf.gaussian.ordering import elimination_order
 from polymrf.gaussian.problem import FAR, in_energy_units
 from polymrf.gaussian.slack import typical_push
+from polymrf.gaussian.stopping import Stopped
 from polymrf.graphs.frustration import balance
 from polymrf.graphs.signed import SignedGraph
 
@@ -95,6 +96,19 @@ def require_semidefinite(graph: Graph, diagonal: np.ndarray, budget: Budget) -> 
             f"Q must be positive semidefinite, but is indefinite: x'Qx is negative along a direction that "
             f"moves variable {order[negative][0]}."
         )
+
+
+def is_too_stiff(graph: Graph, curvature: np.ndarray, budget: Budget) -> bool:
+    """Whether edges drown some curvature, so that a pivot is mere rounding. Only graphs with cycles are factorised."""
+    diagonal, everything = curvature + graph.degrees(), np.ones(len(curvature), bool)
+    if not ((curvature > 0) & (curvature < ROUNDING * diagonal)).any() or not components(graph, everything)[2].any():
+        return False
+    try:
+        order = elimination_order(graph, budget)
+        lowered = diagonal[order] * (1 - ROUNDING)
+        return not (_factorised(graph.reordered(order), lowered, everything, budget)[1] >= 0).all()
+    except (Stopped, TooLargeError):
+        return True
 
 
 def snug_top(
@@ -184,15 +198,28 @@ def _unpushed_point(
     for _ in range(REFINEMENTS):
         top += solved(factor, residual(graph, diagonal, top, pull))
     np.maximum.at(steps, part[free], (least - top)[free] / rising[free])
-    # Where Q resists `rising` by no more than rounding, even a slope that passed for noise gains something on the
-    # way to the first finite bound. It is measured at `top`, where the forces are tiny and cancel least.
-    yields = free & (-residual(graph, diagonal, rising, 0 * pull) <= diagonal / 2)
-    flat, room = free & np.isin(part, part[yields]), np.full(len(gains), np.inf)
-    forces = residual(graph, diagonal, top, pull) * flat
-    slopes = np.bincount(part, rising * (forces - pivot_noise(len(free)) * np.abs(forces)))
+    forces, resistance = residual(graph, diagonal, top, pull), -residual(graph, diagonal, rising, 0 * pull) * free
+    flat = free & np.isin(part, part[free & (resistance <= diagonal / 2)])
+    room = np.full(len(gains), np.inf)
     np.minimum.at(room, part[flat], (most - top)[flat] / rising[flat])
-    slack = 2 * slopes.clip(0) @ np.where(np.isfinite(room), room, 0).clip(0)  # 2 covers the error of `rising`
-    return np.maximum(top + steps[part] * rising, least), float(slack)
+    slack = _gain_beyond(factor, part, rising, forces * flat, resistance, np.where(room < np.inf, room, 0).clip(0))
+    return np.maximum(top + steps[part] * rising, least), slack
+
+
+def _gain_beyond(
+    factor: Factor, part: np.ndarray, rising: np.ndarray, forces: np.ndarray, resistance: np.ndarray, room: np.ndarray
+) -> float:
+    """What the components gain by going on along `rising`, for the `room` that each has before a finite bound.
+
+    Where the `resistance` ``Q @ rising`` is mere rounding, even a slope that passed for noise gains something. It is
+    measured from the `forces` left at the top, which are tiny and so cancel least.
+    """
+    noise, stray = pivot_noise(len(part)), np.abs(resistance)
+    slopes = np.bincount(part, rising * (forces - noise * np.abs(forces))).clip(0)
+    # What curvature is left, once the error of `rising` is taken off, may end the gain sooner.
+    bends = np.bincount(part, rising * (resistance - noise * stray) - 2 * stray * solved(factor, stray))
+    distances = np.minimum(room, np.divide(slopes, bends, out=room.copy(), where=bends > 0))
+    return float(2 * slopes @ distances)  # 2 covers the error of `rising`
 
 
 def _factorised(graph: Graph, diagonal: np.ndarray, free: np.ndarray, budget: Budget) -> tuple[Factor, np.ndarray]:

@@ -7,26 +7,22 @@ gradient at t is nowhere negative, ``E(minimum(x, t)) <= E(x)`` by submodularity
 import numpy as np
 
 from polymrf.budget import Budget
-from polymrf.gaussian.allowances import TRUSTED_PIVOT, energy_noise
+from polymrf.gaussian.allowances import TRUSTED_PIVOT
 from polymrf.gaussian.factor import empty_factor, release_all, solved
 from polymrf.gaussian.graph import components
 from polymrf.gaussian.problem import FAR, Problem, diagonal, in_energy_units
 
 
-def take_in_slack(forest: Problem, budget: Budget) -> float:
-    """Shrink the box in place, by one linear solve for each side.
-
-    Returns `energy_noise` for what stays wide, as a singular matrix may leave it.
-    """
+def take_in_slack(forest: Problem, budget: Budget) -> None:
+    """Shrink the box in place, by one linear solve for each side."""
     if forest.stiffness.any():  # a robust problem's energies level off far from the data
-        return 0.0
+        return
     own = diagonal(forest)
     far = FAR * typical_push(own, forest.linear)
     if in_energy_units(np.maximum(forest.high, -forest.low), own).max() > far:
         order = components(forest.graph, np.ones(forest.size, bool))[0][::-1].copy()  # leaves first leave no fill
         ordered = forest.restricted(order, forest.low)
         forest.high[order], forest.low[order] = _top(ordered, far, budget), -_top(ordered.mirrored(), far, budget)
-    return energy_noise(forest, np.zeros(forest.size), 0.0)
 
 
 def typical_push(own: np.ndarray, linear: np.ndarray) -> float:

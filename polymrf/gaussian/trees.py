@@ -30,8 +30,8 @@ WORK_PER_PIECE = 50
 
 def solve_forest(problem: Problem, budget: Budget) -> tuple[np.ndarray, float]:
     """Return a minimiser and a bound on its gap."""
-    size, hidden = problem.size, take_in_slack(problem, budget)
-    origin = np.clip(0.0, problem.low, problem.high)
+    take_in_slack(problem, budget)
+    size, origin = problem.size, np.clip(0.0, problem.low, problem.high)
     local = problem.shifted(origin)
     order = components(problem.graph, np.ones(size, bool))[0]
     parent, coupling = _parents(problem.graph, order)
@@ -50,7 +50,7 @@ def solve_forest(problem: Problem, budget: Budget) -> tuple[np.ndarray, float]:
     # The programme's own value checks the point that was traced back from it.
     reached = local.graph.energy(step) + step @ (local.curvature * step / 2 + local.linear)
     reached += state_costs(local, step).sum()
-    return x, abs(reached - least.sum()) + hidden
+    return x, abs(reached - least.sum())
 
 
 def _doubled(pool: np.ndarray, used: int, budget: Budget) -> np.ndarray:

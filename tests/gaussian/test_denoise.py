@@ -251,3 +251,11 @@ def test_reprs():
     assert repr(path.at(2)).startswith("<Solution: optimal, objective 3, bound 3, gap ")
     assert repr(path.at(2)).endswith("; support 1 of 3>")
     assert repr(gaussian.sparse_path([1.0], lower=1, upper=0)).startswith("<PenaltyPath: infeasible")
+
+
+def test_edges_that_drown_the_fit_give_no_false_proof():
+    a, edges = np.array([0, -4e5, 0, 0]), [[0, 2], [1, 2], [1, 3], [2, 3]]
+    fit, smooth = np.array([1.5e-4, 1e-2, 1e-7, 1e-13]), np.array([5e11, 2e-12, 6e-7, 5e3])
+    x = np.array([-1600, -399976, -1600, -1600])
+    better = fit @ (x - a) ** 2 + smooth @ np.diff(x[edges]).ravel() ** 2 + 4 * 0.02
+    assert gaussian.sparse(a, edges, 0.02, fit, smooth).bound <= better
