@@ -8,6 +8,7 @@ import numpy as np
 from polymrf.budget import Budget
 from polymrf.kernels import kernel
 from polymrf.kernels.buckets import bucket_order
+from polymrf.kernels.union_find import root_of
 from polymrf.model.cost_tables import CostTables
 from polymrf.solvers.dual.cluster_pursuit.regions import Scope
 
@@ -133,9 +134,9 @@ def _frustrated_cycles(edges: _Edges, pull: np.ndarray, order: np.ndarray, most:
     came_from, queue = np.full(size, -1), np.empty(size, np.int64)
     for edge in order:
         u, v = 2 * edges.ends[edge, 0], 2 * edges.ends[edge, 1] + (pull[edge] < 0)
-        if _find(leader, u) != _find(leader, v ^ 1):
-            leader[_find(leader, u)] = _find(leader, v)
-            leader[_find(leader, u ^ 1)] = _find(leader, v ^ 1)
+        if root_of(leader, u) != root_of(leader, v ^ 1):
+            leader[root_of(leader, u)] = root_of(leader, v)
+            leader[root_of(leader, u ^ 1)] = root_of(leader, v ^ 1)
         else:
             queue[0], came_from[u], head, tail = u, u, 0, 1
             while came_from[v ^ 1] < 0:
@@ -158,11 +159,3 @@ def _frustrated_cycles(edges: _Edges, pull: np.ndarray, order: np.ndarray, most:
                 break
         joined[edge] = True
     return cycles
-
-
-@kernel(allocates=False, inline=True)
-def _find(leader: np.ndarray, node: int) -> int:
-    while leader[node] != node:
-        leader[node] = leader[leader[node]]
-        node = leader[node]
-    return node
