@@ -30,7 +30,7 @@ def run_stoppably(function: Any, *arguments: Any, work: float, budget: Budget) -
         return function(*arguments, flag)
     from concurrent.futures import ThreadPoolExecutor, wait
 
-    if not function.signatures:
+    if not function.overloads:
         function(*arguments, flag + 1)  # compile here, where Ctrl-C can reach
     with ThreadPoolExecutor(1) as thread:
         try:

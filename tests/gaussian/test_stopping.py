@@ -78,7 +78,7 @@ def test_ctrl_c_reaches_a_running_kernel(kind, monkeypatch):
                 pass
             left.set()
 
-    left, endless.signatures = threading.Event(), []
+    left, endless.overloads = threading.Event(), []
     monkeypatch.setattr(stopping, "BRIEF", -1)
     monkeypatch.setattr(pivoting, "_settle", endless)
     if kind == "chain_values":

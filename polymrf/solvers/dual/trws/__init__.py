@@ -25,6 +25,7 @@ _SPREADING_ITERATIONS, _PASSED_ON = 6, 0.95  # the latter of a belief
 _MOST_LOST = 1e-5  # of the excess, by rounding a warm start
 # Gains an iteration, relative to the bound. Below the first a labelling may close the gap; below the second it should.
 _SETTLING, _SETTLED = 1e-6, 1e-9
+_ROUNDING_A_LARGE_GRAPH = 3.0  # iterations, as those run on threads
 
 
 def trws(run: Run) -> None:
@@ -92,12 +93,13 @@ def _first_scale(graph: FactorGraph, run: Run, start: LocalDuals | None, fine: b
 def _ascend(passing: MessagePassing, run: Run, executor: Executor, least_gain: float = 0.0) -> None:
     graph, threads, impatience = passing.graph, passing.useful_threads(run.threads), run.impatience
     lost, progress, bound, done, rounded_at = units_lost(graph), Progress(), 0.0, 0, 0
+    price = _ROUNDING_A_LARGE_GRAPH if passing.useful_threads(2) > 1 else 1.0
     while True:
         before, bound, done = bound, passing.iterate(threads, executor), done + 1
         size = abs(bound)  # from a warm start, the bound can settle just below zero
         run.offer_bound(bound, "trws", passing.duals)
         gain = math.inf if passing.overshot else bound - before
-        if _is_time_to_round(done, rounded_at, gain, size) or run.iterations + 1 >= run.max_iterations:
+        if _is_time_to_round(done, rounded_at, gain, size, price) or run.iterations + 1 >= run.max_iterations:
             run.offer_labels(passing.labels())
             rounded_at = done
         run.record()
@@ -127,7 +129,7 @@ def _spread_slack(passing: MessagePassing, run: Run, executor: Executor) -> None
     run.offer_labels(passing.labels())
 
 
-def _is_time_to_round(done: int, rounded_at: int, gain: float, size: float) -> bool:
-    """Rounding costs about an iteration, so a wait near the root of the run's length wastes least either way."""
+def _is_time_to_round(done: int, rounded_at: int, gain: float, size: float, price: float) -> bool:
+    """Rounding has a `price` in iterations. A wait near the root of that times the run's length wastes least."""
     patience = 0.5 if gain <= _SETTLED * size else 2.0 if gain <= _SETTLING * size else 3.5
-    return rounded_at == 0 or done - rounded_at >= patience * math.sqrt(done)
+    return rounded_at == 0 or done - rounded_at >= patience * math.sqrt(price * done)

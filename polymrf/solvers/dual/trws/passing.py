@@ -26,6 +26,7 @@ from polymrf.solvers.dual.trws.sweep import FETCHED_BLOCK, Scratch, Strips, empt
 
 # Threads pay only with this many variables to a level, and this many numbers to a pass.
 _PARALLEL_LEVEL, _PARALLEL_PASS = 16, 500_000
+_SCATTERED_WORK = 3  # times that of a number which is read in order
 # Momentum needs a second copy of the messages. On the fine scale, which only polishes, it is not worth more than this.
 _LARGEST_FINE_COPY = 2**28
 _LARGEST_BLOCK = 64
@@ -136,6 +137,7 @@ class MessagePassing:
     def useful_threads(self, most: int) -> int:
         level = self.layout.schedule.level
         numbers = self.layout.n_message_entries + len(self.costs.pool) // 4  # a table's entries are quicker
+        numbers *= _SCATTERED_WORK if self.layout.arcs.scattered else 1
         return max(min(most, len(level) // (_PARALLEL_LEVEL * (level.max() + 1)), 1 + numbers // _PARALLEL_PASS), 1)
 
     def iterate(self, threads: int, executor: Executor) -> float:

@@ -17,6 +17,7 @@ from polymrf.model import FactorGraph
 
 _FEWEST_STRIPS = 8
 _ROWS_IN_A_STRIP = 64
+_FEWEST_TO_GROUP, _DEGREES = 1000, 16
 
 
 class Schedule(NamedTuple):
@@ -37,8 +38,19 @@ def schedule_of(graph: FactorGraph) -> Schedule:
     row = _raise_levels(steps, level)  # in an image, the longest step is a row
     strip_size = max(min(_ROWS_IN_A_STRIP * row, -(-n // _FEWEST_STRIPS)), 256)
     schedule = Schedule(np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64), strip_size)
-    _fill_strips(bucket_order(level, level.max(initial=0) + 1)[0], level, np.arange(0, n, strip_size), schedule)
+    if row > n // 2 > _FEWEST_TO_GROUP:
+        by_degree = _by_degree(steps, n)
+        by_level = by_degree[bucket_order(level[by_degree], level.max() + 1)[0]]
+    else:
+        by_level = bucket_order(level, level.max(initial=0) + 1)[0]
+    _fill_strips(by_level, level, np.arange(0, n, strip_size), schedule)
     return schedule
+
+
+def _by_degree(steps: np.ndarray, n: int) -> np.ndarray:
+    """Where the order has no locality to lose, group like degrees, so that the processor predicts the loops' lengths."""
+    ahead, behind = (np.bincount(steps[:, end], minlength=n).clip(max=_DEGREES - 1) for end in (0, 1))
+    return bucket_order(behind * _DEGREES + ahead, _DEGREES**2)[0]
 
 
 @kernel(allocates=False)
