@@ -5,13 +5,13 @@ no least energy, takes O(labels) memory a variable, and in the end removes every
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.hints import keep_rolled
-from polymrf.kernels.lanes import first_lane, least, load, minimum, splat
+from polymrf.kernels.lanes import first_lane, least, load, minimum, splat, store
 from polymrf.kernels.pairwise import LINEAR, PROFILE, QUADRATIC, SCALED_PROFILE, SCALED_TABLE, TABLE, pair_cost
 from polymrf.kernels.sums import accurate_sum
 from polymrf.model.graph import FactorGraph
@@ -19,6 +19,7 @@ from polymrf.model.subgraphs import induced
 from polymrf.model.terms import GraphCosts, cost_under
 
 _LANES = (0,) * 4
+_ROWS_BETWEEN_LOOKS = 16  # at the dearest message so far, which no label that costs more by itself can lower
 
 
 class Peeled(NamedTuple):
@@ -77,19 +78,15 @@ def _order_leaves(ends: np.ndarray, degree: np.ndarray, order: np.ndarray, pair:
         pair[ends[number, 0]] ^= number
         pair[ends[number, 1]] ^= number
     for variable in range(len(degree)):
-        order[count] = variable
-        count += degree[variable] <= 1
-    for place in range(len(degree)):
-        if place == count:
-            break
-        leaf = order[place]
-        if degree[leaf] == 0:
-            pair[leaf] = -1
-            continue
-        parent = ends[pair[leaf], 0] + ends[pair[leaf], 1] - leaf
-        pair[parent], degree[parent] = pair[parent] ^ pair[leaf], degree[parent] - 1
-        if degree[parent] == 1:
-            order[count], count = parent, count + 1
+        leaf = variable
+        while 0 <= degree[leaf] <= 1:  # so that a chain goes from its first variable to its last
+            order[count], count, is_root, degree[leaf] = leaf, count + 1, degree[leaf] == 0, -1
+            if is_root:
+                pair[leaf] = -1
+                break
+            parent = ends[pair[leaf], 0] + ends[pair[leaf], 1] - leaf
+            pair[parent], degree[parent] = pair[parent] ^ pair[leaf], degree[parent] - 1
+            leaf = parent
     return count
 
 
@@ -144,8 +141,15 @@ def _send(costs: GraphCosts, edge: int, is_first: bool, own: np.ndarray, work: n
         weight = 1.0 if kind == TABLE else weight
         for label in range(len(out)):
             out[label] = np.inf if is_first else _least_sum(pool[start + label * len(own) :], weight, floor, own)
+        top, offered = np.inf, 0
         for label in range(len(own) if is_first else 0):
-            _offer(pool[start + label * len(out) :], weight, floor, own[label], out)
+            if own[label] < top:
+                _offer(pool[start + label * len(out) :], weight, floor, own[label], out)
+                offered += 1
+                if offered % _ROWS_BETWEEN_LOOKS == 0:
+                    top = 0.0
+                    for cost in out:
+                        top = cost if cost > top else top
     elif kind in (LINEAR, QUADRATIC, PROFILE, SCALED_PROFILE):
         top, size = 0.0, max(len(own), len(out))
         for distance in range(size):
@@ -165,23 +169,30 @@ def _send(costs: GraphCosts, edge: int, is_first: bool, own: np.ndarray, work: n
 
 @kernel(allocates=False, inline=True)
 def _offer(row: np.ndarray, weight: float, floor: float, added: float, out: np.ndarray) -> None:
-    for label in range(len(out)):
-        cost = (weight * row[label] - floor) + added
-        out[label] = cost if cost < out[label] else out[label]
+    whole = len(out) & -len(_LANES)
+    for label in range(0, whole, len(_LANES)):
+        costs = _excesses(row, label, weight, floor) + splat(added, row, _LANES)
+        store(out, label, minimum(costs, load(out, label, _LANES)))
+    for label in range(whole, len(out)):
+        keep_rolled()
+        out[label] = min((weight * row[label] - floor) + added, out[label])
 
 
 @kernel(allocates=False, inline=True)
 def _least_sum(row: np.ndarray, weight: float, floor: float, added: np.ndarray) -> float:
-    width, best = len(_LANES), splat(np.inf, row, _LANES)
-    whole = len(added) & -width
-    for label in range(0, whole, width):
-        excess = splat(weight, row, _LANES) * load(row, label, _LANES) - splat(floor, row, _LANES)
-        best = minimum(best, excess + load(added, label, _LANES))
+    whole, best = len(added) & -len(_LANES), splat(np.inf, row, _LANES)
+    for label in range(0, whole, len(_LANES)):
+        best = minimum(_excesses(row, label, weight, floor) + load(added, label, _LANES), best)
     lowest = first_lane(least(best))
     for label in range(whole, len(added)):
         keep_rolled()
         lowest = min(lowest, (weight * row[label] - floor) + added[label])
     return lowest
+
+
+@kernel(allocates=False, inline=True)
+def _excesses(row: np.ndarray, label: int, weight: float, floor: float) -> Any:
+    return splat(weight, row, _LANES) * load(row, label, _LANES) - splat(floor, row, _LANES)
 
 
 @kernel(allocates=False)

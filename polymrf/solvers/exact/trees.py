@@ -15,6 +15,7 @@ from polymrf.rounding import EXACT_BELOW, lowered, sum_error
 from polymrf.solvers.core.reduction import Reduction
 from polymrf.solvers.core.run import Run
 
+_STAGE = "dynamic programming"
 _ROUNDINGS = 4  # at each variable: a cost less its least, a message, the parent's sum, and that less its least
 
 
@@ -37,14 +38,13 @@ def solve_forest(run: Run) -> bool:
         run.offer_infeasible()
     else:
         run.offer_labels(Peeled(costs, order, pair, kept).decode(order[:0]))
+        # Beside huge penalties, the costs of the best labelling alone have far smaller errors than the multipliers.
+        steps = (_step(graph, order, pair, (), ()), STOP) if run.certifies else None
+        searched = lowered(least, _ROUNDINGS * len(order), graph.integral)
+        run.offer_bound(searched, _STAGE, Argument.COMPLETE_SEARCH, steps)
         magnitude += graph.totals.spread + least
         error = 0.0 if graph.integral and 2 * magnitude < EXACT_BELOW else sum_error(2 * _ROUNDINGS, magnitude)
-        duals = LocalDuals(graph.n_labels, ends.ravel(), link_start, moved)
-        run.offer_bound(max(least - error, 0.0), "dynamic programming", duals)
-        if not run.proved:  # beside huge penalties, the costs of the best labelling alone have far smaller errors
-            steps = (_step(graph, order, pair, (), ()), STOP) if run.certifies else None
-            least = lowered(least, _ROUNDINGS * len(order), graph.integral)
-            run.offer_bound(least, "elimination", Argument.COMPLETE_SEARCH, steps)
+        run.offer_bound(max(least - error, 0.0), _STAGE, LocalDuals(graph.n_labels, ends.ravel(), link_start, moved))
     run.record()
     return True
 
