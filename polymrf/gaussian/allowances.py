@@ -73,8 +73,12 @@ def loss_noise(graph: Graph, fit: np.ndarray, observed: np.ndarray, x: np.ndarra
 
 
 def denoising_bound(objective: float, gap: float, noise: float) -> float:
-    """The objective less `gap`, the error of its sum, and `loss_noise`. No term is negative, so neither is this."""
-    return max(float(objective - gap - ROUNDING * objective - min(noise, TOLERANCE / 10 * objective)), 0.0)
+    """The objective less `gap`, the error of its sum, and `loss_noise`. No term is negative, so neither is this.
+
+    That noise is a worst case, so it is capped; but x is always out by its last bits.
+    """
+    noise = max(min(noise, TOLERANCE / 10 * objective), noise * (2 * EPSILON / ROUNDING) ** 2)
+    return max(float(objective - gap - ROUNDING * objective - noise), 0.0)
 
 
 def window_noise(problem: Problem, fit: np.ndarray, objective: float) -> float:

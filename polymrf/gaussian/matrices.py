@@ -21,6 +21,7 @@ from polymrf.graphs.signed import SignedGraph
 
 ASYMMETRY = 1e-10  # relative to the diagonal; more than this is not rounding
 UNBALANCED = 2  # ratio of the rest of a row to its diagonal
+UNLIKE = 1e6  # ratio of weights
 REFINEMENTS = 2  # of a solve that the box rests on
 CLEAR_DOMINANCE = 1e-3  # share of the diagonal that the rest of its row must leave over
 
@@ -109,6 +110,24 @@ def is_too_stiff(graph: Graph, curvature: np.ndarray, budget: Budget) -> bool:
         return not (_factorised(graph.reordered(order), lowered, everything, budget)[1] >= 0).all()
     except (Stopped, TooLargeError):
         return True
+
+
+def gain_left(graph: Graph, curvature: np.ndarray, forces: np.ndarray, free: np.ndarray, budget: Budget) -> float:
+    """Bound what the `free` variables can gain from these forces on them, which is ``forces @ inv(Q) @ forces / 2``.
+
+    Return 0 where the weights are so alike that the solvers' own steps are accurate.
+    """
+    heaviest, fits = max(graph.weights.max(initial=0), curvature.max(initial=0)), curvature[curvature > 0]
+    lightest = fits.min(initial=np.inf if len(fits) == graph.size else graph.weights.min(initial=np.inf))
+    if not forces.any() or heaviest < UNLIKE * lightest:
+        return 0.0
+    try:
+        order = elimination_order(graph, budget)
+        lowered = (curvature + graph.degrees())[order] * (1 - ROUNDING)  # which can only raise the answer
+        factor, pivots = _factorised(graph.reordered(order), lowered, free[order], budget)
+    except (Stopped, TooLargeError):
+        return np.inf
+    return float(forces[order] @ solved(factor, forces[order])) / 2 if (pivots >= 0).all() else np.inf
 
 
 def snug_top(

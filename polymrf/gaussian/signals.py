@@ -20,7 +20,7 @@ from polymrf.gaussian.engine import solve
 from polymrf.gaussian.graph import Graph, components
 from polymrf.gaussian.inputs import each, empty_ranges, nonnegative_weights, require_moderate, weighted_edges
 from polymrf.gaussian.levels import flat_point, savings
-from polymrf.gaussian.matrices import is_too_stiff
+from polymrf.gaussian.matrices import gain_left, is_too_stiff
 from polymrf.gaussian.persistency import local_minimum, separable_gap
 from polymrf.gaussian.problem import ABOVE, BELOW, HELD, TINY, Problem, indicator_problem
 from polymrf.gaussian.solution import Solution, verdict
@@ -93,11 +93,14 @@ class Signal:
         charged = (penalties > 0) & (low <= 0) & (high >= 0)
         curvature = 2 * self.fit
         problem = indicator_problem(self.graph, curvature, -curvature * self.observed, penalties, low, high, charged)
-        whole = problem.copy_box() if is_too_stiff(self.graph, curvature, budget) else None
+        whole, is_stiff = problem.copy_box(), is_too_stiff(self.graph, curvature, budget)
         x, gap = solve(problem, budget)
-        if whole is not None:  # pivoting may have stopped short, so only convexity can be trusted
-            gap = max(gap, separable_gap(whole, x))
-        return self._solution(x, x != 0, self.loss(x) + penalties[x != 0].sum(), gap, 0.0)
+        objective, pull = self.loss(x) + penalties[x != 0].sum(), curvature * (self.observed - x)
+        forces, movable = pull - self.graph.tensions(x), (x != 0) & (self.lower < x) & (x < self.upper)
+        # With weights far apart in size, the solvers may have stopped short. Convexity can always be trusted.
+        left = np.inf if is_stiff else gain_left(self.graph, curvature, forces * movable, movable, budget)
+        gap = max(gap, left if left <= TOLERANCE * objective else separable_gap(whole, x))
+        return self._solution(x, x != 0, objective, gap, 0.0)
 
     def robust(self, penalty: ArrayLike, budget: Budget) -> Solution:
         """Solve with the far outliers clipped to a window round the other observations, since they slow the search.

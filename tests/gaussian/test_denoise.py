@@ -11,7 +11,8 @@ from polymrf.errors import InputError
 from polymrf.gaussian import blocks, engine
 from polymrf.gaussian.corral import Corral
 from polymrf.model import grid_edges
-from tests.gaussian.brute import assert_proved, random_signal, signal_losses
+from tests.gaussian.brute import assert_proved, random_edges, random_signal, signal_losses
+from tests.gaussian.exact import exact_minimum, rational
 from tests.shared_data import DATA, needs_data
 
 both = pytest.mark.parametrize("kind", ["sparse", "robust"])
@@ -259,3 +260,16 @@ def test_edges_that_drown_the_fit_give_no_false_proof():
     x = np.array([-1600, -399976, -1600, -1600])
     better = fit @ (x - a) ** 2 + smooth @ np.diff(x[edges]).ravel() ** 2 + 4 * 0.02
     assert gaussian.sparse(a, edges, 0.02, fit, smooth).bound <= better
+
+
+@pytest.mark.parametrize("seed", [3126, 3683, 1_001_657, 1_003_502, 1_004_586, 2_005_687, *range(20)])
+def test_no_bound_passes_the_exact_optimum_when_weights_are_far_apart(seed):
+    rng = np.random.default_rng(seed)
+    edges, digits = random_edges(rng, n := int(rng.integers(2, 6))), rng.choice([3, 8, 14])
+    a, penalty = rng.normal(size=n) * 10 ** rng.uniform(-digits / 2, digits / 2, n), 10 ** rng.uniform(-3, 3, n)
+    fit = 10 ** rng.uniform(-digits, digits, n) * (rng.random(n) > 0.2)
+    smooth = 10 ** rng.uniform(-digits, digits, len(edges))
+    steps = np.eye(n, dtype=int)[edges[:, 0]] - np.eye(n, dtype=int)[edges[:, 1]]
+    Q = 2 * (np.diag(rational(fit)) + steps.T @ (rational(smooth)[:, None] * steps))
+    least = exact_minimum(Q, -2 * rational(fit) * rational(a), penalty, np.full(n, -np.inf), np.full(n, np.inf))
+    assert gaussian.sparse(a, edges, penalty, fit, smooth).bound <= least + rational(fit) @ rational(a) ** 2

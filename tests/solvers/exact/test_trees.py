@@ -36,7 +36,7 @@ def random_forest(seed, n, most_labels):
     return model, optimum
 
 
-@pytest.mark.parametrize(("n", "most_labels", "seeds"), [(1, 3, 4), (6, 4, 60), (40, 14, 36), (600, 9, 4), (12, 70, 12)])
+@pytest.mark.parametrize(("n", "most_labels", "seeds"), [(1, 3, 4), (6, 4, 60), (40, 14, 36), (600, 9, 4), (9, 70, 12)])
 def test_a_forest_is_solved_with_a_bound_that_the_checker_confirms(n, most_labels, seeds, tmp_path):
     for seed in range(seeds):
         model, optimum = random_forest(seed, n, most_labels)

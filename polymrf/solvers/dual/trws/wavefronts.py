@@ -48,7 +48,7 @@ def schedule_of(graph: FactorGraph) -> Schedule:
 
 
 def _by_degree(steps: np.ndarray, n: int) -> np.ndarray:
-    """Where the order has no locality to lose, group like degrees, so that the processor predicts the loops' lengths."""
+    """Where the order has no locality to lose, group like degrees, so that the processor predicts the loops."""
     ahead, behind = (np.bincount(steps[:, end], minlength=n).clip(max=_DEGREES - 1) for end in (0, 1))
     return bucket_order(behind * _DEGREES + ahead, _DEGREES**2)[0]
 
