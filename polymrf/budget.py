@@ -16,7 +16,7 @@ from polymrf.errors import InputError
 #: The one machine speed. A unit of work is about one table entry read and written by a kernel.
 WORK_A_SECOND = 1e8
 _GRACE = 0.3  # seconds by which a step that cannot be interrupted may overrun
-_PATIENCE = 8.0  # seconds of the wall clock up to which compiling does not end a call that has no answer yet
+PATIENCE = 8.0  # seconds of the wall clock up to which compiling does not end a call that has no answer yet
 _ENOUGH_TO_ANSWER = 0.5  # seconds
 _WORTH_TELLING = 0.1  # the share of a spent time limit that went on compiling
 
@@ -183,7 +183,7 @@ class TimeLimit(Budget):
         left = self._deadline - self.watch.now()
         if not (compiling := self.compile_seconds):
             return left
-        return left - compiling if has_answer() else min(left, max(left - compiling, _PATIENCE - self.seconds))
+        return left - compiling if has_answer() else min(left, max(left - compiling, PATIENCE - self.seconds))
 
     def _users_limit(self) -> "TimeLimit | None":
         return self if self._deadline < math.inf else None

@@ -14,6 +14,7 @@ from polymrf.solvers import relax_schedule, schedule
 from polymrf.solvers.core.call import Call
 from polymrf.solvers.core.result import Result
 from polymrf.solvers.methods import LEVELS, Role, method_named, relaxation_named
+from polymrf.solvers.primal.local_search import cheapest_labels
 
 _CUTTING_METHODS = "auto", "highs"
 
@@ -78,7 +79,7 @@ def relax(
     options: dict[str, Any] = {"time_limit": time_limit, "max_iterations": max_iterations, "callback": callback}
     options |= {"tolerance": tolerance, "threads": threads, "progress": progress, "warm_start": warm_start}
     with Call(model, searching=False, **options) as call:
-        with call.cut_short():
+        with call.cut_short(cheapest_labels):
             solve_relaxation(call, relaxation, method, _checked_separators(separators))
         return call.result()
 

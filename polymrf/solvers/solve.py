@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from polymrf.model import Model
 from polymrf.solvers.core.call import Call
 from polymrf.solvers.core.result import Result
+from polymrf.solvers.primal.local_search import cheapest_labels
 from polymrf.solvers.schedule import solve_graph
 
 
@@ -46,7 +47,7 @@ def solve(
     """
     options: dict[str, Any] = {"time_limit": time_limit, "threads": threads, "callback": callback, "progress": progress}
     with Call(model, searching=True, tolerance=tolerance, warm_start=warm_start, certify=certify, **options) as call:
-        with call.cut_short():
+        with call.cut_short(cheapest_labels):
             solve_model(call)
         return call.result()
 

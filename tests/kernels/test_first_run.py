@@ -52,9 +52,11 @@ def test_a_call_with_a_labelling_compiles_nothing_after_its_limit(monkeypatch, c
 
 
 def test_a_call_with_no_labelling_is_patient_only_for_so_long(monkeypatch):
-    monkeypatch.setattr("polymrf.budget._PATIENCE", 0.2)
-    monkeypatch.setattr("polymrf.solvers.solve.solve_graph", lambda run: compile_for(0.2))
-    assert pm.solve(triangle(), time_limit=0.1).stopped_by == "time_limit"
+    for module in "budget", "solvers.core.call":
+        monkeypatch.setattr(f"polymrf.{module}.PATIENCE", 0.2)
+    monkeypatch.setattr("polymrf.solvers.solve.solve_graph", lambda run: (compile_for(0.2), compile_for(60)))
+    result = pm.solve(triangle(), time_limit=0.1)
+    assert (result.stopped_by, result.energy) == ("time_limit", 3) and result.seconds < 30
 
 
 def test_a_search_whose_labelling_was_lost_to_the_limit_proves_no_other(monkeypatch):

@@ -3,14 +3,14 @@
 import math
 import numbers
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polymrf.budget import TimeLimit, check_count
+from polymrf.budget import PATIENCE, TimeLimit, check_count
 from polymrf.errors import InputError
 from polymrf.evidence import Argument, Bound, FlowDuals, whole_proof
 from polymrf.machine import usable_cores
@@ -93,16 +93,25 @@ class Call:
             self.budget.watch.on_compiling = None
             self._bar.close()
 
-    def cut_short(self) -> AbstractContextManager[None]:
-        """Return a block for the work, which ends early if the time is up and all that is left is to compile."""
-        return self.budget.cut_short(self._gives_up)
+    @contextmanager
+    def cut_short(self, guess: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None) -> Iterator[None]:
+        """A block for the work, which ends early if the time is up and all that is left is to compile.
 
-    def _gives_up(self) -> bool:
-        if self.run.labels is None:
-            return False
-        self.run.exhausted()  # which notes the reason, before the threads that are unwinding give theirs
-        self.run.best.may_lack_labels = True
-        return True
+        It goes on while there is no labelling, unless it has waited long, and can `guess` one from the unary costs.
+        """
+        run = self.run
+
+        def gives_up() -> bool:
+            if run.labels is None and not (guess and self.budget.seconds >= PATIENCE):
+                return False
+            run.exhausted()  # which notes the reason, before the threads that are unwinding give theirs
+            run.best.may_lack_labels = True
+            return True
+
+        with self.budget.cut_short(gives_up):
+            yield
+        if guess and run.best.may_lack_labels and run.labels is None:
+            run.offer_labels(guess(run.graph.unary, run.graph.label_start))
 
     def _start_from(self, labels: ArrayLike) -> None:
         try:
