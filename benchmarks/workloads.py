@@ -53,8 +53,6 @@ OTHER_SWEEPS = {
     "dense, 12 labels": lambda: yardstick.dense(48, 12),
     "volume": volume,
     "point cloud": point_cloud,
-}
-UNTUNED_SWEEPS = {
     "colour, 3 labels": lambda: yardstick.colour(2, 3, "immunohistochemistry"),
     "colour, 14 labels": lambda: yardstick.colour(2, 14, "astronaut"),
     "stereo, 48 labels, cap 6": lambda: yardstick.stereo(4, 48, 6.0),
@@ -62,6 +60,20 @@ UNTUNED_SWEEPS = {
     "glass, 7 labels": lambda: yardstick.glass(80, 7, seed=8),
     "volume, 10 labels": lambda: volume(32, 10),
     "point cloud, 5 labels": lambda: point_cloud(20_000, 5),
+}
+UNTUNED_SWEEPS = {
+    "colour, 4 labels": lambda: yardstick.colour(2, 4, "rocket"),
+    "colour, 11 labels": lambda: yardstick.colour(1, 11, "chelsea"),
+    "stereo, 28 labels, cap 3": lambda: yardstick.stereo(3, 28, 3.0),
+    "dense, 5 labels": lambda: yardstick.dense(110, 5, seed=11),
+    "glass, 9 labels": lambda: yardstick.glass(120, 9, seed=12),
+    "volume, 6 labels": lambda: volume(40, 6),
+    "point cloud, 8 labels": lambda: point_cloud(35_000, 8),
+}
+UNTUNED_LPS = {
+    "dense, 6 labels": lambda: yardstick.dense(38, 6, seed=21),
+    "glass, 4 labels": lambda: yardstick.glass(64, 4, seed=22),
+    "glass, 8 labels": lambda: yardstick.glass(36, 8, seed=23),
 }
 OTHER_LPS = {
     "dense, 4 labels": lambda: yardstick.dense(56, 4, seed=3),

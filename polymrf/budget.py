@@ -26,7 +26,7 @@ def check_count(count: int | None, name: str) -> None:
         raise InputError(f"{name} must be None or a whole number of at least 1, not {count!r}.")
 
 
-class _TooLateToCompile(Exception):
+class _TooLateToCompile(BaseException):
     """The time is up, and the call has an answer without this kernel."""
 
 
@@ -197,13 +197,16 @@ class TimeLimit(Budget):
 
         A kernel that has begun to compile is finished and saved, so even the shortest runs fill the cache in the end.
         """
-        outer, self.watch.is_too_late = self.watch.is_too_late, lambda: self.exhausted() and gives_up()
+        if self.watch.is_too_late is not None:  # the hook serves all threads, so it is the outermost call's
+            yield
+            return
+        self.watch.is_too_late = lambda: self.exhausted() and gives_up()
         try:
             yield
         except _TooLateToCompile:
             pass
         finally:
-            self.watch.is_too_late = outer
+            self.watch.is_too_late = None
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()

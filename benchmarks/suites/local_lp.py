@@ -6,7 +6,7 @@ import highspy
 
 import polymrf as pm
 from benchmarks.harness import report, timed
-from benchmarks.workloads import OTHER_LPS, model_of, yardstick
+from benchmarks.workloads import OTHER_LPS, UNTUNED_LPS, model_of, yardstick
 from polymrf.polyhedra.highs import load
 
 HIGHS_METHODS = {
@@ -44,5 +44,6 @@ def compare(name, workload):
 
 
 def run():
-    for title, workloads in ("Local LP on the yardstick's models", yardstick.LP_SET), ("Local LP on others", OTHER_LPS):
-        report(title, (compare(name, build()) for name, build in workloads.items()))
+    groups = {"the yardstick's models": yardstick.LP_SET, "others": OTHER_LPS, "untuned ones": UNTUNED_LPS}
+    for title, workloads in groups.items():
+        report(f"Local LP on {title}", (compare(name, build()) for name, build in workloads.items()))

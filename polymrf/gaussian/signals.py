@@ -96,7 +96,8 @@ class Signal:
         whole, is_stiff = problem.copy_box(), is_too_stiff(self.graph, curvature, budget)
         x, gap = solve(problem, budget)
         objective, pull = self.loss(x) + penalties[x != 0].sum(), curvature * (self.observed - x)
-        forces, movable = pull - self.graph.tensions(x), (x != 0) & (self.lower < x) & (x < self.upper)
+        forces = pull - self.graph.tensions(x)
+        movable = ((x != 0) | ~charged) & ((self.lower < x) | (forces > 0)) & ((x < self.upper) | (forces < 0))
         # With weights far apart in size, the solvers may have stopped short. Convexity can always be trusted.
         left = np.inf if is_stiff else gain_left(self.graph, curvature, forces * movable, movable, budget)
         gap = max(gap, left if left <= TOLERANCE * objective else separable_gap(whole, x))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numba
 
+from polymrf.kernels.cache import note_source
 from polymrf.kernels.dispatch import Kernel, callee_of
 
 
@@ -18,6 +19,7 @@ def kernel(function: Callable[..., Any] | None = None, *, allocates: bool = True
     """
     if function is None:
         return partial(kernel, allocates=allocates, inline=inline)
+    note_source(function)
     options = {"nopython": True, "error_model": "numpy", "_nrt": allocates, "no_cfunc_wrapper": True}
     options["forceinline"] = inline  # said either way, or a function takes it from its first caller
     if not inline:

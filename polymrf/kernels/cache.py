@@ -25,8 +25,12 @@ from numba.misc.appdirs import user_cache_dir
 from polymrf.kernels.signatures import line_for, name_of
 
 _IN_PACKAGE = Path(__file__).parents[1] / "__pycache__"
-_COMPILER = "__init__.py", "compiler.py", "dispatch.py"  # the files here that shape all machine code
+# These files shape all machine code.
+_COMPILER = hashlib.sha256(
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("__init__.py", "compiler.py", "dispatch.py"))
+).hexdigest()
 _CHECKSUM_BYTES = 4
+_sources: dict[str, str] = {}  # digests, by path
 
 
 def folders() -> list[Path]:
@@ -89,7 +93,7 @@ def _field_names(kinds: Any) -> list[Any]:
 @cache
 def _fingerprint(function: Callable[..., Any]) -> str:
     """Hash the function's file, the constants that it reads, and likewise every kernel and intrinsic that it calls."""
-    parts, reached = [_file_digest(str(Path(__file__).with_name(name))) for name in _COMPILER], [function]
+    parts, reached = [_COMPILER], [function]
     for caller in reached:
         parts.append(_file_digest(caller.__code__.co_filename))
         for value in map(caller.__globals__.get, _global_names(caller.__code__)):
@@ -110,9 +114,20 @@ def _global_names(code: CodeType) -> Iterator[str]:
             yield from _global_names(constant)
 
 
-@cache
+def note_source(function: Callable[..., Any]) -> None:
+    """Read the function's file, and those of its intrinsics, while they still hold what was imported from them."""
+    if (path := function.__code__.co_filename) not in _sources:
+        _file_digest(path)
+        for value in filter(callable, list(function.__globals__.values())):
+            callee = getattr(value, "__wrapped__", value)
+            if inspect.isfunction(callee) and callee.__module__.startswith(__package__):
+                note_source(callee)
+
+
 def _file_digest(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    if path not in _sources:
+        _sources[path] = hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    return _sources[path]
 
 
 def _digest(text: str) -> str:

@@ -43,6 +43,9 @@ class Kernel(CPUDispatcher):
     def _numba_type_(self) -> Any:
         return callee_of(self.py_func, self._options)
 
+    def __reduce__(self) -> str:
+        return self.__qualname__  # by name, as a plain function is pickled
+
     @global_compiler_lock
     def compile(self, given: tuple[Any, ...]) -> Any:
         arguments = tuple(map(generalised, given))

@@ -11,7 +11,7 @@ import numpy as np
 
 from polymrf.kernels import kernel
 from polymrf.kernels.hints import keep_rolled
-from polymrf.kernels.lanes import first_lane, least, load, minimum, splat, store
+from polymrf.kernels.lanes import aligned_zeros, first_lane, least, load, minimum, splat, store
 from polymrf.kernels.pairwise import LINEAR, PROFILE, QUADRATIC, SCALED_PROFILE, SCALED_TABLE, TABLE, pair_cost
 from polymrf.kernels.sums import accurate_sum
 from polymrf.model.graph import FactorGraph
@@ -66,7 +66,7 @@ def folded(
     A `record` is an array and each pair's start in it. It receives the cost that the pair moved to its first variable.
     """
     costs, taken = graph.costs._replace(unary=np.empty(len(graph.unary))), np.zeros(graph.n_variables)
-    work = np.empty((2, graph.n_labels.max(initial=0)))
+    work = aligned_zeros(2 * graph.n_labels.max(initial=0), float).reshape(2, -1)
     return costs, taken, _fold_upwards(graph.unary, costs, order, pair, taken, work, *(record or (taken[:0], pair[:0])))
 
 

@@ -1,4 +1,5 @@
 import os
+import pickle
 import random
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from polymrf.kernels import cache, dispatch, kernel
+from polymrf.kernels.sums import accurate_sum
 from polymrf.processors import FAMILIES, usable_families
 from tests.full_disk import files_limited_to
 
@@ -52,6 +54,20 @@ def test_the_cache_can_move_and_loads_without_the_compiler_and_follows_edits_in_
     assert run(there, "+", 1) == ["22", "False"]
     assert run(there, "-", 1) == ["18", "True"]
     assert run(there, "-", 3) == ["14", "True"]
+
+
+def test_a_process_that_outlives_an_upgrade_does_not_save_old_code_as_new(tmp_path):
+    (tmp_path / "caller.py").write_text(CALLER)
+    (tmp_path / "steps.py").write_text("STEP = 1")
+    (tmp_path / "callee.py").write_text(CALLEE.format(sign="+"))
+    upgrade = f"import caller, pathlib; pathlib.Path('callee.py').write_text({CALLEE.format(sign='-')!r})"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "NUMBA_CACHE_DIR": str(tmp_path)}
+    for code, answer in (upgrade + REPORT, b"22"), (REPORT, b"18"):
+        assert subprocess.check_output([sys.executable, "-B", "-c", code], cwd=tmp_path, env=environment)[:2] == answer
+
+
+def test_a_kernel_is_pickled_by_name():
+    assert pickle.loads(pickled := pickle.dumps(accurate_sum)) is accurate_sum and len(pickled) < 100
 
 
 def test_a_users_function_with_no_module_still_compiles():

@@ -110,7 +110,7 @@ class Call:
 
         with self.budget.cut_short(gives_up):
             yield
-        if guess and run.best.may_lack_labels and run.labels is None:
+        if guess and run.labels is None and self.budget.compile_seconds and run.exhausted():
             run.offer_labels(guess(run.graph.unary, run.graph.label_start))
 
     def _start_from(self, labels: ArrayLike) -> None:

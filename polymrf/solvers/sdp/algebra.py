@@ -8,16 +8,23 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite.binding import get_host_cpu_features
+from numba.core import types
+from numba.extending import intrinsic
 
 from polymrf.kernels import kernel
+from polymrf.kernels.compiler import codegen
 from polymrf.kernels.hints import peek
 from polymrf.kernels.lanes import aligned_zeros, load, multiply_add, splat, store
 
 TILE, PAD = 4, 32
-#: A tile's sums must fit in the registers.
-WIDTH = PAD if get_host_cpu_features().get("avx512f") else PAD // 2
-SINGLES, _DOUBLES = (0,) * WIDTH, (0,) * (WIDTH // 2)
+
+
+@intrinsic
+def tile_lanes(_: Any, like: Any) -> Any:
+    """As many lanes as let a tile's sums fit in the registers of the processors that the code is for."""
+    bits = 1024 if codegen().family == "x86-64-v4" else 512
+    lanes = types.UniTuple(types.int64, bits // like.dtype.bitwidth)
+    return lanes(like), lambda context, *_: context.get_constant_null(lanes)
 
 
 def padded_zeros(rows: int, columns: int, dtype: Any = np.float32) -> np.ndarray:
@@ -66,9 +73,10 @@ def store_tile(matrix: np.ndarray, row: int, column: int, tile: Any) -> None:
 @kernel(allocates=False)
 def multiply(left: np.ndarray, right: np.ndarray, rows: int, inner: int, out: np.ndarray) -> None:
     """Fill the first rows of `out` with ``left[:, :inner] @ right[:inner]``, in float32."""
+    lanes = tile_lanes(out)
     for row in range(0, rows, TILE):
-        for column in range(0, right.shape[1], WIDTH):
-            tile = add_products(zero_tile(out, SINGLES), left, row, right, column, 0, inner, SINGLES)
+        for column in range(0, right.shape[1], len(lanes)):
+            tile = add_products(zero_tile(out, lanes), left, row, right, column, 0, inner, lanes)
             store_tile(out, row, column, tile)
 
 
@@ -85,22 +93,23 @@ def factorise(matrix: np.ndarray, n: int, first: int, last: int) -> bool:
 
     Return whether every pivot was positive. Entries below the diagonal are overwritten.
     """
-    columns, step = np.empty((TILE, n)), len(_DOUBLES)
+    columns, lanes = np.empty((TILE, n)), tile_lanes(matrix)
+    step = len(lanes)
     for top in range(first, last, TILE):
         for earlier in range(top):
             for row in range(TILE):
                 columns[row, earlier] = -matrix[earlier, top + row]
         for column in range(top - top % step, n, step):
-            tile = add_products(load_tile(matrix, top, column, _DOUBLES), columns, 0, matrix, column, 0, top, _DOUBLES)
+            tile = add_products(load_tile(matrix, top, column, lanes), columns, 0, matrix, column, 0, top, lanes)
             store_tile(matrix, top, column, tile)
         for row in range(top, min(top + TILE, n)):
             if not matrix[row, row] > 0:
                 return False
-            scale = splat(1 / math.sqrt(matrix[row, row]), matrix, _DOUBLES)
+            scale = splat(1 / math.sqrt(matrix[row, row]), matrix, lanes)
             for column in range(top - top % step, n, step):
-                part = load(matrix, row * matrix.shape[1] + column, _DOUBLES) * scale
+                part = load(matrix, row * matrix.shape[1] + column, lanes) * scale
                 store(matrix, row * matrix.shape[1] + column, part)
                 for later in range(row + 1, top + TILE):
-                    at, factor = later * matrix.shape[1] + column, splat(-matrix[row, later], matrix, _DOUBLES)
-                    store(matrix, at, multiply_add(factor, part, load(matrix, at, _DOUBLES)))
+                    at, factor = later * matrix.shape[1] + column, splat(-matrix[row, later], matrix, lanes)
+                    store(matrix, at, multiply_add(factor, part, load(matrix, at, lanes)))
     return True

@@ -16,7 +16,7 @@ from polymrf.kernels.hints import peek
 from polymrf.kernels.lanes import first_lane, load, multiply_add, splat, store, total
 from polymrf.kernels.threads import run_together
 from polymrf.solvers.core.run import Run
-from polymrf.solvers.sdp.algebra import SINGLES, TILE, WIDTH, add_products, load_tile, padded_zeros, store_tile
+from polymrf.solvers.sdp.algebra import TILE, add_products, load_tile, padded_zeros, store_tile, tile_lanes
 from polymrf.solvers.sdp.hypermetric import Cliques, charge, sign_of
 
 _NO_FIELD = 1e-15
@@ -143,23 +143,24 @@ def _iterate(mixing: Mixing, ascent: _Ascent, count: int, momentum: float, count
 
 @kernel(allocates=False, inline=True)
 def _add_fields(mixing: Mixing, top: int, first: int, last: int) -> None:
-    for column in range(0, mixing.vectors.shape[1], WIDTH):
-        sums = load_tile(mixing.fields, top, column, SINGLES)
-        sums = add_products(sums, mixing.matrix, top, mixing.vectors, column, first, last, SINGLES)
+    lanes = tile_lanes(mixing.vectors)
+    for column in range(0, mixing.vectors.shape[1], len(lanes)):
+        sums = load_tile(mixing.fields, top, column, lanes)
+        sums = add_products(sums, mixing.matrix, top, mixing.vectors, column, first, last, lanes)
         store_tile(mixing.fields, top, column, sums)
 
 
 @kernel(allocates=False, inline=True)
 def _move_multipliers(matrix: np.ndarray, vectors: np.ndarray, ascent: _Ascent) -> None:
-    (cliques, steps, charged, moves), rank = ascent, vectors.shape[1]
+    (cliques, steps, charged, moves), rank, lanes = ascent, vectors.shape[1], tile_lanes(vectors)
     for clique, size in enumerate(cliques.sizes):
-        square = splat(0.0, vectors, SINGLES)
-        for column in range(0, rank, WIDTH):
-            summed = splat(0.0, vectors, SINGLES)
+        square = splat(0.0, vectors, lanes)
+        for column in range(0, rank, len(lanes)):
+            summed = splat(0.0, vectors, lanes)
             for place in range(size):
                 member = cliques.members[clique, place]
-                vector = load(vectors, (member >> 1) * rank + column, SINGLES)
-                summed = multiply_add(splat(sign_of(member), vectors, SINGLES), vector, summed)
+                vector = load(vectors, (member >> 1) * rank + column, lanes)
+                summed = multiply_add(splat(sign_of(member), vectors, lanes), vector, summed)
             square = multiply_add(summed, summed, square)
         change, old = steps[clique] * (np.float32(1) - first_lane(total(square))), cliques.multipliers[clique]
         cliques.multipliers[clique] = max(old + change, np.float32(0))
@@ -171,24 +172,24 @@ def _move_multipliers(matrix: np.ndarray, vectors: np.ndarray, ascent: _Ascent) 
 
 @kernel(allocates=False, inline=True)
 def _turn(matrix: np.ndarray, vectors: np.ndarray, fields: np.ndarray, top: int, spin: int, momentum: float) -> float:
-    rank = vectors.shape[1]
-    square = along = splat(0.0, vectors, SINGLES)
-    for column in range(0, rank, WIDTH):
-        field = load(fields, spin * rank + column, SINGLES)
+    rank, lanes = vectors.shape[1], tile_lanes(vectors)
+    square = along = splat(0.0, vectors, lanes)
+    for column in range(0, rank, len(lanes)):
+        field = load(fields, spin * rank + column, lanes)
         for ahead in range(1, TILE):  # the one that has just turned comes last
             other = top + (spin + ahead) % TILE
-            coupling = splat(peek(matrix, spin * matrix.shape[1] + other), vectors, SINGLES)
-            field = multiply_add(coupling, load(vectors, other * rank + column, SINGLES), field)
+            coupling = splat(peek(matrix, spin * matrix.shape[1] + other), vectors, lanes)
+            field = multiply_add(coupling, load(vectors, other * rank + column, lanes), field)
         store(fields, spin * rank + column, field)
         square = multiply_add(field, field, square)
-        along = multiply_add(field, load(vectors, spin * rank + column, SINGLES), along)
+        along = multiply_add(field, load(vectors, spin * rank + column, lanes), along)
     pull, back = math.sqrt(first_lane(total(square))), momentum / (np.float32(1) + momentum)
     if pull > _NO_FIELD:
         cosine = first_lane(total(along)) / pull
         scale = np.float32(-1) / math.sqrt(np.float32(1) + back * (back + cosine + cosine))
-        new, old = splat(scale / pull, vectors, SINGLES), splat(scale * back, vectors, SINGLES)
-        for at in range(spin * rank, (spin + 1) * rank, WIDTH):
-            store(vectors, at, multiply_add(new, load(fields, at, SINGLES), old * load(vectors, at, SINGLES)))
-    for at in range(spin * rank, (spin + 1) * rank, WIDTH):
-        store(fields, at, splat(0.0, fields, SINGLES))
+        new, old = splat(scale / pull, vectors, lanes), splat(scale * back, vectors, lanes)
+        for at in range(spin * rank, (spin + 1) * rank, len(lanes)):
+            store(vectors, at, multiply_add(new, load(fields, at, lanes), old * load(vectors, at, lanes)))
+    for at in range(spin * rank, (spin + 1) * rank, len(lanes)):
+        store(fields, at, splat(0.0, fields, lanes))
     return pull
