@@ -196,36 +196,7 @@ def thread_counts():
     report("Threads", (on_threads(name, threads) for name in names for threads in (1, 2, 4, 16)))
 
 
-def tiny_models(count=1000, n=10):
-    """Build and solve many small models, where only overheads matter."""
-    import pytoulbar2
-
-    rng, edges = np.random.default_rng(0), np.array([(u, (u + step) % n) for u in range(n) for step in (1, 3)])
-    costs = rng.integers(0, 100, (count, len(edges), 3, 3))
-
-    def ours(tables):
-        model = pm.Model()
-        model.add_variables(n, 3)
-        model.add_pairwise(edges, tables)
-        return pm.solve(model).energy
-
-    def peer(tables):
-        network = pytoulbar2.CFN(verbose=-1)
-        for variable in range(n):
-            network.AddVariable(f"x{variable}", range(3))
-        for edge, table in zip(edges.tolist(), tables.reshape(len(edges), -1).tolist(), strict=True):
-            network.AddFunction(edge, table)
-        return network.Solve()[1]
-
-    ours(costs[0])  # compiles
-    (our_seconds, mine), (peer_seconds, theirs) = (timed(lambda f=f: list(map(f, costs)), 2) for f in (ours, peer))
-    assert mine == theirs
-    row = {"models": count, "polymrf s": our_seconds, "toulbar2 s": peer_seconds, "ratio": peer_seconds / our_seconds}
-    report(f"Models of {n} variables, in a loop", [row])
-
-
 def run():
-    tiny_models()
     time_ours()
     time_peer()
     time_longer()
@@ -235,4 +206,4 @@ def run():
 
 if __name__ == "__main__":
     steps = {"ours": time_ours, "peer": time_peer, "longer": time_longer, "tables": tables}
-    (steps | {"threads": thread_counts, "tiny": tiny_models})[sys.argv[1]]()
+    (steps | {"threads": thread_counts})[sys.argv[1]]()
