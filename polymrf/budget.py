@@ -16,8 +16,9 @@ from polymrf.errors import InputError
 #: The one machine speed. A unit of work is about one table entry read and written by a kernel.
 WORK_A_SECOND = 1e8
 _GRACE = 0.3  # seconds by which a step that cannot be interrupted may overrun
-PATIENCE = 8.0  # seconds of the wall clock up to which compiling does not end a call that has no answer yet
+PATIENCE = 6.0  # seconds of the wall clock up to which compiling does not end a call that has no answer yet
 _ENOUGH_TO_ANSWER = 0.5  # seconds
+_LAST_MOMENT, _LAST_SHARE = 1.0, 0.1  # a kernel begun within these seconds and that share of a limit would end after it
 _WORTH_TELLING = 0.1  # the share of a spent time limit that went on compiling
 
 
@@ -191,16 +192,19 @@ class TimeLimit(Budget):
     def _is_past_deadline(self) -> bool:
         return self._time_left(self.has_answer) <= 0
 
+    def _is_ending(self) -> bool:
+        return self.remaining <= min(_LAST_MOMENT, _LAST_SHARE * self.seconds)
+
     @contextmanager
     def cut_short(self, gives_up: Callable[[], bool]) -> Iterator[None]:
-        """Leave the block instead of compiling a kernel, once the time is up, if the caller then `gives_up`.
+        """Leave the block instead of compiling a kernel, once the time is nearly up, if the caller then `gives_up`.
 
         A kernel that has begun to compile is finished and saved, so even the shortest runs fill the cache in the end.
         """
         if self.watch.is_too_late is not None:  # the hook serves all threads, so it is the outermost call's
             yield
             return
-        self.watch.is_too_late = lambda: self.exhausted() and gives_up()
+        self.watch.is_too_late = lambda: (self.exhausted() or self._is_ending()) and gives_up()
         try:
             yield
         except _TooLateToCompile:
@@ -210,7 +214,7 @@ class TimeLimit(Budget):
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
-        if self.compile_seconds and self._is_past_deadline() and self.compile_seconds > _WORTH_TELLING * self.seconds:
+        if self.compile_seconds and self._is_ending() and self.compile_seconds > _WORTH_TELLING * self.seconds:
             logging.getLogger("polymrf").warning(
                 "Compiling took %.1f of these %.1f s, and counts against the time limit. Another run will get further.",
                 self.compile_seconds,

@@ -104,7 +104,8 @@ class Call:
         def gives_up() -> bool:
             if run.labels is None and not (guess and self.budget.seconds >= PATIENCE):
                 return False
-            run.exhausted()  # which notes the reason, before the threads that are unwinding give theirs
+            if not run.exhausted():  # the reason must be there before the threads that are unwinding give theirs
+                run.stop("time_limit")
             run.best.may_lack_labels = True
             return True
 
