@@ -39,10 +39,6 @@ class Graph(NamedTuple):
         """``sum weight * xj`` over each variable's neighbours."""
         return _pulls(self, np.asarray(x, float))
 
-    def tensions(self, x: np.ndarray) -> np.ndarray:
-        """``sum weight * (xi - xj)`` over each variable's neighbours, in which stiff edges cancel no digits."""
-        return np.bincount(owners := self.owners(), self.weights * (x[owners] - x[self.neighbours]), self.size)
-
     def owners(self) -> np.ndarray:
         """The variable in whose list each entry lies."""
         return np.repeat(np.arange(self.size), np.diff(self.starts))

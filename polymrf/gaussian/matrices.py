@@ -104,12 +104,7 @@ def is_too_stiff(graph: Graph, curvature: np.ndarray, budget: Budget) -> bool:
     diagonal, everything = curvature + graph.degrees(), np.ones(len(curvature), bool)
     if not ((curvature > 0) & (curvature < ROUNDING * diagonal)).any() or not components(graph, everything)[2].any():
         return False
-    try:
-        order = elimination_order(graph, budget)
-        lowered = diagonal[order] * (1 - ROUNDING)
-        return not (_factorised(graph.reordered(order), lowered, everything, budget)[1] >= 0).all()
-    except (Stopped, TooLargeError):
-        return True
+    return _cautious_factor(graph, diagonal, everything, budget) is None
 
 
 def gain_left(graph: Graph, curvature: np.ndarray, forces: np.ndarray, free: np.ndarray, budget: Budget) -> float:
@@ -121,13 +116,25 @@ def gain_left(graph: Graph, curvature: np.ndarray, forces: np.ndarray, free: np.
     lightest = fits.min(initial=np.inf if len(fits) == graph.size else graph.weights.min(initial=np.inf))
     if not forces.any() or heaviest < UNLIKE * lightest:
         return 0.0
+    if (found := _cautious_factor(graph, curvature + graph.degrees(), free, budget)) is None:
+        return np.inf
+    factor, order = found
+    return float(forces[order] @ solved(factor, forces[order])) / 2
+
+
+def _cautious_factor(
+    graph: Graph, diagonal: np.ndarray, free: np.ndarray, budget: Budget
+) -> tuple[Factor, np.ndarray] | None:
+    """Factorise with the diagonal lowered by its rounding, which can only raise the inverse. Also return the order.
+
+    Return None if a pivot is then negative, or if time or memory runs out.
+    """
     try:
         order = elimination_order(graph, budget)
-        lowered = (curvature + graph.degrees())[order] * (1 - ROUNDING)  # which can only raise the answer
-        factor, pivots = _factorised(graph.reordered(order), lowered, free[order], budget)
+        factor, pivots = _factorised(graph.reordered(order), diagonal[order] * (1 - ROUNDING), free[order], budget)
     except (Stopped, TooLargeError):
-        return np.inf
-    return float(forces[order] @ solved(factor, forces[order])) / 2 if (pivots >= 0).all() else np.inf
+        return None
+    return (factor, order) if (pivots >= 0).all() else None
 
 
 def snug_top(

@@ -22,7 +22,7 @@ from polymrf.gaussian.inputs import each, empty_ranges, nonnegative_weights, req
 from polymrf.gaussian.levels import flat_point, savings
 from polymrf.gaussian.matrices import gain_left, is_too_stiff
 from polymrf.gaussian.persistency import local_minimum, separable_gap
-from polymrf.gaussian.problem import ABOVE, BELOW, HELD, TINY, Problem, indicator_problem
+from polymrf.gaussian.problem import ABOVE, BELOW, HELD, TINY, Problem, gradient, indicator_problem
 from polymrf.gaussian.solution import Solution, verdict
 
 WIDENING = 1.5  # of the window's margin, each time that it proves too narrow
@@ -95,8 +95,9 @@ class Signal:
         problem = indicator_problem(self.graph, curvature, -curvature * self.observed, penalties, low, high, charged)
         whole, is_stiff = problem.copy_box(), is_too_stiff(self.graph, curvature, budget)
         x, gap = solve(problem, budget)
-        objective, pull = self.loss(x) + penalties[x != 0].sum(), curvature * (self.observed - x)
-        forces = pull - self.graph.tensions(x)
+        objective, zeros = self.loss(x) + penalties[x != 0].sum(), np.zeros(len(x))
+        # The fit's force is taken from the difference, in which a heavy fit cancels no digits.
+        forces = curvature * (self.observed - x) - gradient(problem._replace(curvature=zeros, linear=zeros), x)
         movable = ((x != 0) | ~charged) & ((self.lower < x) | (forces > 0)) & ((x < self.upper) | (forces < 0))
         # With weights far apart in size, the solvers may have stopped short. Convexity can always be trusted.
         left = np.inf if is_stiff else gain_left(self.graph, curvature, forces * movable, movable, budget)
